@@ -1,0 +1,113 @@
+//! The command line: parse, call the library, print.
+
+mod diff;
+mod doctor;
+mod flags;
+mod measure;
+mod model;
+mod output;
+mod pack;
+mod prompt;
+mod report;
+mod resume;
+mod score;
+mod show;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{engine, run, text};
+
+/// The exit status of a command that ran. The highest applies.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Done = 0,
+    GateNotMet = 1,
+    BadInput = 2,
+    Errors = 3,
+}
+
+/// Which local model is good enough for your work, and how fast is it?
+#[derive(Parser)]
+#[command(name = "dyno", version, after_help = "Start with `dyno sweep`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Make no request beyond this machine
+    #[arg(long, global = true)]
+    offline: bool,
+    /// Show llama.cpp's own log
+    #[arg(short, long, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Speed, needles and packs for each model, in one run
+    Sweep(measure::Sweep),
+    /// Throughput, with llama-bench's flags
+    Speed(measure::Speed),
+    /// How deep in its context a model still finds things
+    Needle(measure::Needle),
+    /// Run packs of cases
+    Run(measure::Packs),
+    /// Score saved replies, or score a run again
+    Score(score::Args),
+    /// Finish a run that was stopped, and try its errors again
+    Resume(resume::Args),
+    /// A run's results one by one: prompt, thinking, reply, and why it failed
+    Show(show::Args),
+    /// Tables from one run or several
+    Report(report::Args),
+    /// What changed between two runs
+    Diff(diff::Args),
+    /// What the model would see
+    Prompt(prompt::Args),
+    /// Make, check, freeze and share packs
+    #[command(subcommand)]
+    Pack(pack::Command),
+    /// List, download and convert models
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Devices, CPU features, memory, and what is missing
+    Doctor(doctor::Args),
+}
+
+fn dispatch() -> Result<Status> {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|first| first == engine::WORKER_COMMAND) {
+        return engine::serve().map(|()| Status::Done);
+    }
+    let Cli { command, offline, verbose } = Cli::parse_from(flags::lengthen(arguments)?);
+    if verbose {
+        // SAFETY: no other thread exists yet.
+        unsafe { std::env::set_var("DYNO_VERBOSE", "1") };
+    }
+    run::stop_on_signals()?;
+    match command {
+        Command::Sweep(args) => args.run(offline),
+        Command::Speed(args) => args.run(offline),
+        Command::Needle(args) => args.run(offline),
+        Command::Run(args) => args.run(offline),
+        Command::Score(args) => args.run(),
+        Command::Resume(args) => args.run(offline),
+        Command::Show(args) => args.run(),
+        Command::Report(args) => args.run(),
+        Command::Diff(args) => args.run(),
+        Command::Prompt(args) => args.run(offline),
+        Command::Pack(command) => command.run(),
+        Command::Model(command) => command.run(offline),
+        Command::Doctor(args) => args.run(),
+    }
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let status = dispatch().unwrap_or_else(|error| {
+        text::tell(format_args!("error: {error:#}"));
+        Status::BadInput
+    });
+    ExitCode::from(status as u8)
+}

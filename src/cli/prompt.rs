@@ -1,0 +1,95 @@
+//! `dyno prompt`.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::Status;
+use super::flags::{self, Flags, Models};
+use super::output::{self, Format, Output};
+use crate::generate::{PromptOptions, Prompter, effort};
+use crate::pack::Pack;
+use crate::plan::options::typed;
+use crate::{chat, input, model, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A user message
+    #[arg(conflicts_with_all = ["messages", "pack"])]
+    text: Option<String>,
+    /// A JSON list of {"role": ..., "content": ...}
+    #[arg(long, value_name = "FILE.json", conflicts_with = "pack")]
+    messages: Option<PathBuf>,
+    /// The pack that holds --case
+    #[arg(long, requires = "case")]
+    pack: Option<String>,
+    /// A case of --pack
+    #[arg(long, requires = "pack")]
+    case: Option<String>,
+    /// A variant of --pack [default: its first]
+    #[arg(long, requires = "pack")]
+    variant: Option<String>,
+    #[command(flatten)]
+    models: Models,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    flags: Flags<{ flags::PROMPT }>,
+}
+
+fn read_messages(path: &Path) -> Result<Vec<Value>> {
+    let value: Value = serde_json::from_str(&input::read_text(path, input::FILE_LIMIT)?)
+        .with_context(|| format!("{} is not valid JSON", path.display()))?;
+    let list = value
+        .get("messages")
+        .unwrap_or(&value)
+        .as_array()
+        .filter(|list| list.iter().all(|message| message["role"].is_string()));
+    list.cloned().with_context(|| {
+        format!(r#"{} must hold a list such as [{{"role": "user", "content": "hi"}}]"#, path.display())
+    })
+}
+
+impl Args {
+    fn conversation(&self) -> Result<Vec<Value>> {
+        match (&self.messages, self.pack.as_ref().zip(self.case.as_ref()), &self.text) {
+            (Some(path), ..) => read_messages(path),
+            (_, Some((pack, case)), _) => {
+                let pack = Pack::open(pack, Path::new(""))?;
+                let names = || pack.variants.iter().map(|(name, _)| name.as_str());
+                if let Some(name) = self.variant.as_ref().filter(|name| names().all(|known| known != *name)) {
+                    bail!("--variant: there is no variant `{name}`; {}", text::suggestion(name, names()));
+                }
+                Ok(pack.messages(pack.case(case)?, self.variant.as_deref().or(names().next())))
+            }
+            (.., text) => Ok(vec![chat::message("user", text.as_deref().unwrap_or("Hello."))]),
+        }
+    }
+
+    pub(super) fn run(self, offline: bool) -> Result<Status> {
+        let (messages, options, labels): (_, PromptOptions, _) =
+            (self.conversation()?, typed(&self.flags.0)?, self.models.named_or_starter());
+        ensure!(
+            labels.len() == 1 && options.effort.len() <= 1,
+            "`dyno prompt` shows one prompt; give one model and at most one --effort"
+        );
+        let mut entry = self.models.file.load(Path::new(""))?.resolve(&labels[0], Path::new(""))?;
+        if let Some(path) = self.flags.0.get("template").and_then(Value::as_str) {
+            entry.template = Some(input::read_text(Path::new(path), input::FILE_LIMIT)?);
+        }
+        let level = effort::for_template(options.effort.first().map(String::as_str), &entry.effort)?;
+        let identity = model::identify(&model::provide(&entry.source, offline)?, &entry)?;
+        let mut prompter = Prompter::open(&labels[0], &entry, &identity, &options)?;
+        let parts = prompter.render(&messages, &level.values, level.closed)?.parts;
+        let (prompt, token_ids) = (parts.concat(), prompter.tokenize(vec![parts])?.concat());
+        output::print(|out| match self.output.format {
+            Format::Md if std::io::stdout().is_terminal() => Ok(writeln!(out, "{}", text::printable(&prompt))?),
+            Format::Md => Ok(out.write_all(prompt.as_bytes())?),
+            Format::Json | Format::Jsonl => Ok(writeln!(out, "{}", json!({"text": prompt, "token_ids": token_ids}))?),
+            _ => bail!("`dyno prompt` prints text, or with -o json its token ids too"),
+        })?;
+        Ok(Status::Done)
+    }
+}

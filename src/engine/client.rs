@@ -1,0 +1,182 @@
+//! The parent's end of a worker process.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result, bail};
+
+use super::protocol::{Call, Description, Event, Output, Text, Vocabulary};
+use crate::record::{Memory, Settings, Token};
+
+/// The worker died, as opposed to refusing a call.
+#[derive(Debug)]
+pub struct Crash(String);
+
+impl std::fmt::Display for Crash {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Crash {}
+
+struct Process {
+    child: Child,
+    input: BufWriter<ChildStdin>,
+    output: BufReader<ChildStdout>,
+    last_words: Option<JoinHandle<VecDeque<String>>>,
+}
+
+impl Process {
+    fn start() -> Result<Process> {
+        // On Linux this name still works after the binary has been rebuilt under a long run.
+        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let mut child = Command::new(program)
+            .arg0("dyno")
+            .arg(super::WORKER_COMMAND)
+            // Ctrl-C is for the parent. The worker ends when its input closes.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .context("cannot start a worker process")?;
+        let (input, output) = (child.stdin.take().context("no pipe")?, child.stdout.take().context("no pipe")?);
+        let errors = BufReader::new(child.stderr.take().context("no pipe")?);
+        let last_words = std::thread::spawn(move || {
+            let mut lines = VecDeque::new();
+            for line in errors.split(b'\n').map_while(Result::ok) {
+                let line = String::from_utf8_lossy(&line).into_owned();
+                if super::log::verbose() {
+                    crate::text::tell(&line);
+                }
+                lines.push_back(line);
+                lines.drain(..lines.len().saturating_sub(50));
+            }
+            lines
+        });
+        Ok(Process {
+            child,
+            input: BufWriter::new(input),
+            output: BufReader::new(output),
+            last_words: Some(last_words),
+        })
+    }
+
+    fn send(&mut self, call: &Call) -> std::io::Result<()> {
+        serde_json::to_writer(&mut self.input, call)?;
+        self.input.write_all(b"\n")?;
+        self.input.flush()
+    }
+
+    fn receive(&mut self) -> Option<Event> {
+        let mut line = Vec::new();
+        self.output.read_until(b'\n', &mut line).ok()?;
+        serde_json::from_slice(&line).ok()
+    }
+
+    fn crash(mut self) -> Crash {
+        let _ = self.child.kill();
+        let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        let lines = self.last_words.take().and_then(|thread| thread.join().ok()).unwrap_or_default();
+        let telling =
+            |line: &&String| ["GGML_", "what():", "fatal", "panicked", "error"].iter().any(|word| line.contains(word));
+        let said = lines.iter().rev().find(telling).or(lines.back());
+        // An assertion starts with the path of the source file on the build machine.
+        let said = said.map(|line| line.rsplit_once("llama.cpp/").map_or(line.as_str(), |(_, rest)| rest));
+        Crash(match said {
+            _ if status.contains("SIGKILL") => {
+                "the worker was killed, most often for lack of memory; lower -c or --parallel".to_owned()
+            }
+            Some(line) => format!(
+                "llama.cpp crashed ({status}): {}; check the model file, or see its log with --verbose",
+                line.trim()
+            ),
+            None => format!("llama.cpp crashed ({status}); check the model file, or see its log with --verbose"),
+        })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// A worker that starts on first use, and again after a crash.
+#[derive(Default)]
+pub struct Worker {
+    model: Option<PathBuf>,
+    process: Option<Process>,
+}
+
+/// Takes the one kind of output that a call gives.
+macro_rules! output {
+    ($kind:ident, $output:expr) => {
+        match $output {
+            Output::$kind(value) => Ok(value),
+            other => bail!("the worker gave {other:?}"),
+        }
+    };
+}
+
+impl Worker {
+    pub fn open(model: &Path) -> Result<(Worker, Vocabulary)> {
+        let mut worker = Worker::default();
+        let vocabulary = output!(Vocabulary, worker.ask(&Call::Open(model.to_owned()))?);
+        worker.model = Some(model.to_owned());
+        vocabulary.map(|vocabulary| (worker, vocabulary))
+    }
+
+    /// Makes a call, and hands its events to `listen` as they come.
+    pub fn stream(&mut self, call: &Call, listen: &mut dyn FnMut(Event) -> Result<()>) -> Result<Output> {
+        let mut process = match self.process.take() {
+            Some(process) => process,
+            None => {
+                self.process = Some(Process::start()?);
+                if let Some(model) = self.model.clone() {
+                    self.ask(&Call::Open(model))?;
+                }
+                return self.stream(call, listen);
+            }
+        };
+        if process.send(call).is_err() {
+            return Err(process.crash().into());
+        }
+        let result = loop {
+            match process.receive() {
+                None => return Err(process.crash().into()),
+                Some(Event::Done(output)) => break Ok(output),
+                Some(Event::Failed(reason)) => break Err(anyhow::anyhow!(reason)),
+                Some(event) => listen(event)?,
+            }
+        };
+        self.process = Some(process);
+        result
+    }
+
+    pub fn ask(&mut self, call: &Call) -> Result<Output> {
+        self.stream(call, &mut |_| Ok(()))
+    }
+
+    pub fn describe() -> Result<Description> {
+        output!(Description, Worker::default().ask(&Call::Describe)?).map(|description| *description)
+    }
+
+    pub fn tokenize(&mut self, texts: Vec<Text>) -> Result<Vec<Vec<Token>>> {
+        output!(Tokens, self.ask(&Call::Tokenize(texts))?)
+    }
+
+    pub fn spell(&mut self, tokens: Vec<Token>) -> Result<Vec<Vec<u8>>> {
+        output!(Pieces, self.ask(&Call::Spell(tokens))?)
+    }
+
+    pub fn estimate(&mut self, settings: &Settings, cells: u32, streams: u32) -> Result<Memory> {
+        output!(Memory, self.ask(&Call::Estimate { settings: settings.clone(), cells, streams })?)
+    }
+}

@@ -1,0 +1,201 @@
+//! A loaded model, and where its layers went.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr::{NonNull, null, null_mut};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use llama_cpp_sys_2 as sys;
+
+use super::log::{self, Log, owned};
+use super::{devices, vocab::Vocab};
+use crate::record::{Device, Offload};
+use crate::text::suggestion;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Load {
+    Vocabulary,
+    /// Shapes and placement with no weights, for estimates.
+    Outline,
+    Weights,
+}
+
+/// How a model remembers earlier tokens.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CacheKind {
+    Attention,
+    SlidingWindow,
+    /// Recurrent or hybrid.
+    Recurrent,
+}
+
+pub struct Model {
+    pub(super) raw: NonNull<sys::llama_model>,
+    /// The GPUs that llama.cpp attached, whether or not they hold layers.
+    pub gpus: Vec<Device>,
+    pub layers_offloaded: u32,
+    pub layers_total: u32,
+}
+
+pub fn c_path(path: &Path) -> Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// Pairs of tensor pattern and buffer type, from `-ot` and `-ncmoe`.
+fn overrides(offload: &Offload) -> Result<Vec<(CString, sys::ggml_backend_buffer_type_t)>> {
+    // SAFETY: handles come from the registry, and buffer types live as long as it does.
+    let types: Vec<_> = devices::handles()
+        .map(|handle| unsafe { sys::ggml_backend_dev_buffer_type(handle) })
+        .map(|buffer| (owned(unsafe { sys::ggml_backend_buft_name(buffer) }), buffer))
+        .collect();
+    let experts =
+        (0..offload.n_cpu_moe).map(|layer| format!(r"blk\.{layer}\.ffn_(up|down|gate|gate_up)_(ch|)exps=CPU"));
+    let rules = offload.override_tensor.split(';').filter(|rule| !rule.is_empty()).map(str::to_owned).chain(experts);
+    let parse = |rule: String| {
+        let (pattern, name) = rule.rsplit_once('=').context("-ot needs PATTERN=BUFFER")?;
+        let known = || suggestion(name, types.iter().map(|(name, _)| name.as_str()));
+        let (_, buffer) = types
+            .iter()
+            .find(|(other, _)| other == name)
+            .with_context(|| format!("-ot: no buffer type `{name}`; {}", known()))?;
+        Ok((CString::new(pattern)?, *buffer))
+    };
+    rules.map(parse).collect()
+}
+
+fn refusal(log: &Log) -> anyhow::Error {
+    let reason = log.reason();
+    if reason.contains("unknown model architecture") || reason.contains("unknown pre-tokenizer") {
+        let version = devices::build().llama_cpp;
+        anyhow!(
+            "{reason}; the linked llama.cpp is {version}, so rebuild against a newer one (docs/building.md, \"A newer llama.cpp\")"
+        )
+    } else if reason.contains("alloc") {
+        anyhow!("the weights do not fit ({reason}); lower -ngl, or use a smaller quantization")
+    } else {
+        anyhow!("llama.cpp cannot load the model: {reason}; check that the file is a whole language model")
+    }
+}
+
+impl Model {
+    pub fn load(path: &Path, offload: &Offload, load: Load) -> Result<Rc<Model>> {
+        let mut chosen = Vec::new();
+        for name in offload.device.split('/').filter(|name| !["auto", "none"].contains(name)) {
+            chosen.push(
+                devices::handles()
+                    .find(|&handle| devices::name(handle) == name)
+                    .with_context(|| format!("there is no device {name}; see `dyno doctor`"))?,
+            );
+        }
+        chosen.push(null_mut());
+        let patterns = overrides(offload)?;
+        let rule = |(pattern, buft): &(CString, _)| sys::llama_model_tensor_buft_override {
+            pattern: pattern.as_ptr(),
+            buft: *buft,
+        };
+        let end = sys::llama_model_tensor_buft_override { pattern: null(), buft: null_mut() };
+        let rules: Vec<_> = patterns.iter().map(rule).chain([end]).collect();
+        let mut shares: Vec<f32> = offload.tensor_split.split('/').filter_map(|share| share.parse().ok()).collect();
+        let path = c_path(path)?;
+
+        // SAFETY: everything that the parameters point to outlives the call, which copies what it keeps.
+        let (raw, log) = log::during(|| unsafe {
+            shares.resize(sys::llama_max_devices(), 0.0);
+            let mut params = sys::llama_model_default_params();
+            params.devices = if offload.device == "auto" { null_mut() } else { chosen.as_mut_ptr() };
+            params.tensor_buft_overrides = if patterns.is_empty() { null() } else { rules.as_ptr() };
+            params.tensor_split = shares.as_ptr();
+            params.n_gpu_layers = offload.n_gpu_layers;
+            params.main_gpu = offload.main_gpu as i32;
+            params.split_mode = match offload.split_mode.as_str() {
+                "none" => sys::LLAMA_SPLIT_MODE_NONE,
+                "row" => sys::LLAMA_SPLIT_MODE_ROW,
+                "tensor" => sys::LLAMA_SPLIT_MODE_TENSOR,
+                _ => sys::LLAMA_SPLIT_MODE_LAYER,
+            };
+            params.load_mode = match offload.load_mode.as_str() {
+                _ if load == Load::Outline => sys::LLAMA_LOAD_MODE_NONE,
+                "none" => sys::LLAMA_LOAD_MODE_NONE,
+                "mmap" => sys::LLAMA_LOAD_MODE_MMAP,
+                "mlock" => sys::LLAMA_LOAD_MODE_MLOCK,
+                "mmap+mlock" => sys::LLAMA_LOAD_MODE_MMAP_MLOCK,
+                "dio" => sys::LLAMA_LOAD_MODE_DIRECT_IO,
+                _ => sys::LLAMA_LOAD_MODE_AUTO,
+            };
+            params.no_host = offload.no_host;
+            params.use_extra_bufts = offload.repack;
+            params.vocab_only = load == Load::Vocabulary;
+            params.no_alloc = load == Load::Outline;
+            sys::llama_model_load_from_file(path.as_ptr(), params)
+        });
+        let mut model = Model {
+            raw: NonNull::new(raw).ok_or_else(|| refusal(&log))?,
+            gpus: Vec::new(),
+            layers_offloaded: 0,
+            layers_total: 0,
+        };
+        if load == Load::Vocabulary {
+            return Ok(Rc::new(model));
+        }
+        // SAFETY: the model is loaded.
+        let (generates, layers) = unsafe {
+            let decodes = sys::llama_model_has_decoder(raw) && !sys::llama_model_has_encoder(raw);
+            (decodes && !sys::llama_model_is_diffusion(raw), sys::llama_model_n_layer(raw))
+        };
+        ensure!(
+            generates,
+            "this is an encoder or diffusion model, which does not generate text token by token; use a decoder model"
+        );
+        let attached: Vec<&str> = log.after("using device ").chain(log.after("- device ")).collect();
+        if !attached.is_empty() {
+            let named = |device: &Device| {
+                attached.iter().any(|line| line.split(|c: char| !c.is_alphanumeric()).any(|word| word == device.name))
+            };
+            model.gpus =
+                devices::list().into_iter().filter(|device| device.backend != "CPU" && named(device)).collect();
+        }
+        let counts = log.after(": offloaded ").find_map(|rest| {
+            let (offloaded, total) = rest.split(' ').next()?.split_once('/')?;
+            Some((offloaded.parse().ok()?, total.parse().ok()?))
+        });
+        // llama.cpp counts the output layer as one, and logs an offload even with no GPU attached.
+        (model.layers_offloaded, model.layers_total) =
+            counts.filter(|_| !model.gpus.is_empty()).unwrap_or((0, layers as u32 + 1));
+        Ok(Rc::new(model))
+    }
+
+    pub fn vocab(self: &Rc<Self>) -> Vocab {
+        Vocab::of(self.clone())
+    }
+
+    pub fn cache_kind(&self) -> CacheKind {
+        let raw = self.raw.as_ptr();
+        // SAFETY: the model is loaded.
+        match unsafe {
+            (sys::llama_model_is_recurrent(raw) || sys::llama_model_is_hybrid(raw), sys::llama_model_n_swa(raw))
+        } {
+            (true, _) => CacheKind::Recurrent,
+            (false, 0) => CacheKind::Attention,
+            (false, _) => CacheKind::SlidingWindow,
+        }
+    }
+
+    /// llama.cpp's description, the bytes of the tensors, and the number of parameters.
+    pub fn summary(&self) -> (String, u64, u64) {
+        let (raw, mut text) = (self.raw.as_ptr(), [0; 128]);
+        // SAFETY: the model is loaded, and the buffer's true size is given.
+        unsafe {
+            sys::llama_model_desc(raw, text.as_mut_ptr(), text.len());
+            (owned(text.as_ptr()), sys::llama_model_size(raw), sys::llama_model_n_params(raw))
+        }
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        // SAFETY: contexts and vocabularies hold the model through an Rc, so none is left.
+        unsafe { sys::llama_model_free(self.raw.as_ptr()) }
+    }
+}

@@ -1,0 +1,135 @@
+//! Picks a token from logits, in llama.cpp's order: top-k, top-p, min-p, temperature.
+//!
+//! llama.cpp's own chain copies the whole vocabulary for every token; this keeps only the best k.
+
+use std::ffi::CString;
+use std::ptr::NonNull;
+
+use anyhow::{Context, Result, anyhow};
+use llama_cpp_sys_2 as sys;
+use rand::Rng;
+
+use super::vocab::Vocab;
+use crate::record::{Sampling, Token};
+
+/// The `k` most likely tokens that are not banned, best first. Ties go to the lower id.
+fn best(logits: &[f32], k: usize, banned: &[Token]) -> Vec<(f32, Token)> {
+    let order = |a: &(f32, Token), b: &(f32, Token)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+    let (mut kept, mut floor) = (Vec::new(), f32::NEG_INFINITY);
+    for (token, &logit) in logits.iter().enumerate() {
+        if logit > floor && !banned.contains(&(token as Token)) {
+            kept.push((logit, token as Token));
+            if kept.len() >= k.saturating_mul(2) {
+                floor = kept.select_nth_unstable_by(k - 1, order).1.0;
+                kept.truncate(k);
+            }
+        }
+    }
+    kept.sort_unstable_by(order);
+    kept.truncate(k);
+    kept
+}
+
+/// None when no token has a logit that is a number above minus infinity.
+pub fn sample(logits: &[f32], sampling: &Sampling, banned: &[Token], rng: &mut impl Rng) -> Option<Token> {
+    let k = match sampling.top_k {
+        _ if sampling.temperature == 0.0 => 1,
+        0 => usize::MAX,
+        k => k as usize,
+    };
+    let mut candidates = best(logits, k, banned);
+    let &(top, favourite) = candidates.first()?;
+    if k == 1 {
+        return Some(favourite);
+    }
+    let odds = |logit: f32, temperature: f64| (f64::from(logit - top) / temperature).exp();
+    let mut wanted = sampling.top_p * candidates.iter().map(|&(logit, _)| odds(logit, 1.0)).sum::<f64>();
+    let kept = candidates.iter().position(|&(logit, _)| {
+        let out = odds(logit, 1.0) < sampling.min_p || (wanted <= 0.0 && sampling.top_p < 1.0);
+        wanted -= odds(logit, 1.0);
+        out
+    });
+    candidates.truncate(kept.unwrap_or(usize::MAX).max(1));
+    let mut draw =
+        rng.random::<f64>() * candidates.iter().map(|&(logit, _)| odds(logit, sampling.temperature)).sum::<f64>();
+    let drawn = candidates.iter().find(|&&(logit, _)| {
+        draw -= odds(logit, sampling.temperature);
+        draw < 0.0
+    });
+    Some(drawn.map_or(favourite, |&(_, token)| token))
+}
+
+/// llama.cpp's grammar for a JSON schema.
+pub struct Grammar(NonNull<sys::llama_sampler>);
+
+// SAFETY, for every block below: the sampler is alive, and only tokens that it allows are accepted.
+impl Grammar {
+    pub fn of_schema(vocab: &Vocab, schema: &str) -> Result<Grammar> {
+        let rules = llama_cpp_2::json_schema_to_grammar(schema)
+            .map_err(|_| anyhow!("llama.cpp cannot turn this JSON schema into a grammar; simplify it"))?;
+        let rules = CString::new(rules)?;
+        let raw = unsafe { sys::llama_sampler_init_grammar(vocab.raw, rules.as_ptr(), c"root".as_ptr()) };
+        Ok(Grammar(NonNull::new(raw).context("llama.cpp cannot use the grammar of this JSON schema; simplify it")?))
+    }
+
+    /// The logits of the tokens from `first` on, with minus infinity for those that cannot come next.
+    pub fn mask(&self, first: Token, logits: &[f32]) -> Vec<f32> {
+        let mut data: Vec<_> =
+            logits.iter().zip(first..).map(|(&logit, id)| sys::llama_token_data { id, logit, p: 0.0 }).collect();
+        let mut array =
+            sys::llama_token_data_array { data: data.as_mut_ptr(), size: data.len(), selected: -1, sorted: false };
+        unsafe { sys::llama_sampler_apply(self.0.as_ptr(), &mut array) };
+        data.iter().map(|candidate| candidate.logit).collect()
+    }
+
+    pub fn allows(&self, token: Token) -> bool {
+        self.mask(token, &[0.0])[0] == 0.0
+    }
+
+    pub fn accept(&mut self, token: Token) {
+        unsafe { sys::llama_sampler_accept(self.0.as_ptr(), token) }
+    }
+}
+
+impl Drop for Grammar {
+    fn drop(&mut self) {
+        // SAFETY: the sampler has one owner.
+        unsafe { sys::llama_sampler_free(self.0.as_ptr()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shares(sampling: Sampling, banned: &[Token]) -> [f64; 4] {
+        let logits = [0.1f32, 0.4, 0.2, 0.3].map(f32::ln);
+        let (mut rng, mut shares) = (crate::digest::rng(&1), [0.0; 4]);
+        for _ in 0..20_000 {
+            shares[sample(&logits, &sampling, banned, &mut rng).unwrap() as usize] += 1.0 / 20_000.0;
+        }
+        shares
+    }
+
+    #[test]
+    fn each_setting_gives_the_distribution_worked_out_on_paper() {
+        let open = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, ..Sampling::default() };
+        let cases = [
+            (open.clone(), vec![], [0.1, 0.4, 0.2, 0.3]),
+            (Sampling { temperature: 0.5, ..open.clone() }, vec![], [1.0 / 30.0, 16.0 / 30.0, 4.0 / 30.0, 9.0 / 30.0]),
+            (Sampling { top_k: 2, ..open.clone() }, vec![], [0.0, 4.0 / 7.0, 0.0, 3.0 / 7.0]),
+            (Sampling { top_p: 0.75, ..open.clone() }, vec![], [0.0, 4.0 / 9.0, 2.0 / 9.0, 3.0 / 9.0]),
+            (Sampling { min_p: 0.6, ..open.clone() }, vec![], [0.0, 4.0 / 7.0, 0.0, 3.0 / 7.0]),
+            (Sampling { temperature: 0.0, ..open }, vec![1], [0.0, 0.0, 0.0, 1.0]),
+        ];
+        for (sampling, banned, expected) in cases {
+            let got = shares(sampling.clone(), &banned);
+            assert!(got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.012), "{sampling:?}: {got:?}");
+        }
+    }
+
+    #[test]
+    fn logits_that_are_not_numbers_give_no_token() {
+        assert_eq!(sample(&[f32::NAN; 3], &Sampling::default(), &[], &mut crate::digest::rng(&1)), None);
+    }
+}

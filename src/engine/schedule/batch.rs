@@ -1,0 +1,93 @@
+//! Fills a batch from the slots that have tokens to evaluate.
+
+use super::{Growing, Line, Scheduler, Slot, Writing};
+use crate::record::Token;
+
+/// In a timed run, a longer stretch of prompt waits until the replies before it are written.
+const SHORT_EDGE: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Batching {
+    /// Prompt and output tokens fill batches together.
+    Mixed,
+    /// They never share a batch, so that each has a rate of its own.
+    Timed,
+    /// Prompts go alone, in chunks that end at multiples of `grain`, however the work is shared.
+    Exact { grain: usize },
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Feed {
+    pub slot: Slot,
+    pub position: usize,
+    pub tokens: Vec<Token>,
+    /// The line that pays for these tokens.
+    pub payer: Line,
+    pub prompt: bool,
+    /// The lines that sample from the last token's logits.
+    pub readers: Vec<Line>,
+}
+
+impl Scheduler<'_> {
+    fn prompt_feed(&self, lane: &Growing, most: usize) -> Feed {
+        let node = &self.tree.nodes[lane.node];
+        let end = node.end.min(lane.position + most);
+        let main = |job| Line { job, side: false };
+        Feed {
+            slot: lane.slot,
+            position: lane.position,
+            tokens: self.jobs[node.job].tokens[lane.position..end].to_vec(),
+            payer: main(node.job),
+            prompt: true,
+            readers: node.takers.iter().filter(|_| end == node.end).map(|&job| main(job)).collect(),
+        }
+    }
+
+    fn output_feed(lane: &Writing, most: usize) -> Feed {
+        let tokens = lane.feed[..lane.feed.len().min(most)].to_vec();
+        let readers = if tokens.len() == lane.feed.len() { vec![lane.line] } else { Vec::new() };
+        Feed { slot: lane.slot, position: lane.position, tokens, payer: lane.line, prompt: false, readers }
+    }
+
+    pub(super) fn next_batch(&self) -> Vec<Feed> {
+        let mut prompts: Vec<&Growing> = self.growing.iter().collect();
+        let mut outputs: Vec<&Writing> = self.writing.iter().filter(|lane| lane.side.is_none()).collect();
+        outputs.sort_by_key(|lane| !lane.line.side);
+        outputs.truncate(self.limits.parallel.saturating_sub(prompts.len()));
+        let mut room = self.limits.batch;
+        match self.limits.batching {
+            Batching::Mixed => {}
+            Batching::Timed => {
+                let short =
+                    |lane: &&Growing| self.tree.nodes[lane.node].end - self.tree.nodes[lane.node].start <= SHORT_EDGE;
+                if prompts.iter().any(short) {
+                    prompts.retain(short);
+                    outputs.clear();
+                } else if !outputs.is_empty() {
+                    prompts.clear();
+                }
+            }
+            Batching::Exact { grain } => {
+                if let Some(lane) = prompts.first() {
+                    return vec![self.prompt_feed(lane, grain - lane.position % grain)];
+                } else if let Some(lane) = outputs.iter().find(|lane| lane.feed.len() > 1) {
+                    return vec![Self::output_feed(lane, room)];
+                }
+            }
+        }
+        let mut feeds = Vec::new();
+        for lane in outputs {
+            feeds.push(Self::output_feed(lane, room));
+            room = room.saturating_sub(lane.feed.len());
+        }
+        for lane in prompts {
+            let feed = self.prompt_feed(lane, room);
+            room -= feed.tokens.len();
+            feeds.push(feed);
+        }
+        feeds.retain(|feed| !feed.tokens.is_empty());
+        // With separate caches, llama.cpp decodes together only slots that follow one another.
+        feeds.sort_by_key(|feed| feed.slot);
+        feeds
+    }
+}

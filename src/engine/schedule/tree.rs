@@ -1,0 +1,125 @@
+//! Arranges prompts as a prefix tree.
+
+use super::Job;
+
+pub struct Node {
+    /// The first job below this node. Its prompt spells the node, and it pays for it.
+    pub job: usize,
+    /// The prompt positions that this node adds to its parent.
+    pub start: usize,
+    pub end: usize,
+    pub parent: Option<usize>,
+    /// Small subtrees come first. The last takes over the parent's slot, so few slots wait at once.
+    pub children: Vec<usize>,
+    /// The jobs whose prompts end here.
+    pub takers: Vec<usize>,
+    jobs_below: usize,
+    longest: usize,
+    /// The slots needed to visit the subtree with one sequence at a time.
+    slots: usize,
+}
+
+impl Node {
+    /// A prompt that shares nothing.
+    pub fn alone(job: usize, length: usize) -> Node {
+        Node {
+            job,
+            start: 0,
+            end: length,
+            parent: None,
+            children: Vec::new(),
+            takers: vec![job],
+            jobs_below: 1,
+            longest: length,
+            slots: 1,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Tree {
+    pub nodes: Vec<Node>,
+    pub roots: Vec<usize>,
+}
+
+pub fn common_length<T: PartialEq>(a: &[T], b: &[T]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+impl Tree {
+    /// Different prompts share only multiples of `grain` tokens; with None, nothing is shared.
+    pub fn new(jobs: &[Job], mut members: Vec<usize>, grain: Option<usize>) -> Tree {
+        if grain.is_some() {
+            members.sort_by_key(|&job| &jobs[job].tokens);
+        }
+        let shared = |pair: &[usize]| {
+            let (a, b) = (&jobs[pair[0]].tokens, &jobs[pair[1]].tokens);
+            grain.map_or(0, |grain| if a == b { a.len() } else { common_length(a, b) / grain * grain })
+        };
+        let overlaps: Vec<usize> = members.windows(2).map(shared).collect();
+        let mut tree = Tree::default();
+        tree.roots = tree.branch(jobs, &members, &overlaps, 0).0;
+        tree.roots.sort_by_key(|&root| tree.nodes[root].job);
+        tree
+    }
+
+    /// The children and the takers at a point where all `members` have `depth` tokens in common.
+    /// `overlaps[i]` is what members `i` and `i + 1` share.
+    fn branch(
+        &mut self,
+        jobs: &[Job],
+        members: &[usize],
+        overlaps: &[usize],
+        depth: usize,
+    ) -> (Vec<usize>, Vec<usize>) {
+        let (mut children, mut takers, mut first) = (Vec::new(), Vec::new(), 0);
+        for last in (0..members.len()).filter(|&at| overlaps.get(at).is_none_or(|&shared| shared == depth)) {
+            let (group, inner) = (&members[first..=last], &overlaps[first..last]);
+            first = last + 1;
+            let end = inner.iter().copied().min().unwrap_or(jobs[group[0]].tokens.len());
+            if end == depth {
+                takers.push(group[0]);
+                continue;
+            }
+            let (below, ending) = self.branch(jobs, group, inner, end);
+            let id = self.nodes.len();
+            let mut slots = if ending.len() + below.len() > 1 { 2 } else { 1 };
+            for (index, &child) in below.iter().enumerate() {
+                self.nodes[child].parent = Some(id);
+                slots = slots.max(self.nodes[child].slots + usize::from(index + 1 < below.len()));
+            }
+            self.nodes.push(Node {
+                job: group.iter().copied().min().unwrap_or_default(),
+                start: depth,
+                end,
+                parent: None,
+                children: below,
+                takers: ending,
+                jobs_below: group.len(),
+                longest: group.iter().map(|&job| jobs[job].tokens.len()).max().unwrap_or_default(),
+                slots,
+            });
+            children.push(id);
+        }
+        children.sort_by_key(|&child| (self.nodes[child].jobs_below, self.nodes[child].longest));
+        (children, takers)
+    }
+
+    /// The tokens that must be evaluated.
+    pub fn size(&self) -> usize {
+        self.nodes.iter().map(|node| node.end - node.start).sum()
+    }
+
+    /// The most slots that wait at forks while others work.
+    pub fn waiting_slots(&self) -> usize {
+        self.roots.iter().map(|&root| self.nodes[root].slots - 1).max().unwrap_or(0)
+    }
+
+    /// For each job, the prompt tokens that no different prompt shares.
+    pub fn own_lengths(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.nodes.iter().flat_map(|node| {
+            let own = if node.children.is_empty() { node.end - node.start } else { 0 };
+            node.takers.iter().enumerate().map(move |(index, &job)| (job, if index == 0 { own } else { 0 }))
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! Chooses a context that suits the device and the work, and fits in memory.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::{Result, bail, ensure};
+
+use super::context::{Context, Shape};
+use super::model::{CacheKind, Load, Model};
+use super::protocol::{Request, Sized, Work};
+use super::reply::THINKING_SLACK;
+use super::schedule::{Batching, Job, Limits, Tree};
+use crate::record::{CacheLayout, Flash, Memory, Settings};
+use crate::text::bytes;
+
+/// llama.cpp's limit on sequences.
+const MOST_SLOTS: usize = 256;
+
+pub fn job_of(request: &Request) -> Job {
+    let thinking = request.budgets.iter().map(|budget| budget.unwrap_or(request.max_thinking)).max().unwrap_or(0);
+    let answer = request.sampling.max_tokens as usize + request.closer.len();
+    let thinking = if request.max_thinking == 0 { 0 } else { (thinking + THINKING_SLACK) as usize };
+    let splits = request.budgets.len() > 1;
+    let main = (thinking + answer).min((request.context as usize).saturating_sub(request.tokens.len()));
+    Job {
+        tokens: request.tokens.clone(),
+        room: main + if splits { answer + 1 } else { 0 },
+        splits,
+        dialogue: request.dialogue,
+    }
+}
+
+/// The memory that a context would take, beside what is free now.
+pub fn estimate(outline: &Rc<Model>, settings: &Settings, shape: &Shape) -> Result<Memory> {
+    let mut memory = Context::new(outline, settings, shape)?.memory();
+    memory.host_available = crate::machine::memory().1;
+    memory.device_available = outline.gpus.iter().map(|gpu| gpu.free_bytes).sum();
+    Ok(memory)
+}
+
+/// Refuses what the system would end by killing the process. Mapped weights can be paged, and a
+/// GPU refuses for itself.
+pub fn insist_on_room(memory: &Memory, cells: u32) -> Result<()> {
+    let working = memory.host_working + if memory.shared { memory.device_working } else { 0 };
+    ensure!(
+        working <= memory.host_available,
+        "a context of {cells} tokens needs {} of memory, but {} is available; lower -c or the lengths, or use -ctk q8_0 -ctv q8_0",
+        bytes(working),
+        bytes(memory.host_available)
+    );
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub shape: Shape,
+    pub limits: Limits,
+    pub memory: Memory,
+}
+
+/// The settings for `parallel` sequences.
+fn shaped(model: &Model, work: &Work, jobs: &[Job], parallel: usize) -> (Shape, Limits) {
+    let (settings, sharing) = (&work.settings, work.sharing);
+    let on_cpu = model.layers_offloaded == 0;
+    let exact = sharing.exact || (sharing.no_reuse && sharing.parallel == Some(1));
+    let batching = match exact {
+        // Prompts share only whole chunks, so these are as short as the device can bear.
+        true => Batching::Exact {
+            grain: settings.batch_size.min(settings.ubatch_size).min(if on_cpu { 64 } else { 256 }) as usize,
+        },
+        false if work.timed => Batching::Timed,
+        false => Batching::Mixed,
+    };
+    let rewinds = model.cache_kind() == CacheKind::Attention;
+    let mut limits = Limits {
+        parallel,
+        slots: 0,
+        cells: 0,
+        batch: settings.batch_size as usize,
+        batching,
+        reuse: !sharing.no_reuse,
+        rewinds,
+    };
+    let tree = Tree::new(jobs, (0..jobs.len()).collect(), limits.grain());
+    let dialogues = jobs.iter().filter(|job| job.dialogue.is_some()).count();
+    let lanes = parallel * (1 + usize::from(jobs.iter().any(|job| job.splits)));
+    limits.slots = (lanes + tree.waiting_slots() + dialogues.min(4 * parallel)).min(MOST_SLOTS);
+
+    // A dialogue's later turns must find room in the same context, or its cache is lost.
+    let need = |(job, request): (&Job, &Request)| {
+        (job.tokens.len() + job.room).max(if job.dialogue.is_some() { request.context.min(8192) as usize } else { 0 })
+    };
+    let longest =
+        jobs.iter().zip(&work.requests).map(need).max().unwrap_or(1).max(settings.ctx_size.unwrap_or(0) as usize);
+    let mut own: Vec<usize> = tree.own_lengths().map(|(job, own)| own + jobs[job].room).collect();
+    own.sort_unstable_by(|a, b| b.cmp(a));
+    // Every sequence attends over the whole of a unified cache, so long prompts take turns in it.
+    let others =
+        (own.iter().take(parallel - 1).sum::<usize>() + dialogues * longest).min(if on_cpu { 8192 } else { 65_536 });
+    let layout = if exact { CacheLayout::Separate } else { settings.cache_layout.unwrap_or(CacheLayout::Unified) };
+    let cells = if layout == CacheLayout::Unified { longest + others } else { longest };
+    limits.cells = if layout == CacheLayout::Unified { cells } else { usize::MAX / 2 };
+
+    let flash = match settings.flash_attn {
+        Flash::Auto if exact && !settings.quantized_values() => Flash::Off,
+        chosen => chosen,
+    };
+    (Shape { cells: cells.min(1 << 30) as u32, slots: limits.slots as u32, layout, flash }, limits)
+}
+
+pub fn choose(outline: &Rc<Model>, work: &Work, jobs: &[Job]) -> Result<Choice> {
+    if work.sharing.exact && work.settings.cache_layout == Some(CacheLayout::Unified) {
+        bail!("--exact needs separate caches; leave out --cache-layout unified");
+    }
+    let usual = if work.sharing.exact { 8 } else { 32 };
+    let mut parallel = work.sharing.parallel.map_or(usual, |asked| asked as usize).min(jobs.len()).max(1);
+    loop {
+        let (shape, limits) = shaped(outline, work, jobs, parallel);
+        let memory = estimate(outline, &work.settings, &shape)?;
+        // Extra sequences are a luxury, so they leave a fifth of the memory free.
+        let frugal = Memory {
+            host_available: memory.host_available / 5 * 4,
+            device_available: memory.device_available / 5 * 4,
+            ..memory
+        };
+        if parallel == 1 || work.sharing.parallel.is_some() || frugal.fits() {
+            return Ok(Choice { shape, limits, memory });
+        }
+        parallel /= 2;
+    }
+}
+
+pub fn dry_run(path: &Path, work: &Work) -> Result<Sized> {
+    let jobs: Vec<Job> = work.requests.iter().map(job_of).collect();
+    let choice = choose(&Model::load(path, &work.settings.offload, Load::Outline)?, work, &jobs)?;
+    let tree = Tree::new(&jobs, (0..jobs.len()).collect(), choice.limits.grain());
+    Ok(Sized { memory: choice.memory, prompt_tokens: tree.size() as u64 })
+}

@@ -1,0 +1,65 @@
+//! What `--effort` asks of a model.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use crate::record::{EffortMapping, Values};
+use crate::text::suggestion;
+
+/// The words that chat templates know.
+const WORDS: [&str; 8] = ["off", "full", "minimal", "low", "medium", "high", "xhigh", "max"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Level {
+    /// None is the model's own default.
+    pub label: Option<String>,
+    /// Template variables, or an endpoint's request fields.
+    pub values: Arc<Values>,
+    pub budget: Option<u32>,
+    /// The thinking is closed before it starts, if the prompt leaves it open.
+    pub closed: bool,
+}
+
+/// A level for a model with a chat template.
+pub fn for_template(label: Option<&str>, mappings: &BTreeMap<String, EffortMapping>) -> Result<Level> {
+    let Some(label) = label else { return Ok(Level::default()) };
+    let mut mapping = mappings.get(label).cloned().unwrap_or_default();
+    if !mappings.contains_key(label) {
+        match label.parse() {
+            Ok(budget) => mapping.budget = Some(budget),
+            Err(_) if label == "off" || label == "full" => {}
+            Err(_) if WORDS.contains(&label) => drop(mapping.values.insert("reasoning_effort".into(), json!(label))),
+            Err(_) => {
+                let known = suggestion(label, WORDS.into_iter().chain(mappings.keys().map(String::as_str)));
+                bail!("unknown effort `{label}`; {known} (or give a number of tokens, or map it in models.toml)");
+            }
+        }
+    }
+    // DeepSeek's and Granite's templates call the switch `thinking`.
+    for switch in ["enable_thinking", "thinking"] {
+        mapping.values.entry(switch).or_insert(json!(label != "off"));
+    }
+    let closed = label == "off" || mapping.budget == Some(0);
+    Ok(Level {
+        label: Some(label.to_owned()),
+        values: mapping.values.into(),
+        budget: mapping.budget.filter(|_| !closed),
+        closed,
+    })
+}
+
+/// A level for an endpoint, which must be told in its own words.
+pub fn for_endpoint(label: Option<&str>, mappings: &BTreeMap<String, EffortMapping>) -> Result<Level> {
+    let Some(label) = label else { return Ok(Level::default()) };
+    match mappings.get(label) {
+        Some(EffortMapping { budget: None, values }) => {
+            Ok(Level { label: Some(label.to_owned()), values: values.clone().into(), ..Level::default() })
+        }
+        _ => bail!(
+            "effort `{label}` has no request fields for this endpoint; give them in its `effort` table in models.toml"
+        ),
+    }
+}

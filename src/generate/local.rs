@@ -1,0 +1,249 @@
+//! The embedded engine as a generator, with recovery from a worker's crash.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::prompter::Thinking;
+use super::{Generator, Level, Prompt, PromptOptions, Prompter, Request, Update, effort};
+use crate::engine::Crash;
+use crate::engine::protocol::{self, Call, Event, Output, Sized, Work};
+use crate::record::{Answer, EffortMapping, Identity, ModelEntry, Settings, Sharing};
+use crate::{digest, text};
+
+/// Tokens beyond a budget for the opening mark and for finishing a character.
+const BUDGET_MARGIN: u32 = 8;
+
+pub struct Local {
+    pub prompter: Prompter,
+    pub settings: Settings,
+    /// The most tokens in one sequence.
+    pub context: u32,
+    /// See [`Work::timed`].
+    pub timed: bool,
+    pub max_thinking: u32,
+    closer: Vec<crate::record::Token>,
+    sharing: Sharing,
+    effort: BTreeMap<String, EffortMapping>,
+}
+
+/// A request that is ready for the worker, with the caller's index for it and for each of its budgets.
+#[derive(Clone)]
+struct Ready {
+    index: usize,
+    budgets: Vec<usize>,
+    request: protocol::Request,
+}
+
+impl Local {
+    pub fn open(
+        label: &str,
+        entry: &ModelEntry,
+        identity: &Identity,
+        settings: Settings,
+        sharing: Sharing,
+        options: &PromptOptions,
+    ) -> Result<Local> {
+        let mut prompter = Prompter::open(label, entry, identity, options)?;
+        let Some(context) = settings.ctx_size.or(identity.trained_context) else {
+            bail!("{label} does not say how long its context is; give it with -c")
+        };
+        let closer = prompter.closer()?;
+        Ok(Local {
+            prompter,
+            settings,
+            context,
+            timed: false,
+            max_thinking: options.max_thinking,
+            closer,
+            sharing,
+            effort: entry.effort.clone(),
+        })
+    }
+
+    /// The tokens that a budget takes before the answer can start.
+    pub fn thinking_room(&self, thinking: Thinking, budget: Option<u32>) -> u32 {
+        if thinking == Thinking::Absent {
+            0
+        } else {
+            budget.unwrap_or(self.max_thinking) + BUDGET_MARGIN + self.closer.len() as u32
+        }
+    }
+
+    /// Renders and tokenizes, and answers at once whatever cannot run.
+    fn prepare(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<Vec<Ready>> {
+        let (mut texts, mut rendered) = (Vec::new(), Vec::new());
+        for (index, request) in requests.into_iter().enumerate() {
+            let thinking = match &request.prompt {
+                Prompt::Tokens { thinking, .. } => Ok(*thinking),
+                Prompt::Chat { messages, values, closed } => {
+                    self.prompter.render(messages, values, *closed).map(|prompt| {
+                        texts.push(prompt.parts);
+                        prompt.thinking
+                    })
+                }
+            };
+            match thinking {
+                Ok(thinking) => rendered.push((index, request, thinking)),
+                Err(error) => (0..request.budgets.len()).try_for_each(|budget| {
+                    listen(Update::Answer { request: index, budget, answer: Answer::Error(format!("{error:#}")) })
+                })?,
+            }
+        }
+        let mut tokenized = self.prompter.tokenize(texts)?.into_iter();
+        let mut ready = Vec::new();
+        for (index, request, thinking) in rendered {
+            let tokens = match request.prompt {
+                Prompt::Tokens { tokens, .. } => tokens,
+                Prompt::Chat { .. } => tokenized.next().unwrap_or_default(),
+            };
+            let (length, mut budgets) = (tokens.len() as u32, Vec::new());
+            for (budget, &limit) in request.budgets.iter().enumerate() {
+                // A budget promises room for the answer; with none, a reply may run into the context's end.
+                let room =
+                    if limit.is_some() { self.thinking_room(thinking, limit) + request.sampling.max_tokens } else { 1 };
+                if length + room <= self.context {
+                    budgets.push(budget);
+                    continue;
+                }
+                let reason = format!(
+                    "the prompt's {length} tokens and {room} for the reply exceed the context of {}; raise -c",
+                    self.context
+                );
+                listen(Update::Answer {
+                    request: index,
+                    budget,
+                    answer: Answer::TooLong { prompt_tokens: Some(length), reason },
+                })?;
+            }
+            let limits: Vec<Option<u32>> = budgets.iter().map(|&budget| request.budgets[budget]).collect();
+            let largest = limits.iter().flatten().max().map_or(0, |budget| budget + BUDGET_MARGIN);
+            let request = protocol::Request {
+                tokens,
+                sampling: (*request.sampling).clone(),
+                seed: request.seed,
+                context: self.context,
+                marks: self.prompter.marks.clone().unwrap_or_default(),
+                opened: thinking == Thinking::Opened,
+                budgets: limits,
+                max_thinking: if thinking == Thinking::Absent { 0 } else { self.max_thinking.max(largest) },
+                closer: self.closer.clone(),
+                schema: request.schema,
+                dialogue: None,
+            };
+            ready.extend((!budgets.is_empty()).then_some(Ready { index, budgets, request }));
+        }
+        Ok(ready)
+    }
+
+    fn work(&self, ready: &[Ready]) -> Work {
+        Work {
+            settings: self.settings.clone(),
+            sharing: self.sharing,
+            timed: self.timed,
+            requests: ready.iter().map(|ready| ready.request.clone()).collect(),
+        }
+    }
+
+    /// The prompt tokens and memory that `requests` would take; None if none of them fits the context.
+    pub fn size(&mut self, requests: Vec<Request>) -> Result<Option<Sized>> {
+        let ready = self.prepare(requests, &mut |_| Ok(()))?;
+        if ready.is_empty() {
+            return Ok(None);
+        }
+        let call = Call::Size(self.work(&ready));
+        match self.prompter.worker.ask(&call)? {
+            Output::Sized(sized) => Ok(Some(sized)),
+            other => bail!("the worker gave {other:?}"),
+        }
+    }
+
+    /// Runs `ready` once. After a crash, gives it with what was in flight and what had not started.
+    fn attempt(
+        &mut self,
+        ready: Vec<Ready>,
+        listen: &mut dyn FnMut(Update) -> Result<()>,
+    ) -> Result<Option<(Crash, Vec<Ready>, Vec<Ready>)>> {
+        let (mut started, mut answered) = (HashSet::new(), HashSet::new());
+        let call = Call::Generate(self.work(&ready));
+        let result = self.prompter.worker.stream(&call, &mut |event| {
+            let (at, budgets, answer) = match event {
+                Event::Progress(share) => return listen(Update::Progress(share)),
+                Event::Completed { request, budget, completion } => {
+                    (request, budget..budget + 1, Answer::Given(completion))
+                }
+                Event::Rejected { request, reason } => {
+                    (request, 0..ready[request].budgets.len(), Answer::Error(reason))
+                }
+                Event::Started(requests) => {
+                    started.extend(requests);
+                    return Ok(());
+                }
+                _ => return Ok(()),
+            };
+            let mut fresh = budgets.filter(|&budget| answered.insert((at, budget)));
+            fresh.try_for_each(|budget| {
+                listen(Update::Answer {
+                    request: ready[at].index,
+                    budget: ready[at].budgets[budget],
+                    answer: answer.clone(),
+                })
+            })
+        });
+        let crash = match result {
+            Ok(Output::Generated(generated)) => return listen(Update::Engine(generated)).map(|()| None),
+            Ok(other) => bail!("the worker gave {other:?}"),
+            Err(error) => error.downcast::<Crash>()?,
+        };
+        let (mut in_flight, mut waiting) = (Vec::new(), Vec::new());
+        for (at, mut left) in ready.into_iter().enumerate() {
+            let open = (0..left.budgets.len()).filter(|&budget| !answered.contains(&(at, budget)));
+            (left.budgets, left.request.budgets) =
+                open.map(|budget| (left.budgets[budget], left.request.budgets[budget])).unzip();
+            if !left.budgets.is_empty() {
+                (if started.contains(&at) { &mut in_flight } else { &mut waiting }).push(left);
+            }
+        }
+        Ok(Some((crash, in_flight, waiting)))
+    }
+}
+
+impl Generator for Local {
+    fn level(&self, label: Option<&str>) -> Result<Level> {
+        effort::for_template(label, &self.effort)
+    }
+
+    fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String> {
+        let prompt = self.prompter.render(messages, &level.values, level.closed)?;
+        Ok(digest::id(&(prompt.parts, level.budget.filter(|_| prompt.thinking != Thinking::Absent))))
+    }
+
+    fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()> {
+        let mut ready = self.prepare(requests, listen)?;
+        let mut crashed_idle = false;
+        while !ready.is_empty() {
+            let Some((crash, in_flight, waiting)) = self.attempt(ready, listen)? else { break };
+            // Twice with nothing in flight, it is the model that cannot be loaded.
+            if in_flight.is_empty() && std::mem::replace(&mut crashed_idle, true) {
+                return Err(crash.into());
+            }
+            if !in_flight.is_empty() {
+                text::warn(format_args!(
+                    "the worker died; running {} again, one at a time",
+                    text::count(in_flight.len(), "request")
+                ));
+            }
+            for suspect in in_flight {
+                let Some((crash, in_flight, waiting)) = self.attempt(vec![suspect], listen)? else { continue };
+                for Ready { index, budgets, .. } in in_flight.into_iter().chain(waiting) {
+                    budgets.into_iter().try_for_each(|budget| {
+                        listen(Update::Answer { request: index, budget, answer: Answer::Error(crash.to_string()) })
+                    })?;
+                }
+            }
+            ready = waiting;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Generators: whatever turns requests into completions.
+
+pub mod effort;
+mod endpoint;
+mod local;
+mod prompter;
+pub mod saved;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::record::{Answer, Sampling, Token, Values};
+pub use effort::Level;
+pub use endpoint::Remote;
+pub use local::Local;
+pub use prompter::{PromptOptions, Prompter, Thinking};
+
+#[derive(Clone)]
+pub enum Prompt {
+    /// `values` are the effort level's template variables or request fields.
+    Chat {
+        messages: Vec<Value>,
+        values: Arc<Values>,
+        closed: bool,
+    },
+    Tokens {
+        tokens: Vec<Token>,
+        thinking: Thinking,
+    },
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub prompt: Prompt,
+    pub sampling: Arc<Sampling>,
+    pub seed: u32,
+    /// Thinking budgets in rising order, with None (no budget) last. Each gets one answer.
+    pub budgets: Vec<Option<u32>>,
+    /// A JSON schema to decode the answer under.
+    pub schema: Option<String>,
+}
+
+pub enum Update {
+    Progress(f64),
+    Answer { request: usize, budget: usize, answer: Answer },
+    Engine(Box<crate::engine::protocol::Generated>),
+}
+
+pub trait Generator {
+    /// What an effort level means here; an error if it means nothing.
+    fn level(&self, label: Option<&str>) -> Result<Level>;
+
+    /// Equal for two levels that would be given the same prompt and settings.
+    fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String>;
+
+    /// Gives each request one answer for each of its budgets, in any order. An error means that the
+    /// model as a whole cannot go on.
+    fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()>;
+}

@@ -1,0 +1,117 @@
+//! Turns messages into the exact tokens that a local model sees.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::chat::thinking::Marks;
+use crate::chat::{Guard, PINNED_DATE, Template};
+use crate::engine::Worker;
+use crate::engine::protocol::{Text, Vocabulary};
+use crate::model::gguf;
+use crate::plan::options::merged;
+use crate::record::{Identity, ModelEntry, Token, Values};
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub struct PromptOptions {
+    pub var: Vec<String>,
+    pub date: String,
+    pub effort: Vec<String>,
+    pub max_thinking: u32,
+}
+
+impl Default for PromptOptions {
+    fn default() -> Self {
+        PromptOptions { var: Vec::new(), date: PINNED_DATE.to_owned(), effort: Vec::new(), max_thinking: 16_384 }
+    }
+}
+
+/// Where a prompt leaves the model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Thinking {
+    /// The template knows no thinking, or has closed it.
+    Absent,
+    Possible,
+    Opened,
+}
+
+pub struct Rendered {
+    /// To be tokenized one by one; see [`Guard`].
+    pub parts: Vec<String>,
+    pub thinking: Thinking,
+}
+
+pub struct Prompter {
+    pub worker: Worker,
+    pub guard: Guard,
+    pub marks: Option<Marks>,
+    vocabulary: Vocabulary,
+    template: Template,
+    vars: Values,
+}
+
+impl Prompter {
+    /// Loads the vocabulary, and no weights.
+    pub fn open(label: &str, entry: &ModelEntry, identity: &Identity, options: &PromptOptions) -> Result<Prompter> {
+        let source = match &entry.template {
+            Some(source) => source.clone(),
+            None => gguf::Header::read(&identity.path)?
+                .template
+                .with_context(|| format!("{label} has no chat template; give one with --template FILE"))?,
+        };
+        let template = Template::new(source, label, &options.date)?;
+        let (worker, vocabulary) = Worker::open(&identity.path)?;
+        let special = [("bos_token", &vocabulary.bos_text), ("eos_token", &vocabulary.eos_text)];
+        let mut vars: Values =
+            special.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text.as_deref()?.into()))).collect();
+        vars.extend(entry.vars.clone());
+        for (name, value) in options.var.iter().filter_map(|var| var.split_once('=')) {
+            vars.insert(name.trim().to_owned(), serde_json::from_str(value)?);
+        }
+        let guard = Guard::new(&vocabulary.control, &vocabulary.user_defined, &template.source)?;
+        Ok(Prompter { worker, guard, marks: Marks::of_template(&template.source), vocabulary, template, vars })
+    }
+
+    /// With `closed`, thinking that the template's switch left open is closed in the prompt.
+    pub fn render(&self, messages: &[Value], values: &Values, closed: bool) -> Result<Rendered> {
+        let mut parts = self.guard.render(&self.template, messages, &merged([&self.vars, values]))?;
+        let (Some(marks), Some(end)) = (&self.marks, parts.last_mut()) else {
+            return Ok(Rendered { parts, thinking: Thinking::Absent });
+        };
+        let mut thinking = match (marks.is_opened_by(end), marks.is_closed_by(end)) {
+            (true, _) => Thinking::Opened,
+            (_, true) => Thinking::Absent,
+            _ => Thinking::Possible,
+        };
+        // A template may name the marks only to tidy old turns, so `off` puts no block before a model
+        // that may never write one. Channels have no switch, and a budget of 0 asks for the block.
+        let insists = !marks.header_end.is_empty() || values.get("enable_thinking") == Some(&Value::Bool(true));
+        if closed && (thinking == Thinking::Opened || (thinking == Thinking::Possible && insists)) {
+            end.push_str(if thinking == Thinking::Possible { &marks.open } else { "" });
+            end.push_str(&marks.closer);
+            thinking = Thinking::Absent;
+        }
+        Ok(Rendered { parts, thinking })
+    }
+
+    /// Tokenizes whole prompts, with one BOS where one is due, whether or not the template wrote it.
+    pub fn tokenize(&mut self, prompts: Vec<Vec<String>>) -> Result<Vec<Vec<Token>>> {
+        let mut prompts =
+            self.worker.tokenize(prompts.into_iter().map(|parts| Text { parts, continues: false }).collect())?;
+        if let Some(bos) = self.vocabulary.bos.filter(|_| self.vocabulary.add_bos) {
+            prompts.iter_mut().filter(|tokens| tokens.first() != Some(&bos)).for_each(|tokens| tokens.insert(0, bos));
+        }
+        Ok(prompts)
+    }
+
+    /// Tokenizes texts that go inside a prompt.
+    pub fn tokenize_inner(&mut self, texts: Vec<Vec<String>>) -> Result<Vec<Vec<Token>>> {
+        self.worker.tokenize(texts.into_iter().map(|parts| Text { parts, continues: true }).collect())
+    }
+
+    pub fn closer(&mut self) -> Result<Vec<Token>> {
+        let parts = self.marks.iter().map(|marks| marks.closer.clone()).collect();
+        Ok(self.tokenize_inner(vec![parts])?.concat())
+    }
+}

@@ -1,0 +1,60 @@
+//! Replies that were generated elsewhere and saved as JSON Lines.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::chat::thinking::read_whole;
+use crate::input;
+use crate::record::{Completion, Finish};
+use crate::text::plain;
+
+pub struct SavedReply {
+    /// `file:line`.
+    pub place: String,
+    pub case: String,
+    pub completion: Completion,
+}
+
+fn read_one(record: &Value) -> Result<(String, Completion)> {
+    let fields = record.as_object().context(r#"expected an object such as {"case": "id", "reply": "text"}"#)?;
+    let field =
+        |name: &str| fields.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value);
+    let case = field("case")
+        .filter(|case| case.is_string() || case.is_number())
+        .context("`case` is missing; give the case's id")?;
+    let text = match (field("reply"), field("replies").and_then(Value::as_array).map(Vec::as_slice)) {
+        (Some(reply), _) | (None, Some([reply])) => reply,
+        (None, Some(turns)) => {
+            bail!("`replies` has {} turns, but a case takes one; give each trial a line of its own", turns.len())
+        }
+        (None, None) => bail!("`reply` is missing; give the model's text"),
+    };
+    ensure!(text.is_string() || text.is_number(), "`reply` must be the model's text, in quotes");
+    let reader = read_whole(&plain(text));
+    let (thinking, reply) = reader.parts();
+    let finish = field("finish")
+        .map(|finish| serde_json::from_value::<Option<Finish>>(finish.clone()))
+        .transpose()
+        .context("`finish`")?
+        .flatten();
+    let thinking = thinking.or_else(|| Some(field("thinking")?.as_str()?.to_owned()));
+    Ok((
+        plain(case).trim().to_owned(),
+        Completion { reply, thinking, cut_off_thinking: reader.is_thinking(), finish, ..Completion::default() },
+    ))
+}
+
+pub fn read(path: &Path) -> Result<Vec<SavedReply>> {
+    let (text, name) = (input::read_text(path, input::DATA_LIMIT)?, path.display().to_string());
+    let mut replies = Vec::new();
+    for record in input::json_records(&text, &name) {
+        let (line, record) = record?;
+        let place = format!("{name}:{line}");
+        let (case, completion) = read_one(&record).with_context(|| place.clone())?;
+        replies.push(SavedReply { place, case, completion });
+    }
+    ensure!(!replies.is_empty(), r#"{name} has no replies; write one a line, as {{"case": "id", "reply": "text"}}"#);
+    Ok(replies)
+}

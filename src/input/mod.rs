@@ -1,0 +1,119 @@
+//! Reads the files that people write, as they really save them.
+
+mod table;
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use serde_json::Value;
+
+pub use table::Table;
+
+/// The most that a prompt, a check, a template or a settings file may hold.
+pub const FILE_LIMIT: u64 = 16 << 20;
+/// The most that a table, a file of replies or a haystack may hold.
+pub const DATA_LIMIT: u64 = 1 << 30;
+
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let too_big = || format!("{} is larger than the limit of {} MiB; split it", path.display(), limit >> 20);
+    let file = std::fs::File::open(path).with_context(unreadable)?;
+    let size = file.metadata().with_context(unreadable)?.len();
+    anyhow::ensure!(size <= limit, too_big());
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(limit + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+    anyhow::ensure!(bytes.len() as u64 <= limit, too_big());
+    Ok(bytes)
+}
+
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    decode(&read_bytes(path, limit)?, &path.display().to_string())
+}
+
+/// Text with `\n` line ends, from UTF-8, UTF-16 with its byte order mark, or Windows-1252.
+pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
+    let encoding: &Encoding = match std::str::from_utf8(bytes) {
+        Ok(_) => UTF_8,
+        // Characters that are good UTF-8 show a damaged UTF-8 file, which Windows-1252 would garble.
+        Err(_) if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => UTF_8,
+        Err(_) => WINDOWS_1252,
+    };
+    let (text, used, damaged) = encoding.decode(bytes);
+    if damaged {
+        let line = text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count() + 1;
+        bail!("{name}:{line}: this is not valid {}; save the file as UTF-8", used.name());
+    }
+    if text.contains('\0') {
+        bail!("{name} is binary, or UTF-16 with no byte order mark; save it as UTF-8 text");
+    }
+    Ok(unix_lines(&text))
+}
+
+pub fn unix_lines(text: &str) -> String {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
+}
+
+/// The files below a folder, by their sorted relative paths. Hidden ones and editors' backups are left
+/// out, and a link to a folder is listed but not followed.
+pub fn files_below(folder: &Path) -> Result<Vec<String>> {
+    let (mut files, mut waiting) = (Vec::new(), vec![String::new()]);
+    while let Some(prefix) = waiting.pop() {
+        for entry in std::fs::read_dir(folder.join(&prefix))
+            .with_context(|| format!("cannot read {}", folder.join(&prefix).display()))?
+        {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with('.')
+                || name.ends_with('~')
+                || ["Thumbs.db", "desktop.ini", "__MACOSX"].contains(&name.as_str())
+            {
+                continue;
+            }
+            if entry.file_type()?.is_dir() {
+                waiting.push(format!("{prefix}{name}/"))
+            } else {
+                files.push(format!("{prefix}{name}"))
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// The values of a JSON Lines file or of one JSON array, each with the line on which it starts.
+pub fn json_records<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = Result<(usize, Value)>> + 'a {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let (mut counted, mut line) = (0, 1);
+    let values = std::iter::from_fn(move || {
+        let start = text.len() - text[stream.byte_offset()..].trim_start().len();
+        line += text[counted..start].matches('\n').count();
+        counted = start;
+        Some((line, stream.next()?))
+    });
+    values.flat_map(move |(line, value)| match value {
+        Ok(Value::Array(items)) => items.into_iter().map(|item| Ok((line, item))).collect(),
+        Ok(value) => vec![Ok((line, value))],
+        Err(error) => vec![Err(anyhow::anyhow!("{name}:{line}: this is not valid JSON: {error}"))],
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_usual_way_to_save_a_file_gives_the_same_text() {
+        let utf16: Vec<u8> = "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [b"caf\xc3\xa9\n".as_slice(), b"\xef\xbb\xbfcaf\xc3\xa9\r\n", b"caf\xe9\r", &utf16] {
+            assert_eq!(decode(bytes, "f").unwrap(), "café\n");
+        }
+    }
+
+    #[test]
+    fn damaged_utf8_is_refused_with_its_line() {
+        let error = decode(b"caf\xc3\xa9\nna\xefve", "f").unwrap_err();
+        assert!(error.to_string().starts_with("f:2:"), "{error}");
+    }
+}

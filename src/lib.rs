@@ -1,0 +1,27 @@
+//! dyno measures which local language model is good enough for a job, and how fast it is.
+//!
+//! The product is the command line and its files; this library only holds the program.
+
+mod chat;
+mod cli;
+mod digest;
+mod engine;
+mod folder;
+mod generate;
+mod http;
+mod input;
+mod machine;
+mod model;
+mod needle;
+mod pack;
+mod plan;
+mod progress;
+mod record;
+mod report;
+mod run;
+mod score;
+mod speed;
+mod stats;
+mod text;
+
+pub use cli::main;

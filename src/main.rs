@@ -1,0 +1,5 @@
+//! The `dyno` command.
+
+fn main() -> std::process::ExitCode {
+    dyno::main()
+}

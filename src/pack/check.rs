@@ -1,0 +1,237 @@
+//! The checks of a case, as checked data. `score` gives them their meaning.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+use super::Files;
+use super::forms::{self, Number, Schedule};
+use crate::digest;
+use crate::input::Table;
+use crate::record::words;
+use crate::text::{plain, suggestion};
+
+const KINDS: [&str; 11] =
+    ["exact", "contains", "forbids", "regex", "number", "length", "keywords", "json", "json_fields", "cron", "sed"];
+
+pub struct Checks {
+    pub hash: Box<str>,
+    pub reference: Option<String>,
+    pub accepts: Vec<String>,
+    pub rejects: Vec<String>,
+    pub list: Vec<Check>,
+}
+
+pub struct Check {
+    pub kind: Kind,
+    /// Breaking it leaves half marks.
+    pub partial: bool,
+    /// It judges only this non-blank line, counted from 1.
+    pub line: Option<usize>,
+}
+
+words!(Unit { Words = "words", Sentences = "sentences", Lines = "lines" });
+
+/// Patterns and schemas are held as text, since a large pack could not hold them all compiled.
+pub enum Kind {
+    Exact { value: String, ignore_case: bool },
+    Contains { values: Vec<String>, ignore_case: bool },
+    Forbids { values: Vec<String>, ignore_case: bool },
+    Regex(String),
+    Number { value: Number, tolerance: f64 },
+    Length { unit: Unit, min: usize, max: usize },
+    Keywords { groups: Vec<Vec<String>>, none: Vec<String> },
+    Json { schema: Option<Arc<str>>, equals: Option<Box<Value>>, recover: bool },
+    JsonFields { fields: Vec<(String, Rule)>, recover: bool },
+    Cron(Schedule),
+    Sed { input: String, output: String },
+}
+
+pub enum Rule {
+    Equals(Value),
+    Text(String),
+    OneOf(Vec<Value>),
+    Set(Vec<Value>),
+    Date(jiff::civil::Date),
+    Cents(i128),
+    SumOf(String),
+    Keywords(Vec<Vec<String>>),
+    Forbids(Vec<String>),
+    Pattern(String),
+    Words([usize; 2]),
+}
+
+fn texts(value: Value) -> Result<Vec<String>> {
+    let items = if let Value::Array(items) = value { items } else { vec![value] };
+    items
+        .iter()
+        .map(|item| {
+            if item.is_array() || item.is_object() { Err(anyhow!("expected a list of texts")) } else { Ok(plain(item)) }
+        })
+        .collect()
+}
+
+/// An empty list or an empty text would pass, or fail, every reply.
+fn terms(value: Value) -> Result<Vec<String>> {
+    Some(texts(value)?)
+        .filter(|terms| !terms.is_empty() && terms.iter().all(|term| !term.is_empty()))
+        .context("give at least one text, and no empty one")
+}
+
+fn groups(groups: Vec<Value>) -> Result<Vec<Vec<String>>> {
+    ensure!(!groups.is_empty(), "give at least one group");
+    groups.into_iter().map(terms).collect()
+}
+
+fn pattern(pattern: String) -> Result<String> {
+    ensure!(!pattern.is_empty(), "an empty pattern would match every reply");
+    regex::Regex::new(&pattern).map_err(|error| {
+        anyhow!("{}", error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned())
+    })?;
+    Ok(pattern)
+}
+
+fn pointer(path: String) -> Result<String> {
+    ensure!(path.is_empty() || path.starts_with('/'), "a path starts with a slash, as in /{path}");
+    Ok(path)
+}
+
+fn schema(value: Value, files: &mut Files) -> Result<Arc<str>> {
+    let text: Arc<str> = match value {
+        Value::String(path) if path.ends_with(".json") => files.read_shared(&path)?,
+        other => plain(&other).into(),
+    };
+    let parsed: Value =
+        serde_json::from_str(&text).context("expected a table, JSON text, or the path of a .json file")?;
+    jsonschema::validator_for(&parsed).map_err(|error| anyhow!("this is not a usable JSON Schema: {error}"))?;
+    Ok(text)
+}
+
+/// A TOML value, or JSON text for an object or an array, which may hold a null.
+fn json_value(value: Value) -> Result<Value> {
+    match &value {
+        Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
+            serde_json::from_str(text).context("this is not valid JSON")
+        }
+        _ => Ok(value),
+    }
+}
+
+fn field(mut table: Table) -> Result<(String, Rule)> {
+    let path = table.need_with("path", pointer)?;
+    let rules = [
+        table.take_with("equals", json_value)?.map(Rule::Equals),
+        table.take_text("text")?.map(Rule::Text),
+        table.take("one_of")?.map(Rule::OneOf),
+        table.take("set")?.map(Rule::Set),
+        table
+            .take_with("date", |text: String| forms::date(&text).context("write the date as 2031-03-04"))?
+            .map(Rule::Date),
+        table
+            .take_with("money", |amount: Value| forms::cents(&amount).context("write the amount as 1204.50"))?
+            .map(Rule::Cents),
+        table.take_with("sum_of", pointer)?.map(Rule::SumOf),
+        table.take_with("keywords", groups)?.map(Rule::Keywords),
+        table.take_with("forbids", terms)?.map(Rule::Forbids),
+        table.take_with("pattern", pattern)?.map(Rule::Pattern),
+        table.take("words")?.map(Rule::Words),
+    ];
+    table.finish()?;
+    let mut given = rules.into_iter().flatten();
+    match (given.next(), given.next()) {
+        (Some(rule), None) => Ok((path, rule)),
+        _ => Err(table.error("a field takes one rule, such as `equals`; repeat the field for another")),
+    }
+}
+
+fn kind(table: &mut Table, files: &mut Files) -> Result<Kind> {
+    let known = |kind: String| {
+        KINDS
+            .into_iter()
+            .find(|known| *known == kind)
+            .with_context(|| format!("unknown kind `{kind}`; {}", suggestion(&kind, KINDS)))
+    };
+    let flag = |table: &mut Table, key: &str| table.take(key).map(|flag| flag.unwrap_or(false));
+    let text = |table: &mut Table, key: &str| table.take_text(key).and_then(|value| table.required(key, value));
+    Ok(match table.need_with("kind", known)? {
+        "exact" => Kind::Exact { value: text(table, "value")?, ignore_case: flag(table, "ignore_case")? },
+        "contains" => {
+            Kind::Contains { values: table.need_with("values", terms)?, ignore_case: flag(table, "ignore_case")? }
+        }
+        "forbids" => {
+            Kind::Forbids { values: table.need_with("values", terms)?, ignore_case: flag(table, "ignore_case")? }
+        }
+        "regex" => Kind::Regex(table.need_with("pattern", pattern)?),
+        "number" => Kind::Number {
+            value: table
+                .need_with("value", |value: Value| Number::whole_text(&plain(&value)).context("expected a number"))?,
+            tolerance: table
+                .take_with("tolerance", |n: f64| (n >= 0.0).then_some(n).context("it cannot be negative"))?
+                .unwrap_or(0.0),
+        },
+        "length" => {
+            let (unit, min, max) = (table.need("unit")?, table.take("min")?, table.take("max")?);
+            table.required("max", min.or(max))?;
+            let (min, max) = (min.unwrap_or(0), max.unwrap_or(usize::MAX));
+            ensure!(min <= max, table.error("`min` is above `max`"));
+            Kind::Length { unit, min, max }
+        }
+        "keywords" => {
+            let (groups, none) = (table.take_with("groups", groups)?, table.take_with("none", terms)?);
+            table.required("groups", (groups.is_some() || none.is_some()).then_some(()))?;
+            Kind::Keywords { groups: groups.unwrap_or_default(), none: none.unwrap_or_default() }
+        }
+        "json" => Kind::Json {
+            schema: table.take_with("schema", |value| schema(value, files))?,
+            equals: table.take_with("equals", json_value)?.map(Box::new),
+            recover: flag(table, "recover")?,
+        },
+        "json_fields" => {
+            let fields = table.tables("field")?.into_iter().map(field).collect::<Result<Vec<_>>>()?;
+            Kind::JsonFields {
+                fields: table.required("field", Some(fields).filter(|fields| !fields.is_empty()))?,
+                recover: flag(table, "recover")?,
+            }
+        }
+        "cron" => Kind::Cron(
+            table.need_with("value", |text: String| Schedule::parse(&text).context("expected five cron fields"))?,
+        ),
+        "sed" => Kind::Sed { input: text(table, "input")?, output: text(table, "output")? },
+        other => bail!("the kind `{other}` has no reader"),
+    })
+}
+
+impl Checks {
+    pub fn read(files: &mut Files, path: &str) -> Result<Checks> {
+        let text = files.read(path)?;
+        let mut table = Table::parse(&text, &files.show(path))?;
+        let reference = table.take_text("reference")?;
+        let (accepts, rejects) = (
+            table.take_with("accepts", texts)?.unwrap_or_default(),
+            table.take_with("rejects", texts)?.unwrap_or_default(),
+        );
+        let tables = table.tables("check")?;
+        table.finish()?;
+        ensure!(
+            !tables.is_empty(),
+            table.error("this case has no check, so any reply would pass; add a [[check]] table")
+        );
+        let mut list = Vec::with_capacity(tables.len());
+        for mut table in tables {
+            let kind = kind(&mut table, files)?;
+            let line = table.take::<std::num::NonZeroUsize>("line")?.map(usize::from);
+            list.push(Check { kind, partial: table.take("partial")?.unwrap_or(false), line });
+            table.finish()?;
+        }
+        let mut checks = Checks { hash: "".into(), reference, accepts, rejects, list };
+        checks.hash = digest::id(&(&text, checks.schemas().collect::<Vec<_>>())).into();
+        Ok(checks)
+    }
+
+    pub fn schemas(&self) -> impl Iterator<Item = &str> {
+        self.list
+            .iter()
+            .filter_map(|check| if let Kind::Json { schema, .. } = &check.kind { schema.as_deref() } else { None })
+    }
+}

@@ -1,0 +1,174 @@
+//! A pack: cases and their checks, as data.
+
+mod case;
+pub mod check;
+pub mod export;
+mod files;
+pub mod forms;
+pub mod import;
+mod lock;
+pub mod new;
+mod table;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::input::Table;
+use crate::plan::options::{self, Group};
+use crate::record::{PackRecord, Values};
+use crate::{chat, digest};
+pub use case::{Case, Split};
+pub use files::{Files, built_in_names};
+
+pub struct Pack {
+    pub name: String,
+    pub version: String,
+    pub description: String,
+    /// Over every file that the pack reads, as text, so that line ends and encodings do not count.
+    pub hash: String,
+    pub frozen: bool,
+    /// Its points count towards a combined total.
+    pub combined: bool,
+    /// Its report says how often a consumer's parser takes the reply.
+    pub reliability: bool,
+    pub decoding: Values,
+    pub tiers: BTreeMap<String, String>,
+    pub variants: Vec<(String, Variant)>,
+    pub cases: Vec<Case>,
+    pub files: Files,
+    system: Option<String>,
+}
+
+/// Another wording of the prompts.
+#[derive(Default)]
+pub struct Variant {
+    system: Option<String>,
+    prefix: Option<String>,
+    suffix: Option<String>,
+}
+
+/// Names become parts of paths.
+pub fn check_name(name: String) -> Result<String> {
+    let valid = name.len() <= 120
+        && name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
+    ensure!(valid, "`{name}` is not a usable name; start with a letter or digit, and use only those, - _ and .");
+    Ok(name)
+}
+
+fn take_decoding(table: &mut Table) -> Result<Values> {
+    let Some(mut decoding) = table.table("decoding")? else { return Ok(Values::new()) };
+    let values = options::take(&mut decoding, &[Group::Sampling, Group::Trials])?;
+    decoding.finish()?;
+    Ok(values)
+}
+
+impl Pack {
+    /// A folder, relative to `base`, or else a built-in pack. An edited frozen pack is refused.
+    pub fn open(name: &str, base: &Path) -> Result<Pack> {
+        Pack::read(Files::find(name, base)?)?.checked_against_lock()
+    }
+
+    pub fn read(mut files: Files) -> Result<Pack> {
+        let mut table = Table::parse(&files.read("pack.toml")?, &files.show("pack.toml"))?;
+        let format = crate::plan::take_format(&mut table)?;
+        table.required("format", format)?;
+        let mut pack = Pack {
+            name: table.need_with("name", check_name)?,
+            version: table.take_text("version")?.unwrap_or_else(|| "1".to_owned()),
+            description: table.take("description")?.unwrap_or_default(),
+            combined: table.take("combined")?.unwrap_or(false),
+            reliability: table.take("reliability")?.unwrap_or(false),
+            system: table.take("system")?,
+            decoding: take_decoding(&mut table)?,
+            tiers: table.take("tiers")?.unwrap_or_default(),
+            variants: Vec::new(),
+            hash: String::new(),
+            frozen: false,
+            cases: Vec::new(),
+            files,
+        };
+        for (name, mut variant) in table.named_tables("variants")? {
+            pack.variants.push((
+                name,
+                Variant {
+                    system: variant.take("system")?,
+                    prefix: variant.take("prefix")?,
+                    suffix: variant.take("suffix")?,
+                },
+            ));
+            variant.finish()?;
+        }
+        table.finish()?;
+        if pack.files.has("PACK.md") {
+            pack.files.read("PACK.md")?;
+        }
+        pack.read_cases()?;
+        pack.hash =
+            digest::sha256(pack.files.hashes().map(|(path, hash)| format!("{hash}  {path}\n")).collect::<String>());
+        Ok(pack)
+    }
+
+    fn read_cases(&mut self) -> Result<()> {
+        let (prompts, checks) = (self.files.list("cases")?, self.files.list("checks")?);
+        let variants: Vec<&str> = self.variants.iter().map(|(name, _)| name.as_str()).collect();
+        // Ids that differ only in case would be one file on some systems.
+        let mut seen: HashMap<String, &str> = HashMap::new();
+        for path in prompts.iter().filter(|path| path.to_lowercase().ends_with(".md")) {
+            let case = Case::read(&mut self.files, path, &variants, &mut |files, id, place| match seen
+                .insert(id.to_lowercase(), path)
+            {
+                Some(first) => bail!("{place}: duplicate id `{id}`, which {} has too; rename one", files.show(first)),
+                None => Ok(()),
+            })?;
+            self.cases.push(case);
+        }
+        if let Some(stray) = prompts.iter().chain(&checks).find(|path| !self.files.was_read(path)) {
+            bail!("{}:1: no case uses this file; a case is cases/ID.md with checks/ID.toml", self.files.show(stray));
+        }
+        ensure!(
+            !self.cases.is_empty(),
+            "{} holds no case; add cases/ID.md and checks/ID.toml",
+            self.files.show("cases")
+        );
+        self.cases.shrink_to_fit();
+        Ok(())
+    }
+
+    pub fn record(&self) -> PackRecord {
+        let origin = self.files.folder().map(PathBuf::from);
+        PackRecord {
+            name: self.name.clone(),
+            version: self.version.clone(),
+            hash: self.hash.clone(),
+            frozen: self.frozen,
+            origin,
+        }
+    }
+
+    pub fn case(&self, id: &str) -> Result<&Case> {
+        let known = || crate::text::suggestion(id, self.cases.iter().map(|case| &*case.id));
+        self.cases
+            .iter()
+            .find(|case| &*case.id == id)
+            .with_context(|| format!("the pack {} has no case `{id}`; {}", self.name, known()))
+    }
+
+    /// What the model is sent for a case.
+    pub fn messages(&self, case: &Case, variant: Option<&str>) -> Vec<Value> {
+        let wording = self.variants.iter().find(|(name, _)| Some(name.as_str()) == variant).map(|(_, wording)| wording);
+        let part = |pick: fn(&Variant) -> &Option<String>| wording.and_then(|wording| pick(wording).as_deref());
+        let prompt = case.prompt(variant);
+        let parts: Vec<&str> =
+            [part(|v| &v.prefix), Some(&prompt), part(|v| &v.suffix)].into_iter().flatten().collect();
+        let system = part(|v| &v.system).or(case.system.as_deref()).or(self.system.as_deref());
+        system
+            .map(|text| chat::message("system", text))
+            .into_iter()
+            .chain([chat::message("user", &parts.join("\n\n"))])
+            .collect()
+    }
+}

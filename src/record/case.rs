@@ -1,0 +1,100 @@
+//! Replies, and the verdicts on them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Head, Sampling, words};
+
+words!(Finish { Stop = "stop", Length = "length", Context = "context" });
+
+/// What a generator gave for one request at one thinking budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Completion {
+    pub reply: String,
+    pub thinking: Option<String>,
+    /// The thinking never ended, so there is no answer.
+    pub cut_off_thinking: bool,
+    pub budget_hit: bool,
+    pub finish: Option<Finish>,
+    pub prompt_tokens: Option<u32>,
+    /// Sampled tokens: thinking, answer and the end token.
+    pub output_tokens: Option<u32>,
+    pub thinking_tokens: Option<u32>,
+    /// Tokens that the engine put in to close the thinking.
+    pub forced_tokens: Option<u32>,
+    pub evaluated_tokens: Option<u32>,
+    pub cached_tokens: Option<u32>,
+    /// Wall time of every batch that held this reply or a prefix of its prompt.
+    pub latency_ns: Option<u64>,
+    /// The most sequences that were in one of those batches.
+    pub streams: Option<u32>,
+    /// This reply's share of those batches, by tokens, until its first token and after it.
+    pub prompt_ns: Option<u64>,
+    pub generate_ns: Option<u64>,
+    pub tool_calls: u32,
+    /// Money, from the provider's own usage report.
+    pub reported_cost: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Given(Box<Completion>),
+    TooLong { prompt_tokens: Option<u32>, reason: String },
+    Error(String),
+}
+
+impl Answer {
+    pub fn completion(&self) -> Option<&Completion> {
+        match self {
+            Answer::Given(completion) => Some(completion),
+            _ => None,
+        }
+    }
+}
+
+/// One column of the matrix: every case of a pack is answered under it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub pack: String,
+    pub effort: Option<String>,
+    /// Effort levels that would have had the same prompts and settings.
+    pub same_as: Vec<String>,
+    pub variant: Option<String>,
+    pub constrained: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reply {
+    #[serde(flatten)]
+    pub head: Head,
+    pub cell: Arc<Cell>,
+    pub case: Arc<str>,
+    pub trial: u32,
+    pub seed: Option<u32>,
+    pub sampling: Option<Arc<Sampling>>,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub score: f64,
+    pub cause: Option<String>,
+    pub reason: Option<String>,
+    /// What the checks took out of the reply.
+    pub extracted: Option<String>,
+    /// The reply was readable only through a declared recovery.
+    pub recovered: bool,
+}
+
+/// A verdict on the reply `id`. The newest one counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Graded {
+    pub id: String,
+    pub check_hash: String,
+    pub scorer_version: u32,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}

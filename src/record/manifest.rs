@@ -1,0 +1,150 @@
+//! What a run was made with: build, machine, models and packs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Device, Values};
+
+/// The version of the run folder's format.
+pub const RUN_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub created: String,
+    /// The date that chat templates see.
+    pub template_date: String,
+    pub build: Build,
+    pub machine: Machine,
+    pub devices: Vec<Device>,
+    pub scorer_version: u32,
+    pub models: Vec<ModelRecord>,
+    pub packs: Vec<PackRecord>,
+    pub haystack_hash: Option<String>,
+    pub prices: Option<Prices>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Build {
+    pub dyno: String,
+    pub llama_cpp: String,
+    pub llama_commit: String,
+    pub backends: Vec<String>,
+    /// The vector instructions that llama.cpp was compiled to use.
+    pub cpu_features: Vec<String>,
+    /// An old shader compiler leaves out the shaders that make real GPUs fast.
+    pub glslc: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub cpu: String,
+    pub cores: u32,
+    pub memory_bytes: u64,
+    pub os: String,
+    pub arch: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelRecord {
+    /// As the user named it.
+    pub label: String,
+    /// As it stood when the run began, so that a later edit of `models.toml` changes nothing.
+    pub entry: ModelEntry,
+    /// None when the model could not be had.
+    pub identity: Option<Identity>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelEntry {
+    pub source: Source,
+    /// The text of a template that replaces the model's own.
+    pub template: Option<String>,
+    pub vars: Values,
+    pub sampling: Values,
+    pub engine: Values,
+    /// Engine settings for one back end, by its name in lower case.
+    pub backends: BTreeMap<String, Values>,
+    pub effort: BTreeMap<String, EffortMapping>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Gguf(PathBuf),
+    Safetensors {
+        folder: PathBuf,
+        quant: String,
+    },
+    Hub {
+        repo: String,
+        revision: String,
+        quant: Option<String>,
+    },
+    Endpoint(Endpoint),
+    /// Replies from a file.
+    Saved,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub url: String,
+    pub model: String,
+    /// The name of the environment variable; the key itself is never stored.
+    pub api_key_env: Option<String>,
+    pub concurrency: u32,
+    pub timeout_seconds: f64,
+    pub retries: u32,
+    /// Added to every request. A field set to `"omit"` is left out instead.
+    pub fields: Values,
+}
+
+/// What an effort level means for one model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EffortMapping {
+    pub budget: Option<u32>,
+    /// Template variables, or an endpoint's request fields.
+    pub values: Values,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The first shard.
+    pub path: PathBuf,
+    /// SHA-256 of the file; for a split model, of its shards' hashes, one a line.
+    pub weights_hash: String,
+    pub template_hash: Option<String>,
+    pub size_bytes: u64,
+    pub architecture: String,
+    pub trained_context: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PackRecord {
+    pub name: String,
+    pub version: String,
+    pub hash: String,
+    pub frozen: bool,
+    /// The folder that it was copied from; None for a built-in pack.
+    pub origin: Option<PathBuf>,
+}
+
+/// A versioned price table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prices {
+    pub version: String,
+    pub currency: String,
+    /// For models without token prices.
+    pub per_hour: Option<f64>,
+    pub models: BTreeMap<String, TokenPrices>,
+}
+
+/// Per million tokens.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TokenPrices {
+    pub input: f64,
+    pub cached_input: f64,
+    pub output: f64,
+}

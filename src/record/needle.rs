@@ -1,0 +1,68 @@
+//! What one needle prompt was, and what came of it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Head, Token, words};
+
+words!(Layout { Shared = "shared", Isolated = "isolated" });
+words!(Task { Key = "key", Values = "values", Chain = "chain", Paraphrase = "paraphrase", Instruction = "instruction" });
+words!(Role {
+    /// A cell of the length by depth grid.
+    Grid = "grid",
+    /// Asks for a key that was never planted.
+    Control = "control",
+    /// A fresh isolated trial that settles what the grid suggested.
+    Confirm = "confirm",
+});
+words!(Retrieval {
+    Hit = "hit",
+    Bleed = "bleed",
+    /// Some of several values, and nothing wrong.
+    Incomplete = "incomplete",
+    Miss = "miss",
+    Decoy = "decoy",
+    Hallucination = "hallucination",
+    Ambiguous = "ambiguous",
+    Truncated = "truncated",
+    NoAnswer = "no_answer",
+});
+
+/// The place of one prompt in a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spot {
+    pub task: Task,
+    pub layout: Layout,
+    pub role: Role,
+    pub length: u32,
+    pub depth: Option<f64>,
+    pub trial: u32,
+}
+
+/// Token positions count from the start of the prompt.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Planted {
+    pub prompt_tokens: u32,
+    pub needle: Option<String>,
+    pub needle_offset: Option<u32>,
+    pub needle_tokens: Option<u32>,
+    pub haystack_offset: u32,
+    pub haystack_tokens: u32,
+    pub haystack_bytes: u64,
+    pub question: String,
+    /// The values, joined by `, `.
+    pub expected: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NeedleRecord {
+    #[serde(flatten)]
+    pub head: Head,
+    pub spot: Spot,
+    pub planted: Option<Planted>,
+    /// None in a dry run, which has `token_ids` instead.
+    pub answer: Option<Answer>,
+    pub retrieval: Option<Retrieval>,
+    pub score: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_ids: Option<Vec<Token>>,
+}

@@ -1,0 +1,191 @@
+//! How a model is run and sampled, and where it really ran.
+
+use serde::{Deserialize, Serialize};
+
+use super::words;
+
+words!(Flash { Auto = "auto", On = "on", Off = "off" });
+words!(CacheLayout { Unified = "unified", Separate = "separate" });
+
+/// What decides where the weights go. A change needs the model loaded again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Offload {
+    /// `auto`, `none`, or device names joined by `/`.
+    pub device: String,
+    /// Negative means all of them.
+    pub n_gpu_layers: i32,
+    pub n_cpu_moe: u32,
+    pub split_mode: String,
+    pub main_gpu: u32,
+    pub tensor_split: String,
+    pub override_tensor: String,
+    pub load_mode: String,
+    pub no_host: bool,
+    pub repack: bool,
+}
+
+impl Default for Offload {
+    fn default() -> Self {
+        Offload {
+            device: "auto".into(),
+            n_gpu_layers: -1,
+            n_cpu_moe: 0,
+            split_mode: "layer".into(),
+            main_gpu: 0,
+            tensor_split: String::new(),
+            override_tensor: String::new(),
+            load_mode: "auto".into(),
+            no_host: false,
+            repack: true,
+        }
+    }
+}
+
+/// The engine's settings. The defaults are those of llama.cpp's own tools.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    #[serde(flatten)]
+    pub offload: Offload,
+    pub threads: u32,
+    pub ctx_size: Option<u32>,
+    pub batch_size: u32,
+    pub ubatch_size: u32,
+    pub flash_attn: Flash,
+    pub cache_type_k: String,
+    pub cache_type_v: String,
+    pub no_kv_offload: bool,
+    pub no_op_offload: bool,
+    pub cache_layout: Option<CacheLayout>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Settings {
+            offload: Offload::default(),
+            threads: 1,
+            ctx_size: None,
+            batch_size: 2048,
+            ubatch_size: 512,
+            flash_attn: Flash::Auto,
+            cache_type_k: "f16".into(),
+            cache_type_v: "f16".into(),
+            no_kv_offload: false,
+            no_op_offload: false,
+            cache_layout: None,
+        }
+    }
+}
+
+/// How requests may share work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sharing {
+    pub parallel: Option<u32>,
+    pub no_reuse: bool,
+    pub exact: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    pub temperature: f64,
+    pub top_k: u32,
+    pub top_p: f64,
+    pub min_p: f64,
+    pub ignore_eos: bool,
+    /// The answer's allowance, beside any thinking.
+    pub max_tokens: u32,
+    pub stop: Vec<String>,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Sampling {
+            temperature: 0.0,
+            top_k: 40,
+            top_p: 0.95,
+            min_p: 0.05,
+            ignore_eos: false,
+            max_tokens: 512,
+            stop: Vec::new(),
+        }
+    }
+}
+
+words!(DeviceKind { Cpu = "cpu", Gpu = "gpu", Integrated = "integrated" });
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub name: String,
+    pub description: String,
+    pub backend: String,
+    pub kind: DeviceKind,
+    pub driver: Option<String>,
+    pub driver_version: Option<String>,
+    pub memory_bytes: u64,
+    pub free_bytes: u64,
+}
+
+/// Where a loaded model really runs, read back from llama.cpp.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub device: String,
+    pub backend: String,
+    pub device_description: String,
+    pub driver: Option<String>,
+    pub driver_version: Option<String>,
+    pub layers_offloaded: u32,
+    pub layers_total: u32,
+}
+
+/// The settings with which replies were really generated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Effective {
+    #[serde(flatten)]
+    pub placement: Placement,
+    pub n_threads: u32,
+    pub n_threads_batch: u32,
+    pub n_ctx: u32,
+    pub n_batch: u32,
+    pub n_ubatch: u32,
+    pub flash_attn: bool,
+    pub type_k: String,
+    pub type_v: String,
+    pub cache_layout: CacheLayout,
+    pub parallel: u32,
+    pub reuse: bool,
+    /// Whether replies are bit for bit those of the reference mode.
+    pub exact: bool,
+}
+
+/// The memory that a model and its context take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    pub host_weights: u64,
+    pub host_working: u64,
+    pub device_weights: u64,
+    pub device_working: u64,
+    /// The attention cache and recurrent state, which are part of the working memory.
+    pub cache: u64,
+    pub host_available: u64,
+    pub device_available: u64,
+    /// The device takes its memory from the host's.
+    pub shared: bool,
+}
+
+impl Memory {
+    pub fn host(&self) -> u64 {
+        self.host_weights + self.host_working
+    }
+
+    pub fn device(&self) -> u64 {
+        self.device_weights + self.device_working
+    }
+
+    pub fn fits(&self) -> bool {
+        let on_host = self.host() + if self.shared { self.device() } else { 0 };
+        on_host <= self.host_available && self.device() <= self.device_available
+    }
+}

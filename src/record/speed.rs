@@ -1,0 +1,82 @@
+//! What a throughput trial observed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Head, Placement, Settings};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Test {
+    pub n_prompt: u32,
+    pub n_gen: u32,
+    pub n_depth: u32,
+    pub n_streams: u32,
+}
+
+impl Test {
+    /// The tokens that its cache must hold; with separate caches, each of them.
+    pub fn cells(&self, settings: &Settings) -> u32 {
+        let sharers = if settings.cache_layout == Some(super::CacheLayout::Separate) { 1 } else { self.n_streams };
+        (self.n_depth + (self.n_prompt + self.n_gen).saturating_mul(sharers).min(1 << 30))
+            .max(settings.ctx_size.unwrap_or(0))
+    }
+}
+
+impl fmt::Display for Test {
+    /// llama-bench's label, and the number of streams where there are several.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.n_prompt, self.n_gen) {
+            (prompt, 0) => write!(f, "pp{prompt}")?,
+            (0, generated) => write!(f, "tg{generated}")?,
+            (prompt, generated) => write!(f, "pp{prompt}+tg{generated}")?,
+        }
+        if self.n_depth > 0 {
+            write!(f, " @ d{}", self.n_depth)?;
+        }
+        if self.n_streams > 1 {
+            write!(f, " x{}", self.n_streams)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Measurement {
+    pub samples_ns: Vec<u64>,
+    /// From the start of each repetition until the first logits were ready.
+    pub first_token_ns: Vec<u64>,
+    /// Untimed tokens evaluated to reach the depth, beyond what earlier tests left.
+    pub prefill_tokens: u32,
+    pub load_ns: u64,
+    pub peak_ram_bytes: Option<u64>,
+    pub peak_vram_bytes: Option<u64>,
+    pub shared_memory: bool,
+    pub cache_bytes: u64,
+    pub placement: Placement,
+    pub flash_attn_used: bool,
+    pub model_type: String,
+    pub model_size: u64,
+    pub model_n_params: u64,
+}
+
+/// A device's logits against the CPU's, on a fixed text.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Agreement {
+    /// Mean KL divergence in nats. None when the device gave logits that are not numbers.
+    pub kl: Option<f64>,
+    pub same_top_token: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SpeedRecord {
+    #[serde(flatten)]
+    pub head: Head,
+    pub test: Test,
+    pub settings: Settings,
+    /// Settings that `models.toml` gives this model on this back end alone.
+    pub overridden: super::Values,
+    pub test_time: String,
+    pub result: Result<Measurement, String>,
+    pub agreement: Option<Agreement>,
+}

@@ -1,0 +1,105 @@
+//! One table of models by back ends, across runs.
+
+use serde_json::{Value, json};
+
+use super::markdown::{Page, Row, row};
+use super::speed::{doubts, driver, explain, measured, rate};
+use crate::folder::Run;
+use crate::record::{Measurement, SpeedRecord};
+use crate::{digest, text};
+
+type Entry<'a> = (&'a Run, &'a SpeedRecord, &'a Measurement);
+
+pub(super) fn footnote(run: &Run, record: &SpeedRecord, found: &Measurement) -> Option<String> {
+    let settings =
+        text::join(record.overridden.iter().map(|(key, value)| format!("{key} = {}", text::plain(value))), ", ");
+    (!settings.is_empty()).then(|| {
+        format!("† {} on {}: {settings}, from models.toml", run.name(&record.head.model), found.placement.backend)
+    })
+}
+
+/// A back end, its device and its driver; two drivers on one card are two columns.
+fn column((_, _, found): &Entry) -> String {
+    let placement = &found.placement;
+    let driver = Some(driver(found)).filter(|driver| !driver.is_empty()).map(|driver| format!(" ({driver})"));
+    format!(">{}: {}{}", placement.backend, placement.device_description, driver.unwrap_or_default())
+}
+
+fn weights<'a>((run, record, _): &Entry<'a>) -> &'a str {
+    run.setup.identity(&run.state, &record.head.model).map_or("", |identity| &identity.weights_hash)
+}
+
+/// The model's name, and the settings in which its rows differ, a back end's own aside.
+fn label(entry: &Entry, all: &[Entry]) -> String {
+    let name = |(run, record, _): &Entry| run.name(&record.head.model);
+    let same: Vec<&Entry> = all.iter().filter(|other| weights(other) == weights(entry)).collect();
+    let mut label = name(same[0]);
+    if all.iter().any(|other| name(other) == label && weights(other) != weights(entry)) {
+        label += &format!(" {}", digest::short(weights(entry)));
+    }
+    let settings: Vec<Value> = same.iter().map(|(_, record, _)| json!(record.settings)).collect();
+    let general = |key: &'_ str| {
+        same.iter()
+            .zip(&settings)
+            .filter(|((_, record, _), _)| !record.overridden.contains_key(key))
+            .map(|(_, settings)| settings[key].clone())
+            .collect::<Vec<_>>()
+    };
+    for (key, value) in json!(entry.1.settings).as_object().into_iter().flatten() {
+        if key != "device" && general(key).windows(2).any(|pair| pair[0] != pair[1]) {
+            label += &format!(" {key}={}", text::plain(value));
+        }
+    }
+    label
+}
+
+pub(super) fn section(page: &mut Page, runs: &[Run]) {
+    let mut entries: Vec<Entry> = runs
+        .iter()
+        .flat_map(|run| measured(run).into_iter().map(move |(record, found)| (run, record, found)))
+        .collect();
+    if entries.is_empty() || (runs.len() == 1 && entries.iter().all(|entry| column(entry) == column(&entries[0]))) {
+        return;
+    }
+    // Of repeated runs the newest counts, never the best.
+    entries.sort_by_key(|(run, ..)| run.setup.manifest.created.parse::<jiff::Timestamp>().ok());
+    let (mut rows, mut notes): (Vec<Row>, Vec<String>) = Default::default();
+    for entry @ (run, record, found) in &entries {
+        let start = row!["model" => label(entry, &entries), ">test" => record.test];
+        let index = rows.iter().position(|row| row.starts_with(&start)).unwrap_or_else(|| {
+            rows.push(start);
+            rows.len() - 1
+        });
+        let (note, doubts) = (footnote(run, record, found), doubts(record, found));
+        let cell = std::iter::once(rate(record, found))
+            .chain(note.iter().map(|_| "†".to_owned()))
+            .chain(doubts.iter().map(|&doubt| doubt.to_owned()));
+        let cell = (column(entry), text::join(cell, " "));
+        match rows[index].iter_mut().find(|(name, _)| *name == cell.0) {
+            Some(older) => {
+                *older = cell;
+                notes.push("Where a test was repeated, the newest result is shown.".to_owned());
+            }
+            None => rows[index].push(cell),
+        }
+        notes.extend(note.into_iter().chain(doubts.into_iter().map(explain)));
+    }
+    let facts: [(&str, fn(&Run) -> String); 2] = [
+        ("llama.cpp versions", |run| run.setup.manifest.build.llama_cpp.clone()),
+        ("CPU features", |run| run.setup.manifest.build.cpu_features.join(" ")),
+    ];
+    for (what, fact) in facts {
+        let mut distinct: Vec<String> = entries.iter().map(|(run, ..)| fact(run)).collect();
+        distinct.sort();
+        distinct.dedup();
+        notes.extend(
+            (distinct.len() > 1)
+                .then(|| format!("Not like for like: the builds differ in their {what} ({}).", distinct.join("; "))),
+        );
+    }
+    notes.sort();
+    notes.dedup();
+    page.heading(2, "Tokens a second, by back end");
+    page.table(rows);
+    page.list(notes);
+}

@@ -1,0 +1,219 @@
+//! The figures of each cell: one model, settings, wording and effort on one pack.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::folder::Run;
+use crate::pack::Case;
+use crate::record::{Answer, Cell, Completion, Outcome, Reply, Verdict};
+use crate::stats::{self, Estimate, Paired};
+use crate::text;
+
+/// A reply's outcome and score. One that does not fit scores 0; an error has no score.
+pub fn judged(run: &Run, reply: &Reply) -> (Outcome, Option<f64>) {
+    match (run.state.verdicts.get(&reply.head.id), &reply.answer) {
+        (Some(graded), Answer::Given(_)) => (Outcome::of_score(graded.verdict.score), Some(graded.verdict.score)),
+        (_, Answer::TooLong { .. }) => (Outcome::TooLong, Some(0.0)),
+        (_, answer) => (super::rows::unjudged(Some(answer)).0, None),
+    }
+}
+
+/// The time that a reply would be charged alone. Locally it is an estimate: its share of each batch.
+pub fn seconds(done: &Completion) -> Option<f64> {
+    done.prompt_ns
+        .zip(done.generate_ns)
+        .map(|(prompt, output)| prompt + output)
+        .or(done.latency_ns)
+        .map(|time| time as f64 / 1e9)
+}
+
+pub fn tokens(done: &Completion) -> Option<f64> {
+    Some(f64::from(done.prompt_tokens?) + f64::from(done.output_tokens?))
+}
+
+/// The share of the prompt that this reply did not pay for.
+pub fn cache_hit_rate(done: &Completion) -> Option<f64> {
+    let prompt = done.prompt_tokens.filter(|&tokens| tokens > 0)?;
+    // The last sampled token is never evaluated.
+    let saved =
+        || Some((prompt + done.output_tokens? + done.forced_tokens?).saturating_sub(done.evaluated_tokens? + 1));
+    Some(f64::from(done.cached_tokens.or_else(saved)?.min(prompt)) / f64::from(prompt))
+}
+
+/// Money, and where the figure comes from. With no usage report and no price, there is none.
+pub fn money(run: &Run, reply: &Reply) -> Option<(f64, &'static str)> {
+    let done = reply.answer.completion()?;
+    if let Some(cost) = done.reported_cost {
+        return Some((cost, "provider"));
+    }
+    let prices = run.setup.manifest.prices.as_ref()?;
+    let Some(price) = prices.models.get(&*reply.head.model) else {
+        return done.prompt_ns.and(Some((prices.per_hour? * seconds(done)? / 3600.0, "estimate")));
+    };
+    let (prompt, output) = (f64::from(done.prompt_tokens?), f64::from(done.output_tokens?));
+    let cached = f64::from(done.cached_tokens.unwrap_or(0)).min(prompt);
+    Some((((prompt - cached) * price.input + cached * price.cached_input + output * price.output) / 1e6, "price_table"))
+}
+
+pub struct Item<'a> {
+    pub reply: &'a Reply,
+    pub case: &'a Case,
+    pub outcome: Outcome,
+    pub score: Option<f64>,
+    pub verdict: Option<&'a Verdict>,
+}
+
+impl Item<'_> {
+    pub fn passed(&self) -> bool {
+        self.outcome == Outcome::Pass
+    }
+}
+
+pub struct Summary<'a> {
+    pub run: &'a Run,
+    /// The model, and the engine settings that vary.
+    pub title: String,
+    pub cell: &'a Cell,
+    pub items: Vec<Item<'a>>,
+}
+
+pub fn all(run: &Run) -> Vec<Summary<'_>> {
+    let (cases, mut summaries) = (run.setup.cases(), Vec::<Summary>::new());
+    let mut replies: Vec<&Reply> = run.state.replies.values().map(Box::as_ref).collect();
+    replies.sort_by_key(|reply| &reply.head.order);
+    for group in
+        replies.chunk_by(|a, b| (&a.head.model, &a.head.axes, &a.cell) == (&b.head.model, &b.head.axes, &b.cell))
+    {
+        let (head, cell) = (&group[0].head, &*group[0].cell);
+        let items = group.iter().filter_map(|&reply| {
+            let ((outcome, score), case) = (judged(run, reply), cases.get(&(cell.pack.as_str(), &*reply.case))?);
+            Some(Item {
+                reply,
+                case,
+                outcome,
+                score,
+                verdict: run.state.verdicts.get(&reply.head.id).map(|graded| &graded.verdict),
+            })
+        });
+        summaries.push(Summary { run, title: run.title(&head.model, &head.axes), cell, items: items.collect() });
+    }
+    summaries.retain(|summary| !summary.items.is_empty());
+    summaries
+}
+
+impl<'a> Summary<'a> {
+    /// The cell's own settings in words.
+    pub fn setting(&self) -> String {
+        let effort = self.cell.effort.as_ref().map(|effort| format!("effort {effort}"));
+        text::join(
+            effort
+                .into_iter()
+                .chain(self.cell.variant.clone())
+                .chain(self.cell.constrained.then(|| "constrained".to_owned())),
+            ", ",
+        )
+    }
+
+    pub fn name(&self) -> String {
+        Some(self.setting())
+            .filter(|setting| !setting.is_empty())
+            .map_or(self.title.clone(), |setting| format!("{} ({setting})", self.title))
+    }
+
+    /// For each chosen case, how many of its scored trials meet `test`, and how many there are.
+    pub fn tally(
+        &self,
+        chosen: impl Fn(&Case) -> bool,
+        test: impl Fn(&Item) -> bool,
+    ) -> BTreeMap<&'a str, (usize, usize)> {
+        let mut tally = BTreeMap::new();
+        for item in self.items.iter().filter(|item| item.score.is_some() && chosen(item.case)) {
+            let (met, trials) = tally.entry(&*item.case.id).or_insert((0, 0));
+            (*met, *trials) = (*met + usize::from(test(item)), *trials + 1);
+        }
+        tally
+    }
+
+    /// The mean over cases of each case's share of trials that meet `test`.
+    pub fn rate(&self, chosen: impl Fn(&Case) -> bool, test: impl Fn(&Item) -> bool) -> Option<Estimate> {
+        stats::rate(
+            &self.tally(chosen, test).values().map(|&(met, trials)| met as f64 / trials as f64).collect::<Vec<_>>(),
+        )
+    }
+
+    pub fn pass_rate(&self) -> Option<Estimate> {
+        self.rate(|_| true, |item| item.passed())
+    }
+
+    /// Points earned, and points on offer among the scored replies.
+    pub fn points(&self) -> (f64, f64) {
+        self.items
+            .iter()
+            .filter_map(|item| Some((item.score? * item.case.weight, item.case.weight)))
+            .fold((0.0, 0.0), |sum, own| (sum.0 + own.0, sum.1 + own.1))
+    }
+
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.items.iter().filter(|item| item.outcome == outcome).count()
+    }
+
+    /// A cell with errors, pending rows or missing ones can clear no gate.
+    pub fn is_whole(&self) -> bool {
+        let head = &self.items[0].reply.head;
+        let cut_short = self
+            .run
+            .state
+            .failures
+            .iter()
+            .any(|failure| failure.pack.is_none() && failure.head.order.get(..3) == head.order.get(..3));
+        self.run.state.finished && !cut_short && self.items.iter().all(|item| item.score.is_some())
+    }
+
+    /// A figure of every reply; None unless all of them have it, since a part would mislead.
+    pub fn figures(&self, pick: impl Fn(&Reply, &Completion) -> Option<f64>) -> Option<Vec<f64>> {
+        self.items.iter().filter_map(|item| Some(pick(item.reply, item.reply.answer.completion()?))).collect()
+    }
+
+    pub fn mean(&self, pick: impl Fn(&Reply, &Completion) -> Option<f64>) -> Option<f64> {
+        stats::mean(&self.figures(pick)?)
+    }
+
+    /// For each case that both cells scored, this cell's share of passes less the other's.
+    pub fn gains_over(&self, other: &Summary) -> Vec<(&'a str, f64)> {
+        let share = |&(met, trials): &(usize, usize)| met as f64 / trials as f64;
+        let theirs: HashMap<&str, f64> =
+            other.tally(|_| true, |item| item.passed()).iter().map(|(id, tally)| (*id, share(tally))).collect();
+        self.tally(|_| true, |item| item.passed())
+            .iter()
+            .filter_map(|(id, tally)| Some((*id, share(tally) - theirs.get(id)?)))
+            .collect()
+    }
+
+    pub fn paired_with(&self, other: &Summary) -> Option<Paired> {
+        Paired::of(&self.gains_over(other).into_iter().map(|(_, gain)| gain).collect::<Vec<_>>())
+    }
+}
+
+/// Why `--min-pass` is not met, for each cell that does not meet it.
+pub fn below(run: &Run, bar: f64) -> Vec<String> {
+    let why = |summary: &Summary| match summary.pass_rate().filter(|_| summary.is_whole()) {
+        Some(rate) if rate.value >= bar - 1e-9 => None,
+        Some(rate) => Some(format!(
+            "{} on {}: the pass rate is {:.1}%, below --min-pass {bar}",
+            summary.name(),
+            summary.cell.pack,
+            rate.value * 100.0
+        )),
+        None => Some(format!(
+            "{} on {}: some rows have no score, so it cannot clear --min-pass",
+            summary.name(),
+            summary.cell.pack
+        )),
+    };
+    let unrun = run.state.failures.iter().filter(|failure| failure.job == crate::record::Job::Case);
+    let unrun = unrun.map(|failure| {
+        format!("{} did not run every cell, so it cannot clear --min-pass", run.name(&failure.head.model))
+    });
+    let empty = (run.state.replies.is_empty() && run.state.failures.is_empty())
+        .then(|| "the run has no case to clear --min-pass with".to_owned());
+    all(run).iter().filter_map(why).chain(unrun).chain(empty).collect()
+}

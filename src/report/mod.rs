@@ -1,0 +1,110 @@
+//! Reports: pure functions of what runs have stored.
+
+mod backends;
+pub mod cells;
+mod chart;
+pub mod diff;
+mod effort;
+pub mod export;
+mod forecast;
+pub mod markdown;
+mod method;
+mod needles;
+mod packs;
+pub mod rows;
+pub mod show;
+mod speed;
+
+use anyhow::Result;
+
+use crate::folder::Run;
+use crate::record::{Answer, Values};
+use crate::text;
+pub use forecast::forecast;
+pub use markdown::Page;
+
+impl Run {
+    /// A model's name in tables: a file's folder is left out, unless two files share a name.
+    pub fn name(&self, label: &str) -> String {
+        let short = |label: &'_ str| {
+            if label.contains("://") || label.starts_with("hf:") {
+                label
+            } else {
+                label.trim_end_matches('/').rsplit('/').next().unwrap_or(label)
+            }
+            .to_owned()
+        };
+        let twins: Vec<_> =
+            self.setup.manifest.models.iter().filter(|model| short(&model.label) == short(label)).collect();
+        match twins.iter().position(|model| model.label == label).filter(|_| twins.len() > 1) {
+            Some(index) => format!("{} ({})", short(label), index + 1),
+            None => short(label),
+        }
+    }
+
+    /// The name, and the settings that vary.
+    pub fn title(&self, label: &str, axes: &Values) -> String {
+        self.name(label) + &axes.iter().map(|(key, value)| format!(" {key}={}", text::plain(value))).collect::<String>()
+    }
+
+    /// Each model's faults of the harness, once each, with the number of rows that they cost.
+    pub fn errors(&self) -> Vec<(&str, &str, usize)> {
+        let state = &self.state;
+        let speed = state.speed.values().filter_map(|record| Some((&record.head, record.result.as_ref().err()?)));
+        let answers = state
+            .needles
+            .values()
+            .filter_map(|record| Some((&record.head, record.answer.as_ref()?)))
+            .chain(state.replies.values().map(|reply| (&reply.head, &reply.answer)));
+        let answers = answers
+            .filter_map(|(head, answer)| if let Answer::Error(reason) = answer { Some((head, reason)) } else { None });
+        let mut all: Vec<_> =
+            state.failures.iter().map(|failure| (&failure.head, &failure.reason)).chain(speed).chain(answers).collect();
+        all.sort_by_key(|(head, reason)| (head.order.first(), *reason));
+        all.chunk_by(|a, b| (&a.0.model, a.1) == (&b.0.model, b.1))
+            .map(|same| (&*same[0].0.model, same[0].1.as_str(), same.len()))
+            .collect()
+    }
+
+    /// Whether anything at all was measured or asked.
+    pub fn has_results(&self) -> bool {
+        self.state.speed.values().any(|record| record.result.is_ok())
+            || !self.state.needles.is_empty()
+            || !self.state.replies.is_empty()
+    }
+}
+
+fn add_run(page: &mut Page, run: &Run) -> Result<()> {
+    if !run.state.finished {
+        page.paragraph(
+            "**This run is unfinished**, so its figures cover only a part of the plan. `dyno resume` goes on with it.",
+        );
+    }
+    speed::section(page, run)?;
+    needles::section(page, run)?;
+    packs::section(page, run)?;
+    method::section(page, run);
+    Ok(())
+}
+
+/// RESULTS.md for one run; for several, their joined tables and then each in turn.
+pub fn results(runs: &[Run]) -> Result<Page> {
+    let mut page = Page::default();
+    backends::section(&mut page, runs);
+    for run in runs {
+        if runs.len() > 1 {
+            page.heading(1, &format!("Run {}", run.path.file_name().unwrap_or_default().to_string_lossy()));
+        }
+        add_run(&mut page, run)?;
+    }
+    Ok(page)
+}
+
+/// Warnings about speed rows, for outputs that have no place for a note.
+pub fn doubts(run: &Run) -> Vec<String> {
+    let warn = |(record, found): (&crate::record::SpeedRecord, _)| {
+        let row = format!("{} {}", run.title(&record.head.model, &record.head.axes), record.test);
+        speed::doubts(record, found).into_iter().map(move |doubt| format!("{row}: {}", speed::explain(doubt)))
+    };
+    speed::measured(run).into_iter().flat_map(warn).collect()
+}

@@ -1,0 +1,152 @@
+//! The throughput tables of one run.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::markdown::{Page, Row, figure, row};
+use crate::folder::Run;
+use crate::record::{Measurement, Settings, Source, SpeedRecord, Tuned};
+use crate::{stats, text};
+
+/// llama-bench's column for each setting that it shows only when it is set.
+const COLUMNS: [(&str, &str); 18] = [
+    ("n_cpu_moe", ">n_cpu_moe"),
+    ("batch_size", ">n_batch"),
+    ("ubatch_size", ">n_ubatch"),
+    ("cache_type_k", ">type_k"),
+    ("cache_type_v", ">type_v"),
+    ("main_gpu", ">main_gpu"),
+    ("split_mode", ">sm"),
+    ("no_kv_offload", ">nkvo"),
+    ("flash_attn", ">fa"),
+    ("device", "dev"),
+    ("tensor_split", "ts"),
+    ("override_tensor", "ot"),
+    ("load_mode", ">lm"),
+    ("no_op_offload", ">nopo"),
+    ("no_host", ">noh"),
+    ("repack", ">rpk"),
+    ("ctx_size", ">n_ctx"),
+    ("cache_layout", "cache"),
+];
+
+pub(super) fn records(run: &Run) -> Vec<&SpeedRecord> {
+    let mut records: Vec<&SpeedRecord> = run.state.speed.values().map(Box::as_ref).collect();
+    records.sort_by_key(|record| &record.head.order);
+    records
+}
+
+pub(super) fn measured(run: &Run) -> Vec<(&SpeedRecord, &Measurement)> {
+    records(run).into_iter().filter_map(|record| Some((record, record.result.as_ref().ok()?))).collect()
+}
+
+pub(super) fn rate(record: &SpeedRecord, found: &Measurement) -> String {
+    let rates = found.rates(&record.test);
+    format!("{} ± {}", figure(stats::mean(&rates), 2), figure(stats::deviation(&rates), 2))
+}
+
+/// What makes a row doubtful, in a word each.
+pub(super) fn doubts(record: &SpeedRecord, found: &Measurement) -> Vec<&'static str> {
+    let doubts = [
+        ("noisy", found.is_noisy(&record.test) == Some(true)),
+        ("DIVERGES", record.agreement.is_some_and(|agreement| agreement.diverges())),
+    ];
+    doubts.into_iter().filter_map(|(word, applies)| applies.then_some(word)).collect()
+}
+
+pub(super) fn explain(doubt: &str) -> String {
+    match doubt {
+        "noisy" => "noisy: the standard deviation is above 5% of the mean; close other programs, or raise -r".to_owned(),
+        _ => "DIVERGES: this device's logits differ from the CPU's on a fixed text, so its speed may be that of a wrong answer".to_owned(),
+    }
+}
+
+pub(super) fn driver(found: &Measurement) -> String {
+    text::join([&found.placement.driver, &found.placement.driver_version].into_iter().flatten(), " ")
+}
+
+fn tuned_lines(run: &Run, tuned: &Tuned) -> Result<String> {
+    let source =
+        run.setup.manifest.models.iter().find(|model| model.label == tuned.model).map(|model| &model.entry.source);
+    let named = !tuned.model.contains('/') && !tuned.model.ends_with(".gguf");
+    let name = if named {
+        tuned.model.split(':').next().unwrap_or_default().to_owned()
+    } else {
+        crate::pack::new::safe_name(run.name(&tuned.model).trim_end_matches(".gguf"))
+    };
+    let mut entry = json!({"backend": {&tuned.backend: tuned.best}});
+    if !named {
+        entry["source"] = if let Some(Source::Gguf(path)) = source {
+            json!(super::method::without_home(&path.display().to_string()))
+        } else {
+            json!(tuned.model)
+        };
+    }
+    Ok(toml::to_string(&json!({"models": {name: entry}}))?)
+}
+
+pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
+    let measured = measured(run);
+    if measured.is_empty() {
+        return Ok(());
+    }
+    let usual = json!(Settings::default());
+    let shown: Vec<_> = COLUMNS
+        .iter()
+        .filter(|(key, _)| measured.iter().any(|(record, _)| json!(record.settings)[key] != usual[key]))
+        .collect();
+    let any_gpu = measured.iter().any(|(_, found)| found.placement.backend != "CPU");
+    let settings = |record: &SpeedRecord, found: &Measurement| {
+        let (values, mut row): (Value, Row) = (json!(record.settings), Vec::new());
+        row.extend(row![">ngl" => if any_gpu { found.placement.layers_offloaded.to_string() } else { String::new() }, ">threads" => record.settings.threads]);
+        for (key, column) in &shown {
+            let cell = match (&values[key], values[key].as_str()) {
+                (Value::Bool(flag), _) => u8::from(*flag).to_string(),
+                (_, Some(word @ ("on" | "off"))) if *key == "flash_attn" => u8::from(word == "on").to_string(),
+                (Value::Null, _) => String::new(),
+                (other, _) => text::plain(other),
+            };
+            row.push(((*column).to_owned(), cell));
+        }
+        row
+    };
+    page.heading(2, "Speed");
+    page.table(measured.iter().map(|(record, found)| {
+        let params = found.model_n_params as f64;
+        let params = if params < 1e9 { format!("{:.2} M", params / 1e6) } else { format!("{:.2} B", params / 1e9) };
+        let mut row = row!["model" => run.name(&record.head.model), ">size" => text::bytes(found.model_size), ">params" => params, "backend" => found.placement.backend];
+        row.extend(settings(record, found));
+        row.extend(row![">test" => record.test, ">t/s" => rate(record, found), "note" => doubts(record, found).join(", ")]);
+        row
+    }));
+    page.table(measured.iter().map(|(record, found)| {
+        let placement = &found.placement;
+        let shared = if found.shared_memory { " (shared)" } else { "" };
+        row![
+            "model" => run.title(&record.head.model, &record.head.axes),
+            ">test" => record.test,
+            "device" => placement.device,
+            "driver" => driver(found),
+            ">layers on GPU" => format!("{}/{}", placement.layers_offloaded, placement.layers_total),
+            ">first token" => format!("{} ms at {}", figure(found.first_token_ms(), 1), text::count(record.test.n_streams as usize, "stream")),
+            ">load" => format!("{:.2} s", found.load_ns as f64 / 1e9),
+            ">peak RAM" => found.peak_ram_bytes.map_or("n/a".to_owned(), text::bytes),
+            ">peak VRAM" => found.peak_vram_bytes.map(|bytes| text::bytes(bytes) + shared).unwrap_or_default(),
+            ">KL from CPU" => record.agreement.map(|agreement| figure(agreement.kl, 4)).unwrap_or_default(),
+        ]
+    }));
+    let mut notes: Vec<String> =
+        measured.iter().flat_map(|(record, found)| doubts(record, found)).map(explain).collect();
+    notes.extend(measured.iter().filter_map(|(record, found)| super::backends::footnote(run, record, found)));
+    notes.sort();
+    notes.dedup();
+    page.list(notes);
+    for tuned in &run.state.tuned {
+        page.paragraph(format!(
+            "The best settings found are {:.2} times as fast as the first ones tried. For models.toml:",
+            tuned.speedup
+        ));
+        page.code("toml", &tuned_lines(run, tuned)?);
+    }
+    Ok(())
+}

@@ -1,0 +1,169 @@
+//! The job that runs packs.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::cells::{Column, Selection, columns};
+use super::{Subject, scoring};
+use crate::generate::{Generator, Prompt, Request, Update};
+use crate::pack::{Case, Pack};
+use crate::plan::options::{merged, typed};
+use crate::progress::Progress;
+use crate::record::{Entry, Job, Reply, Sampling, Values};
+use crate::{digest, text};
+
+/// A generator is given this much at a time, so that memory does not grow with the pack.
+const WINDOW_REQUESTS: usize = 2048;
+const WINDOW_BYTES: usize = 32 << 20;
+
+#[derive(Deserialize)]
+struct Repeats {
+    trials: Option<u32>,
+    seed: Option<u64>,
+}
+
+/// What a request's answers will be journalled as: one id and column for each of its budgets.
+pub(super) struct Slip<'a> {
+    case: &'a Case,
+    index: u32,
+    trial: u32,
+    seed: u32,
+    sampling: Arc<Sampling>,
+    answers: Vec<(String, &'a Column)>,
+}
+
+/// Columns that differ only in their budget, which share one trace; in rising order of budget.
+fn ladders(columns: &[Column]) -> Vec<Vec<&Column>> {
+    let mut ladders: Vec<Vec<&Column>> = Vec::new();
+    for column in columns {
+        let key = |column: &'_ Column| {
+            (column.cell.variant.clone(), column.cell.constrained, column.level.values.clone(), column.level.closed)
+        };
+        match ladders.iter_mut().find(|ladder| key(ladder[0]) == key(column)) {
+            Some(ladder) => ladder.push(column),
+            None => ladders.push(vec![column]),
+        }
+    }
+    ladders.iter_mut().for_each(|ladder| ladder.sort_by_key(|column| column.level.budget.unwrap_or(u32::MAX)));
+    ladders
+}
+
+type Visit<'v, 'a> = &'v mut dyn FnMut(Vec<Request>, Vec<Slip<'a>>, (f64, f64)) -> Result<()>;
+
+/// Hands over the requests that the journal lacks, a window at a time, with the part of the pack that each is.
+pub(super) fn pending<'a>(
+    subject: &Subject,
+    pack: &'a Pack,
+    selection: &Selection,
+    columns: &'a [Column],
+    visit: Visit<'_, 'a>,
+) -> Result<()> {
+    let (ladders, key, total) = (ladders(columns), subject.key(), selection.cases(pack).count());
+    let (none, job) = (Values::new(), subject.setup.plan.job(Job::Case));
+    let (mut requests, mut slips, mut bytes, mut begun) = (Vec::new(), Vec::new(), 0, 0);
+    for (done, (case, index)) in (1..).zip(selection.cases(pack)) {
+        let decoding = merged([
+            &subject.model.entry.sampling,
+            &pack.decoding,
+            case.decoding.as_deref().unwrap_or(&none),
+            job.unwrap_or(&none),
+        ]);
+        let (sampling, repeats): (Arc<Sampling>, Repeats) = (typed(&decoding)?, typed(&decoding)?);
+        for ladder in &ladders {
+            let Column { cell, level, .. } = ladder[0];
+            let messages = pack.messages(case, cell.variant.as_deref());
+            let schema = case.checks.schemas().next().filter(|_| cell.constrained).map(str::to_owned);
+            let prompt = digest::id(&(&key, &case.id, &messages, &sampling, &schema));
+            for trial in 0..repeats.trials.unwrap_or(1) {
+                let seed = digest::seed(&(repeats.seed.unwrap_or(0), &case.id, trial));
+                let mut answers: Vec<_> =
+                    ladder.iter().map(|&column| (digest::id(&(&prompt, &column.cell, seed, trial)), column)).collect();
+                subject.journal.read(|state| answers.retain(|(id, _)| !state.replies.contains_key(id)));
+                if !answers.is_empty() {
+                    bytes +=
+                        messages.iter().filter_map(|message| message["content"].as_str()).map(str::len).sum::<usize>();
+                    let prompt =
+                        Prompt::Chat { messages: messages.clone(), values: level.values.clone(), closed: level.closed };
+                    let budgets = answers.iter().map(|(_, column)| column.level.budget).collect();
+                    requests.push(Request {
+                        prompt,
+                        sampling: sampling.clone(),
+                        seed,
+                        budgets,
+                        schema: schema.clone(),
+                    });
+                    slips.push(Slip { case, index, trial, seed, sampling: sampling.clone(), answers });
+                }
+            }
+        }
+        if requests.len() >= WINDOW_REQUESTS || bytes >= WINDOW_BYTES || (done == total && !requests.is_empty()) {
+            visit(
+                std::mem::take(&mut requests),
+                std::mem::take(&mut slips),
+                (begun as f64 / total as f64, done as f64 / total as f64),
+            )?;
+            (bytes, begun) = (0, done);
+        }
+    }
+    Ok(())
+}
+
+fn run_pack(
+    subject: &Subject,
+    generator: &mut dyn Generator,
+    pack: &Pack,
+    number: u32,
+    selection: &Selection,
+) -> Result<()> {
+    let (columns, journal) = (columns(subject, generator, pack, selection)?, subject.journal);
+    let mut progress = None;
+    pending(subject, pack, selection, &columns, &mut |requests, slips, span| {
+        let progress = progress.get_or_insert_with(|| {
+            Progress::start(format!(
+                "{}: {}, {}",
+                subject.name(),
+                pack.name,
+                text::count(selection.cases(pack).count(), "case")
+            ))
+        });
+        // Replies are scored on the pool while the generator goes on.
+        rayon::in_place_scope(|scope| {
+            generator.generate(requests, &mut |update| {
+                let Update::Answer { request, budget, answer } = update else {
+                    return subject.follow(update, progress, span);
+                };
+                let Slip { case, index, trial, seed, sampling, answers } = &slips[request];
+                let (id, column) = &answers[budget];
+                let (head, completion) =
+                    (subject.head(id.clone(), &[number, column.order, *index, *trial]), answer.completion().cloned());
+                let (cell, sampling) = (column.cell.clone(), Some(sampling.clone()));
+                journal.append(Entry::Reply(Reply {
+                    head,
+                    cell,
+                    case: case.id.clone(),
+                    trial: *trial,
+                    seed: Some(*seed),
+                    sampling,
+                    answer,
+                }))?;
+                if let Some(completion) = completion {
+                    // The journal remembers a failed write, and the next reply stops the run.
+                    scope.spawn(move |_| drop(journal.append(Entry::Verdict(scoring::grade(id, case, &completion)))));
+                }
+                Ok(())
+            })
+        })
+    })
+}
+
+pub(super) fn run(subject: &Subject) -> Result<()> {
+    let (selection, mut generator) = (subject.setup.options(Job::Case)?, subject.generator()?);
+    subject
+        .setup
+        .packs
+        .iter()
+        .zip(0..)
+        .try_for_each(|(pack, number)| run_pack(subject, generator.as_mut(), pack, number, &selection))
+}

@@ -1,0 +1,175 @@
+//! The cells of a pack's matrix: wordings by constraint by effort, with identical ones run once.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::Subject;
+use crate::generate::{Generator, Level};
+use crate::pack::{Case, Pack, Split};
+use crate::record::{Cell, Job};
+use crate::{digest, text};
+
+/// What the plan picks from its packs.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    effort: Vec<String>,
+    variant: Vec<String>,
+    constrain: Vec<bool>,
+    split: Option<Split>,
+    case: Vec<String>,
+}
+
+impl Selection {
+    /// The chosen cases, each with its index in the pack.
+    pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = (&'a Case, u32)> {
+        let chosen = |case: &Case| {
+            self.split.is_none_or(|split| case.split == Some(split))
+                && (self.case.is_empty() || self.case.iter().any(|id| **id == *case.id))
+        };
+        pack.cases.iter().zip(0..).filter(move |(case, _)| chosen(case))
+    }
+
+    /// A pack that has none of the named variants runs with its first.
+    fn variants<'a>(&self, pack: &'a Pack) -> Vec<Option<&'a str>> {
+        let names = pack.variants.iter().map(|(name, _)| name.as_str());
+        let chosen: Vec<_> = names
+            .clone()
+            .filter(|name| self.variant.iter().any(|asked| asked == name || asked == "all"))
+            .map(Some)
+            .collect();
+        if chosen.is_empty() { vec![names.clone().next()] } else { chosen }
+    }
+
+    pub fn check(&self, packs: &[Pack]) -> Result<()> {
+        let ids = || packs.iter().flat_map(|pack| &pack.cases).map(|case| &*case.id);
+        let variants = || packs.iter().flat_map(|pack| &pack.variants).map(|(name, _)| name.as_str());
+        for id in &self.case {
+            ensure!(ids().any(|known| known == id), "--case: there is no case `{id}`; {}", text::suggestion(id, ids()));
+        }
+        for name in self.variant.iter().filter(|name| *name != "all") {
+            ensure!(
+                variants().any(|known| known == name),
+                "--variant: there is no variant `{name}`; {}",
+                text::suggestion(name, variants())
+            );
+        }
+        let mut chosen = packs.iter().flat_map(|pack| self.cases(pack)).peekable();
+        ensure!(
+            packs.is_empty() || chosen.peek().is_some(),
+            "no case is in that --split; give cases a `split` in their front matter"
+        );
+        ensure!(
+            !self.constrain.contains(&true) || chosen.any(|(case, _)| case.checks.schemas().next().is_some()),
+            "--constrain needs a `json` check with a `schema`, and no chosen case has one"
+        );
+        Ok(())
+    }
+}
+
+pub struct Column {
+    pub cell: Arc<Cell>,
+    pub level: Level,
+    pub order: u32,
+}
+
+/// One hash for all that a cell would send. An error is the template's refusal of the level itself.
+fn fingerprint(
+    generator: &dyn Generator,
+    level: &Level,
+    pack: &Pack,
+    selection: &Selection,
+    variant: Option<&str>,
+) -> Result<String> {
+    selection.cases(pack).try_fold(String::new(), |sofar, (case, _)| {
+        let messages = pack.messages(case, variant);
+        match generator.fingerprint(level, &messages) {
+            Err(error) if generator.fingerprint(&Level::default(), &messages).is_ok() => Err(error),
+            own => Ok(digest::id(&(sofar, own.map_err(|_| messages)))),
+        }
+    })
+}
+
+pub(super) fn columns(
+    subject: &Subject,
+    generator: &dyn Generator,
+    pack: &Pack,
+    selection: &Selection,
+) -> Result<Vec<Column>> {
+    let labels: Vec<Option<&str>> = if selection.effort.is_empty() {
+        vec![None]
+    } else {
+        selection.effort.iter().map(|label| Some(label.as_str())).collect()
+    };
+    let (variants, constraints) = (
+        selection.variants(pack),
+        if selection.constrain.is_empty() { &[false] } else { selection.constrain.as_slice() },
+    );
+    let mut columns: Vec<(String, Cell, Level)> = Vec::new();
+    for (&variant, &constrained) in
+        variants.iter().flat_map(|variant| constraints.iter().map(move |constrained| (variant, constrained)))
+    {
+        for &label in &labels {
+            let level = generator.level(label)?;
+            let print = match label.is_some() || variants.len() > 1 {
+                true => fingerprint(generator, &level, pack, selection, variant),
+                false => Ok(String::new()),
+            };
+            let print = match print {
+                Ok(print) => print,
+                Err(error) => {
+                    subject.fail(
+                        Some(&pack.name),
+                        format!("effort `{}` is unsupported: {error:#}", label.unwrap_or_default()),
+                    )?;
+                    continue;
+                }
+            };
+            match columns.iter_mut().find(|(other, cell, _)| *other == print && cell.constrained == constrained) {
+                Some((_, cell, _)) => cell.same_as.push(text::join(
+                    [variant.filter(|_| cell.variant.as_deref() != variant), label].into_iter().flatten(),
+                    " ",
+                )),
+                None => {
+                    let (effort, variant) = (level.label.clone(), variant.map(str::to_owned));
+                    columns.push((
+                        print,
+                        Cell { pack: pack.name.clone(), effort, same_as: Vec::new(), variant, constrained },
+                        level,
+                    ));
+                }
+            }
+        }
+    }
+    for (_, cell, _) in columns.iter().filter(|(_, cell, _)| !cell.same_as.is_empty()) {
+        let first = cell.effort.as_ref().or(cell.variant.as_ref()).map_or("", String::as_str);
+        subject.note(format!(
+            "{first} and {} give identical prompts and settings on {}, so they ran once, as one cell",
+            cell.same_as.join(", "),
+            pack.name
+        ))?;
+    }
+    Ok(columns
+        .into_iter()
+        .zip(0..)
+        .map(|((_, cell, level), order)| Column { cell: Arc::new(cell), level, order })
+        .collect())
+}
+
+pub(super) fn announce_rejections(subject: &Subject) -> Result<()> {
+    let selection: Selection = subject.setup.options(Job::Case)?;
+    // A model that cannot be opened at all is dealt with in its turn.
+    let Some(generator) = (!selection.effort.is_empty()).then(|| subject.generator().ok()).flatten() else {
+        return Ok(());
+    };
+    let known = subject.journal.read(|state| state.failures.len());
+    subject.setup.packs.iter().try_for_each(|pack| columns(subject, generator.as_ref(), pack, &selection).map(drop))?;
+    subject.journal.read(|state| {
+        state.failures[known..]
+            .iter()
+            .for_each(|failure| text::warn(format_args!("{}: {}", subject.name(), failure.reason)))
+    });
+    Ok(())
+}

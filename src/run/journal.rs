@@ -1,0 +1,167 @@
+//! The journal of a run in progress: one writer, one line an entry.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, bail, ensure};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::folder::{JOURNAL, MANIFEST, PACKS, PLAN, Setup};
+use crate::record::{Entry, State};
+use crate::text::tell;
+
+/// The folder being written. It is held during each write, so that a signal never tears a line.
+static WRITING: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The journal is the only state, so stopping is just leaving. Workers follow when their input closes.
+pub fn stop_on_signals() -> Result<()> {
+    // Catching SIGXFSZ turns a file size limit into an ordinary write error.
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    std::thread::spawn(move || {
+        if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+            let writing = lock(&WRITING);
+            tell(writing.as_ref().map_or("\nstopped".to_owned(), |folder| {
+                format!("\nstopped; go on with: dyno resume {}", folder.display())
+            }));
+            signal_hook::low_level::exit(128 + signal);
+        }
+    });
+    Ok(())
+}
+
+#[derive(Default)]
+struct Inner {
+    /// None in a dry run.
+    file: Option<File>,
+    state: State,
+    /// After a failed write, another could bury the torn line in the middle.
+    broken: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub folder: PathBuf,
+    inner: Mutex<Inner>,
+}
+
+/// The lock lasts as long as the process, however that ends.
+fn open_locked(folder: &Path) -> Result<File> {
+    let path = folder.join(JOURNAL);
+    let file = File::options()
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(&path)
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => {
+            bail!("{} is in use by another dyno process; wait for it, or choose another --out", folder.display())
+        }
+        Err(TryLockError::Error(error)) => {
+            bail!("cannot lock {}: {error}; choose an --out on a file system with locks", path.display())
+        }
+    }
+}
+
+/// `runs/<timestamp>`, with a number after it if another run began in the same second.
+fn fresh_folder() -> Result<PathBuf> {
+    let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();
+    let unwritable = "cannot make a folder under ./runs; choose a place with --out";
+    fs::create_dir_all("runs").context(unwritable)?;
+    for attempt in 1.. {
+        let folder = Path::new("runs").join(if attempt == 1 { stamp.clone() } else { format!("{stamp}-{attempt}") });
+        match fs::create_dir(&folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {}
+            made => return made.map(|()| folder).context(unwritable),
+        }
+    }
+    bail!(unwritable)
+}
+
+impl Journal {
+    /// Refuses a folder in which a new run would overwrite something.
+    pub fn check_vacant(folder: &Path) -> Result<()> {
+        if folder.join(MANIFEST).exists() {
+            open_locked(folder)?;
+            bail!("{0} already holds a run; go on with `dyno resume {0}`, or choose another --out", folder.display());
+        }
+        // A journal with no manifest is what a start that was cut short leaves behind.
+        let taken = [PLAN, PACKS, "RESULTS.md"]
+            .into_iter()
+            .find(|name| folder.join(name).exists() && !folder.join(JOURNAL).exists());
+        taken.map_or(Ok(()), |name| {
+            bail!("{} already has a {name}, which a run would overwrite; choose another --out", folder.display())
+        })
+    }
+
+    pub fn create(out: Option<&Path>, setup: &Setup) -> Result<Journal> {
+        let folder = out.map_or_else(fresh_folder, |out| Ok(out.to_owned()))?;
+        let unwritable = || format!("cannot write the run folder {}", folder.display());
+        fs::create_dir_all(&folder).with_context(unwritable)?;
+        let file = open_locked(&folder)?;
+        ensure!(
+            !folder.join(MANIFEST).exists() && file.metadata()?.len() == 0,
+            "{} already holds a run; choose another --out",
+            folder.display()
+        );
+        let mut writing = lock(&WRITING);
+        fs::write(folder.join(PLAN), setup.plan.to_toml()?).with_context(unwritable)?;
+        setup.packs.iter().try_for_each(|pack| pack.files.copy_to(&folder.join(PACKS).join(&pack.name)))?;
+        let draft = folder.join(format!(".{MANIFEST}"));
+        fs::write(&draft, serde_json::to_string_pretty(&setup.manifest)? + "\n")
+            .and_then(|()| fs::rename(&draft, folder.join(MANIFEST)))
+            .with_context(unwritable)?;
+        *writing = Some(folder.clone());
+        Ok(Journal { folder, inner: Mutex::new(Inner { file: Some(file), ..Inner::default() }) })
+    }
+
+    /// Opens a run to add to it, and drops a last line that a crash tore.
+    pub fn reopen(folder: &Path) -> Result<Journal> {
+        let file = open_locked(folder)?;
+        let (state, whole) = State::read(BufReader::new(&file), &folder.join(JOURNAL).display().to_string())?;
+        file.set_len(whole)?;
+        *lock(&WRITING) = Some(folder.to_owned());
+        Ok(Journal { folder: folder.to_owned(), inner: Mutex::new(Inner { file: Some(file), state, broken: None }) })
+    }
+
+    pub fn append(&self, entry: Entry) -> Result<()> {
+        let mut inner = lock(&self.inner);
+        if let Inner { file: Some(file), broken: broken @ None, .. } = &mut *inner {
+            let mut line = serde_json::to_vec(&entry)?;
+            line.push(b'\n');
+            let _writing = lock(&WRITING);
+            *broken = file.write_all(&line).err().map(|error| error.to_string());
+        }
+        inner.state.apply(entry);
+        drop(inner);
+        self.insist_on_health()
+    }
+
+    pub fn insist_on_health(&self) -> Result<()> {
+        let folder = self.folder.display();
+        lock(&self.inner).broken.as_ref().map_or(Ok(()), |error| {
+            bail!("cannot write {folder}/{JOURNAL}: {error}; free some space, then run: dyno resume {folder}")
+        })
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        self.append(Entry::Finished)?;
+        Ok(lock(&self.inner).file.as_ref().map_or(Ok(()), File::sync_data)?)
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&lock(&self.inner).state)
+    }
+
+    /// Leaves the folder locked until the journal is dropped.
+    pub fn take_state(&self) -> State {
+        std::mem::take(&mut lock(&self.inner).state)
+    }
+}

@@ -1,0 +1,195 @@
+//! Carries a plan out. Each job does only what the journal lacks, so a new run and a resumed one are the same.
+
+mod cases;
+mod cells;
+pub mod dry;
+mod journal;
+mod needles;
+pub mod prepare;
+pub mod scoring;
+mod speed;
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use crate::folder::Setup;
+use crate::generate::{Generator, Local, Remote, Update};
+use crate::plan::axes::{self, Combination};
+use crate::progress::Progress;
+use crate::record::{EngineUse, Entry, Failure, Head, Identity, Job, ModelRecord, Note, Settings, Source, Values};
+use crate::{digest, model, text};
+pub use journal::{Journal, stop_on_signals};
+pub use prepare::Prepared;
+
+/// One job of one model, under one combination of engine settings.
+struct Subject<'a> {
+    setup: &'a Setup,
+    journal: &'a Journal,
+    job: Job,
+    model: &'a ModelRecord,
+    /// None for an endpoint.
+    identity: Option<Identity>,
+    combination: Combination,
+    /// The start of its results' order.
+    place: [u32; 3],
+    offline: bool,
+}
+
+impl Subject<'_> {
+    fn head(&self, id: String, order: &[u32]) -> Head {
+        Head {
+            id,
+            model: self.model.label.as_str().into(),
+            axes: Arc::new(self.combination.axes.clone()),
+            order: [&self.place, order].concat(),
+        }
+    }
+
+    /// Names the model, its weights and template, and the settings that vary.
+    fn key(&self) -> String {
+        let hashes = self.identity.as_ref().map(|identity| (&identity.weights_hash, &identity.template_hash));
+        digest::id(&(&self.model.label, hashes, &self.combination.axes))
+    }
+
+    fn name(&self) -> String {
+        let axes = self.combination.axes.iter().map(|(key, value)| format!(" {key}={}", text::plain(value)));
+        format!("{}{}", self.model.label, axes.collect::<String>())
+    }
+
+    fn settings(&self) -> Result<(Settings, Values)> {
+        axes::settings(&self.model.entry, &self.combination, &self.setup.manifest.devices)
+    }
+
+    fn identity(&self) -> Result<&Identity> {
+        self.identity.as_ref().ok_or_else(|| anyhow::anyhow!("this job needs a local model"))
+    }
+
+    fn local(&self) -> Result<Local> {
+        let (identity, (settings, special)) = (self.identity()?, self.settings()?);
+        if let Some((asked, trained)) =
+            settings.ctx_size.zip(identity.trained_context).filter(|(asked, trained)| asked > trained)
+        {
+            self.note(format!("-c {asked} is beyond the trained context of {trained} tokens"))?;
+        }
+        if !special.is_empty() {
+            self.note(format!("models.toml sets {} on this back end", serde_json::Value::from(special)))?;
+        }
+        Local::open(
+            &self.model.label,
+            &self.model.entry,
+            identity,
+            settings,
+            self.setup.options(self.job)?,
+            &self.setup.options(self.job)?,
+        )
+    }
+
+    fn generator(&self) -> Result<Box<dyn Generator>> {
+        Ok(match &self.model.entry.source {
+            Source::Endpoint(endpoint) => Box::new(Remote::open(endpoint, &self.model.entry.effort, self.offline)?),
+            _ => Box::new(self.local()?),
+        })
+    }
+
+    fn note(&self, text: String) -> Result<()> {
+        let note = Note { model: self.model.label.clone(), job: self.job, text };
+        if self.journal.read(|state| state.notes.contains(&note)) {
+            return Ok(());
+        }
+        text::tell(format_args!("note: {}: {}", note.model, note.text));
+        self.journal.append(Entry::Note(note))
+    }
+
+    /// Records that this subject could not do a pack, or the whole job.
+    fn fail(&self, pack: Option<&str>, reason: String) -> Result<()> {
+        let head = self.head(digest::id(&(self.key(), self.job, pack, &reason)), &[u32::MAX]);
+        if self.journal.read(|state| state.failures.iter().any(|failure| failure.head.id == head.id)) {
+            return Ok(());
+        }
+        self.journal.append(Entry::Failure(Failure { head, job: self.job, pack: pack.map(str::to_owned), reason }))
+    }
+
+    /// Deals with the updates that are not answers. `span` is the part of the bar that the call fills.
+    fn follow(&self, update: Update, progress: &mut Progress, span: (f64, f64)) -> Result<()> {
+        match update {
+            Update::Progress(share) => progress.set(span.0 + share * (span.1 - span.0)),
+            Update::Engine(done) => {
+                let (model, axes) = (self.model.label.clone(), self.combination.axes.clone());
+                self.journal.append(Entry::Engine(Box::new(EngineUse {
+                    model,
+                    axes,
+                    job: self.job,
+                    settings: done.settings,
+                    wall_ns: done.wall_ns,
+                    decode_ns: done.decode_ns,
+                })))?;
+            }
+            Update::Answer { .. } => bail!("an answer went unheard"),
+        }
+        Ok(())
+    }
+}
+
+/// Every subject that can run. A model that cannot gets one failure for each job.
+fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> Result<Vec<Subject<'a>>> {
+    let (setup, mut subjects) = (&prepared.setup, Vec::new());
+    for (model, number) in
+        setup.manifest.models.iter().zip(0..).filter(|(model, _)| !matches!(model.entry.source, Source::Saved))
+    {
+        let identity = journal.read(|state| setup.identity(state, &model.label).cloned());
+        for (job, values) in &setup.plan.jobs {
+            let mut values = values.clone();
+            if identity.is_none() {
+                values.clear();
+            } else if *job == Job::Speed && setup.options::<crate::speed::Options>(*job)?.tune {
+                // The search goes through these lists itself.
+                crate::speed::tune::candidates(&Values::new(), 1, 1)
+                    .iter()
+                    .for_each(|(key, _)| drop(values.shift_remove(*key)));
+            }
+            for (combination, index) in axes::combinations(&values, &setup.manifest.devices)?.into_iter().zip(0..) {
+                let subject = Subject {
+                    setup,
+                    journal,
+                    job: *job,
+                    model,
+                    identity: identity.clone(),
+                    combination,
+                    place: [number, *job as u32, index],
+                    offline,
+                };
+                match prepared.problems.get(&model.label) {
+                    Some(problem) if index == 0 => subject.fail(None, problem.clone())?,
+                    Some(_) => {}
+                    None if identity.is_none() && *job != Job::Case => {
+                        subject.note(format!("an endpoint cannot do the {job} job, so it was left out"))?
+                    }
+                    None => subjects.push(subject),
+                }
+            }
+        }
+    }
+    Ok(subjects)
+}
+
+/// Does whatever the journal lacks. An error is one of the journal's: a model's are recorded in it.
+pub fn execute(prepared: &Prepared, journal: &Journal, offline: bool) -> Result<()> {
+    scoring::score_journal(&prepared.setup, journal, false)?;
+    let subjects = subjects(prepared, journal, offline)?;
+    // Levels that a template rejects are reported before any weights load.
+    subjects.iter().filter(|subject| subject.job == Job::Case).try_for_each(cells::announce_rejections)?;
+    for subject in &subjects {
+        let outcome =
+            subject.identity.as_ref().map_or(Ok(()), model::insist_on_generator).and_then(|()| match subject.job {
+                Job::Speed => speed::run(subject),
+                Job::Needle => needles::run(subject, prepared.filler()?),
+                Job::Case => cases::run(subject),
+            });
+        if let Err(error) = outcome {
+            journal.insist_on_health()?;
+            subject.fail(None, format!("{error:#}"))?;
+        }
+    }
+    journal.finish()
+}

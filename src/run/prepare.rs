@@ -1,0 +1,250 @@
+//! Everything that can be checked before weights load: for a new run, and again before resuming one.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use super::Journal;
+use super::cells::Selection;
+use crate::engine::Worker;
+use crate::folder::Setup;
+use crate::generate::{PromptOptions, Remote, effort};
+use crate::model::{self, Registry};
+use crate::needle::Filler;
+use crate::pack::{Files, Pack};
+use crate::plan::{Plan, axes, prices};
+use crate::record::{Build, Entry, Identity, Job, Manifest, ModelEntry, ModelRecord, RUN_FORMAT, Source};
+use crate::{input, machine, needle, score, speed, text};
+
+pub struct Prepared {
+    pub setup: Setup,
+    /// Why a model could not be had, by its label.
+    pub problems: HashMap<String, String>,
+    filler: Option<Filler>,
+}
+
+impl Prepared {
+    pub fn filler(&self) -> Result<&Filler> {
+        self.filler.as_ref().context("the plan has no needle job")
+    }
+}
+
+/// A model's name, and the folder to which a path in it is relative.
+pub type Named<'a> = (String, &'a Path);
+
+fn load_filler(setup: &Setup) -> Result<Option<Filler>> {
+    let options: needle::Options = setup.options(Job::Needle)?;
+    options.check()?;
+    setup.plan.job(Job::Needle).map(|_| Filler::load(&options.haystack)).transpose()
+}
+
+fn obtain(entry: &ModelEntry, offline: bool) -> Result<Option<Identity>> {
+    match entry.source {
+        Source::Endpoint(_) | Source::Saved => Ok(None),
+        _ => model::identify(&model::provide(&entry.source, offline)?, entry).map(Some),
+    }
+}
+
+/// The vector instructions that this CPU has and the build does not use.
+pub fn unused_features(build: &Build) -> Vec<&'static str> {
+    machine::cpu_features()
+        .into_iter()
+        .filter(|feature| !build.cpu_features.iter().any(|built| built == feature))
+        .collect()
+}
+
+/// A setup with no models yet.
+pub fn setup(plan: Plan, packs: Vec<Pack>) -> Result<Setup> {
+    let described = Worker::describe()?;
+    let path = |key: &str| plan.job(Job::Case).and_then(|values| values.get(key)?.as_str());
+    let manifest = Manifest {
+        format: RUN_FORMAT,
+        created: jiff::Timestamp::now().to_string(),
+        template_date: plan
+            .jobs
+            .iter()
+            .find_map(|(_, values)| values.get("date")?.as_str())
+            .unwrap_or(crate::chat::PINNED_DATE)
+            .to_owned(),
+        build: described.build,
+        machine: machine::describe(),
+        devices: described.devices,
+        scorer_version: score::SCORER_VERSION,
+        models: Vec::new(),
+        packs: packs.iter().map(Pack::record).collect(),
+        haystack_hash: None,
+        prices: path("prices").map(|path| prices::load(Path::new(path))).transpose()?,
+    };
+    Ok(Setup { plan, manifest, packs })
+}
+
+/// Refuses what this model can never do, however its files turn out.
+fn check_model(setup: &Setup, entry: &ModelEntry, offline: bool) -> Result<()> {
+    for (job, values) in &setup.plan.jobs {
+        let levels = setup.options::<PromptOptions>(*job)?.effort;
+        if let Source::Endpoint(endpoint) = &entry.source {
+            ensure!(
+                setup.plan.job(Job::Case).is_some(),
+                "an endpoint can only run packs: speed and needles need exact tokens, so name a GGUF"
+            );
+            Remote::open(endpoint, &entry.effort, offline)?;
+            levels
+                .iter()
+                .filter(|_| *job == Job::Case)
+                .try_for_each(|level| effort::for_endpoint(Some(level), &entry.effort).map(drop))?;
+            continue;
+        }
+        levels.iter().try_for_each(|level| effort::for_template(Some(level), &entry.effort).map(drop))?;
+        let mut most = 0;
+        for combination in axes::combinations(values, &setup.manifest.devices)? {
+            most = most.max(axes::settings(entry, &combination, &setup.manifest.devices)?.0.threads);
+        }
+        let cores = setup.manifest.machine.cores;
+        if most > cores {
+            text::warn(format_args!(
+                "{most} threads for the {job} job are more than the {} that this process can use, which is usually slower",
+                text::count(cores as usize, "core")
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub fn new_run(mut plan: Plan, models: &[Named], base: &Path, registry: &Registry, offline: bool) -> Result<Prepared> {
+    let mut packs: Vec<Pack> = Vec::new();
+    for name in &plan.packs {
+        let pack = Pack::open(name, base)?;
+        ensure!(
+            packs.iter().all(|other| !other.name.eq_ignore_ascii_case(&pack.name)),
+            "two packs are named {}; change `name` in {}",
+            pack.name,
+            pack.files.show("pack.toml")
+        );
+        packs.push(pack);
+    }
+    let mut templates: Vec<Option<&str>> = plan
+        .jobs
+        .iter()
+        .filter(|(job, _)| *job != Job::Speed)
+        .map(|(_, values)| values.get("template").and_then(Value::as_str))
+        .collect();
+    templates.dedup();
+    ensure!(templates.len() <= 1, "a run has one template for each model; put `template` at the top of the plan");
+    let template = templates
+        .into_iter()
+        .flatten()
+        .next()
+        .map(|path| input::read_text(Path::new(path), input::FILE_LIMIT))
+        .transpose()?;
+    plan.models = models.iter().map(|(label, _)| label.clone()).collect();
+
+    let mut setup = setup(plan, packs)?;
+    setup.options::<speed::Options>(Job::Speed)?.tests()?;
+    setup.options::<Selection>(Job::Case)?.check(&setup.packs)?;
+    let filler = load_filler(&setup)?;
+    setup.manifest.haystack_hash = filler.as_ref().map(Filler::hash);
+    for (label, base) in models {
+        ensure!(
+            setup.manifest.models.iter().all(|other| other.label != *label),
+            "the model {label} is named twice; name it once"
+        );
+        let mut entry = registry.resolve(label, base)?;
+        entry.template = template.clone().or(entry.template);
+        if let Some(source) = &entry.template {
+            crate::chat::Template::new(source.clone(), label, &setup.manifest.template_date)?;
+        }
+        check_model(&setup, &entry, offline).with_context(|| label.clone())?;
+        setup.manifest.models.push(ModelRecord { label: label.clone(), entry, identity: None });
+    }
+    if let Some(name) = setup
+        .manifest
+        .prices
+        .iter()
+        .flat_map(|prices| prices.models.keys())
+        .find(|name| !setup.plan.models.contains(name) && !registry.entries.contains_key(*name))
+    {
+        text::warn(format_args!("the price table names `{name}`, which is no model of this run or of models.toml"));
+    }
+    if let unused @ [_, ..] = unused_features(&setup.manifest.build).as_slice() {
+        text::warn(format_args!(
+            "this CPU has {}, which this build does not use; rebuild with RUSTFLAGS='-C target-cpu=native'",
+            unused.join(", ")
+        ));
+    }
+
+    let mut problems = HashMap::new();
+    for model in &mut setup.manifest.models {
+        match obtain(&model.entry, offline) {
+            Ok(identity) => model.identity = identity,
+            Err(error) => drop(problems.insert(model.label.clone(), format!("{error:#}"))),
+        }
+    }
+    if problems.len() == models.len() {
+        bail!(text::join(models.iter().map(|(label, _)| &problems[label]), "\nerror: "));
+    }
+    Ok(Prepared { setup, problems, filler })
+}
+
+/// Refuses to mix results from before and after a change.
+pub fn resumed(setup: Setup, journal: &Journal, offline: bool) -> Result<Prepared> {
+    const REMEDY: &str = "put back what was there, or start a new run";
+    for (record, copy) in setup.manifest.packs.iter().zip(&setup.packs) {
+        if let Some(origin) = record.origin.as_ref().filter(|origin| origin.exists()) {
+            let pack = Pack::read(Files::in_folder(origin)?)
+                .with_context(|| format!("the pack {} has changed since the run began", record.name))?;
+            ensure!(
+                pack.hash == record.hash,
+                "the pack {} has changed since the run began: {}; {REMEDY}",
+                record.name,
+                pack.changes_from(&copy.file_hashes())
+            );
+        }
+    }
+    let filler = load_filler(&setup)?;
+    ensure!(
+        filler.as_ref().map(Filler::hash) == setup.manifest.haystack_hash,
+        "the haystack has changed since the run began; {REMEDY}"
+    );
+    let (mut problems, mut found) = (HashMap::new(), Vec::new());
+    for model in &setup.manifest.models {
+        let Some(before) = journal.read(|state| setup.identity(state, &model.label).cloned()) else {
+            match obtain(&model.entry, offline) {
+                Ok(identity) => {
+                    found.extend(identity.map(|identity| Entry::Model { label: model.label.clone(), identity }))
+                }
+                Err(error) => drop(problems.insert(model.label.clone(), format!("{error:#}"))),
+            }
+            continue;
+        };
+        let changed = format!("the weights of {} have changed since the run began", model.label);
+        let now = model::identify(&before.path, &model.entry).context(changed.clone())?;
+        let [old, new] = [&before, &now].map(|identity| crate::digest::short(&identity.weights_hash));
+        ensure!(
+            now.weights_hash == before.weights_hash,
+            "{changed}: {} had the hash {old} and has {new}; {REMEDY}",
+            before.path.display()
+        );
+    }
+    let (now, manifest) = (Worker::describe()?.build, &setup.manifest);
+    if !journal.read(|state| state.finished)
+        && (now != manifest.build || machine::describe().cpu != manifest.machine.cpu)
+    {
+        // The manifest's machine and build would be false for the rest of the rows.
+        ensure!(
+            setup.plan.job(Job::Speed).is_none(),
+            "this run measures speed, and began on another build or CPU ({}); resume it there, or start a new run",
+            manifest.machine.cpu
+        );
+        let text = format!(
+            "the run was resumed with dyno {} and llama.cpp {} on {}",
+            now.dyno,
+            now.llama_cpp,
+            machine::describe().cpu
+        );
+        found.push(Entry::Note(crate::record::Note { model: setup.plan.models.join(", "), job: Job::Case, text }));
+    }
+    std::iter::once(Entry::Resumed).chain(found).try_for_each(|entry| journal.append(entry))?;
+    Ok(Prepared { setup, problems, filler })
+}

@@ -1,0 +1,71 @@
+//! The `number` check.
+
+use super::{Fault, Judged, Reading, require};
+use crate::pack::forms::Number;
+
+/// What the last `\boxed{...}` holds.
+fn boxed(text: &str) -> Option<&str> {
+    let (_, rest) = text.rsplit_once("\\boxed{")?;
+    let mut depth = 1;
+    let closes = |c: char| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    };
+    rest.find(closes).map(|end| &rest[..end])
+}
+
+fn final_number(reply: &str) -> Option<Number> {
+    // LaTeX writes a thousands comma in braces.
+    let reply = reply.replace("{,}", ",").replace(",\\!", ",");
+    // A Markdown heading starts with #### too, but holds more than a number.
+    let marked = || reply.lines().rev().find_map(|line| Number::whole_text(line.rsplit_once("####")?.1));
+    boxed(&reply)
+        .and_then(|inside| Number::all_in(inside).pop())
+        .or_else(marked)
+        .or_else(|| Number::all_in(&reply).pop())
+}
+
+pub(super) fn check(reply: &str, expected: Number, tolerance: f64, reading: &mut Reading) -> Judged {
+    let got = final_number(reply).ok_or_else(|| Fault {
+        cause: "no_answer",
+        reason: format!("expected {expected}, but the reply has no number in digits"),
+    })?;
+    reading.extracted = Some(got.to_string());
+    require(got.is_within(tolerance, expected), || {
+        Fault::wrong(format!("expected {expected}, but the final number is {got}"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_final_number_is_read_as_a_person_would() {
+        for (reply, expected) in [
+            ("3 boxes of 4 make **12**.", 12.0),
+            ("It costs $1,204.50.", 1204.5),
+            ("The change is -$3", -3.0),
+            ("It falls to −4", -4.0),
+            ("pages 10-12", 12.0),
+            ("1,2,3", 3.0),
+            ("12,3456", 3456.0),
+            ("about .5", 0.5),
+            ("so...7", 7.0),
+            ("3/4 of it", 0.75),
+            ("2.5e3", 2500.0),
+            ("The area is 25 m^2, or 25 m2.", 25.0),
+            ("So \\boxed{\\frac{1}{2}} after 3 steps", 0.5),
+            ("\\boxed{1{,}200}", 1200.0),
+            ("#### 18\nThat took 2 steps", 18.0),
+            ("#### Step 1\nIt is 9", 9.0),
+        ] {
+            assert_eq!(final_number(reply).map(Number::real), Some(expected), "{reply}");
+        }
+    }
+
+    #[test]
+    fn large_neighbouring_integers_differ() {
+        assert!(!final_number("9007199254740993").unwrap().is_within(0.0, Number::Whole(9_007_199_254_740_992)));
+    }
+}

@@ -1,0 +1,153 @@
+//! Intervals and tests. The unit is always the case: its trials are averaged first.
+
+use serde::Serialize;
+use statrs::distribution::{Binomial, DiscreteCDF};
+
+/// The normal quantile for a two-sided 95% interval.
+const Z: f64 = 1.959_963_984_540_054;
+/// The normal quantile for a power of 80%.
+const Z_POWER: f64 = 0.841_621_233_572_914;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+pub fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+/// The sample standard deviation; one value has none.
+pub fn deviation(values: &[f64]) -> Option<f64> {
+    let mean = mean(values).filter(|_| values.len() > 1)?;
+    Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+}
+
+pub fn median(values: &[f64]) -> Option<f64> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    Some((sorted.get(sorted.len() / 2)? + sorted[(sorted.len() - 1) / 2]) / 2.0)
+}
+
+/// Wilson's interval for a share among `n` independent units.
+pub fn wilson(share: f64, n: usize) -> Estimate {
+    let n = n as f64;
+    let (centre, spread) = (share + Z * Z / (2.0 * n), Z * (share * (1.0 - share) / n + Z * Z / (4.0 * n * n)).sqrt());
+    let scale = 1.0 + Z * Z / n;
+    Estimate {
+        value: share,
+        low: ((centre - spread) / scale).clamp(0.0, share),
+        high: ((centre + spread) / scale).clamp(share, 1.0),
+    }
+}
+
+/// The mean of per-case shares. More trials never narrow the interval, since they add no cases.
+pub fn rate(per_case: &[f64]) -> Option<Estimate> {
+    mean(per_case).map(|share| wilson(share, per_case.len()))
+}
+
+/// The upper limit of `a - factor * b` for independent shares, by Newcombe's method.
+pub fn upper_difference(a: Estimate, b: Estimate, factor: f64) -> f64 {
+    a.value - factor * b.value + (a.high - a.value).hypot(factor * (b.value - b.low))
+}
+
+/// The chance that at least one of `k` trials passes, without bias, from `passes` among `trials`.
+pub fn pass_at_k(trials: usize, passes: usize, k: usize) -> f64 {
+    1.0 - (0..k).map(|drawn| (trials - passes).saturating_sub(drawn) as f64 / (trials - drawn) as f64).product::<f64>()
+}
+
+/// A comparison of two cells on the same cases.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Paired {
+    pub cases: usize,
+    pub better: usize,
+    pub worse: usize,
+    pub gain: Estimate,
+    /// Exact and two-sided: McNemar's test, which with several trials is the sign test on cases.
+    pub p: f64,
+    /// The gain that this many cases would show four times in five.
+    pub detectable: f64,
+}
+
+impl Paired {
+    pub fn of(differences: &[f64]) -> Option<Paired> {
+        let gain = mean(differences)?;
+        let (better, worse) =
+            (differences.iter().filter(|&&d| d > 1e-12).count(), differences.iter().filter(|&&d| d < -1e-12).count());
+        let p = Binomial::new(0.5, (better + worse) as u64)
+            .map_or(1.0, |coin| (2.0 * coin.cdf(better.min(worse) as u64)).min(1.0));
+        // Bonett and Price add one case that gains and one that loses, so agreement never gives zero width.
+        let n = differences.len() as f64 + 2.0;
+        let centre = differences.iter().sum::<f64>() / n;
+        let error = (((differences.iter().map(|d| d * d).sum::<f64>() + 2.0) / n - centre * centre) / n).sqrt();
+        let gain = Estimate {
+            value: gain,
+            low: (centre - Z * error).clamp(-1.0, gain),
+            high: (centre + Z * error).clamp(gain, 1.0),
+        };
+        // The exact test needs six cases to move one way, and eight expected give that four times in five.
+        let detectable = ((Z + Z_POWER) * error).max(8.0 / differences.len() as f64).min(1.0);
+        Some(Paired { cases: differences.len(), better, worse, gain, p, detectable })
+    }
+
+    pub fn is_clear(&self) -> bool {
+        self.p < 0.05
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn close(got: f64, expected: f64) {
+        assert!((got - expected).abs() < 1e-6, "{got} is not {expected}");
+    }
+
+    fn differences(better: usize, worse: usize, cases: usize) -> Vec<f64> {
+        [vec![1.0; better], vec![-1.0; worse], vec![0.0; cases - better - worse]].concat()
+    }
+
+    #[test]
+    fn wilson_intervals_are_those_of_statsmodels() {
+        // proportion_confint(k, n, method="wilson")
+        for (k, n, low, high) in
+            [(20, 20, 0.8388748, 1.0000000), (0, 11, 0.0000000, 0.2588330), (7, 30, 0.1179239, 0.4092833)]
+        {
+            let got = wilson(f64::from(k) / n as f64, n);
+            close(got.low, low);
+            close(got.high, high);
+        }
+    }
+
+    #[test]
+    fn mcnemar_is_that_of_statsmodels() {
+        // mcnemar([[0, b], [c, 0]], exact=True)
+        for (better, worse, p) in [(3, 1, 0.6250000), (6, 0, 0.0312500), (4, 15, 0.0192108), (0, 0, 1.0000000)] {
+            close(Paired::of(&differences(better, worse, 40)).unwrap().p, p);
+        }
+    }
+
+    #[test]
+    fn newcombes_limit_is_that_of_statsmodels() {
+        // confint_proportions_2indep(5, 22, 20, 22, method="newcomb")
+        close(upper_difference(wilson(5.0 / 22.0, 22), wilson(20.0 / 22.0, 22), 1.0), -0.4026042);
+    }
+
+    #[test]
+    fn the_paired_interval_is_bonett_and_prices() {
+        // (4 - 2) / 22 ± z √((6/22 - (2/22)²) / 22)
+        let got = Paired::of(&differences(3, 1, 20)).unwrap().gain;
+        close(got.value, 0.1);
+        close(got.high, 0.3058005);
+    }
+
+    #[test]
+    fn pass_at_k_is_scipys_hypergeometric_tail() {
+        // hypergeom(10, 3, 4).sf(0)
+        close(pass_at_k(10, 3, 4), 0.8333333);
+        close(pass_at_k(5, 0, 5), 0.0);
+        close(pass_at_k(5, 1, 5), 1.0);
+    }
+}
