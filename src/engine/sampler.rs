@@ -16,9 +16,12 @@ use crate::record::{Sampling, Token};
 fn best(logits: &[f32], k: usize, banned: &[Token]) -> Vec<(f32, Token)> {
     let order = |a: &(f32, Token), b: &(f32, Token)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
     let (mut kept, mut floor) = (Vec::new(), f32::NEG_INFINITY);
-    for (token, &logit) in logits.iter().enumerate() {
-        if logit > floor && !banned.contains(&(token as Token)) {
-            kept.push((logit, token as Token));
+    let mut next = 0;
+    while let Some(skipped) = logits[next..].iter().position(|&logit| logit > floor) {
+        let token = next + skipped;
+        next = token + 1;
+        if !banned.contains(&(token as Token)) {
+            kept.push((logits[token], token as Token));
             if kept.len() >= k.saturating_mul(2) {
                 floor = kept.select_nth_unstable_by(k - 1, order).1.0;
                 kept.truncate(k);

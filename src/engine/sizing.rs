@@ -15,6 +15,7 @@ use crate::text::bytes;
 
 /// llama.cpp's limit on sequences.
 const MOST_SLOTS: usize = 256;
+const LARGEST_OUTLINE: u32 = 1 << 19;
 
 pub fn job_of(request: &Request) -> Job {
     let thinking = request.budgets.iter().map(|budget| budget.unwrap_or(request.max_thinking)).max().unwrap_or(0);
@@ -32,7 +33,20 @@ pub fn job_of(request: &Request) -> Job {
 
 /// The memory that a context would take, beside what is free now.
 pub fn estimate(outline: &Rc<Model>, settings: &Settings, shape: &Shape) -> Result<Memory> {
-    let mut memory = Context::new(outline, settings, shape)?.memory();
+    let at = |cells: u32| Context::new(outline, settings, &Shape { cells, ..*shape }).map(|context| context.memory());
+    // Even an outline keeps some bytes for each cell, so an absurd context is extrapolated to, not made.
+    let most =
+        (LARGEST_OUTLINE / if shape.layout == CacheLayout::Separate { shape.slots } else { 1 }).next_multiple_of(512);
+    let mut memory = at(shape.cells.min(most))?;
+    if shape.cells > most {
+        let half = at(most / 2)?;
+        let grow = |full: &mut u64, half: u64| {
+            *full += (full.saturating_sub(half) as f64 * f64::from(shape.cells - most) / f64::from(most / 2)) as u64
+        };
+        grow(&mut memory.host_working, half.host_working);
+        grow(&mut memory.device_working, half.device_working);
+        grow(&mut memory.cache, half.cache);
+    }
     memory.host_available = crate::machine::memory().1;
     memory.device_available = outline.gpus.iter().map(|gpu| gpu.free_bytes).sum();
     Ok(memory)
@@ -56,6 +70,17 @@ pub struct Choice {
     pub shape: Shape,
     pub limits: Limits,
     pub memory: Memory,
+}
+
+/// On the CPU, flash attention reads a prompt faster, but writes after a long one slower: it takes the
+/// sequences one by one, where plain attention does one multiplication over the whole cache. That
+/// pays while the work is mostly output and the cache mostly shared.
+fn suits_plain_attention(work: &Work, tree: &Tree, parallel: usize) -> bool {
+    let mean = |total: usize| total / work.requests.len().max(1);
+    let output: usize = work.requests.iter().map(|request| request.sampling.max_tokens as usize).sum();
+    let prompt = mean(work.requests.iter().map(|request| request.tokens.len()).sum());
+    let unshared = (parallel - 1) * mean(tree.own_lengths().sum::<usize>() + output);
+    !work.settings.quantized_values() && prompt >= 256 && output >= tree.size() && unshared <= 2 * prompt
 }
 
 /// The settings for `parallel` sequences.
@@ -92,17 +117,23 @@ fn shaped(model: &Model, work: &Work, jobs: &[Job], parallel: usize) -> (Shape, 
     };
     let longest =
         jobs.iter().zip(&work.requests).map(need).max().unwrap_or(1).max(settings.ctx_size.unwrap_or(0) as usize);
-    let mut own: Vec<usize> = tree.own_lengths().map(|(job, own)| own + jobs[job].room).collect();
-    own.sort_unstable_by(|a, b| b.cmp(a));
+    let beside = |mut sizes: Vec<usize>| {
+        sizes.sort_unstable_by(|a, b| b.cmp(a));
+        sizes.iter().take(parallel - 1).sum::<usize>()
+    };
     // Every sequence attends over the whole of a unified cache, so long prompts take turns in it.
-    let others =
-        (own.iter().take(parallel - 1).sum::<usize>() + dialogues * longest).min(if on_cpu { 8192 } else { 65_536 });
+    let prompts = beside(tree.own_lengths().collect()).min(if on_cpu { 1024 } else { 16_384 });
+    let replies = beside(jobs.iter().map(|job| job.room).collect()) + dialogues * longest;
+    let others = prompts + replies.min(if on_cpu { 32_768 } else { 65_536 });
     let layout = if exact { CacheLayout::Separate } else { settings.cache_layout.unwrap_or(CacheLayout::Unified) };
     let cells = if layout == CacheLayout::Unified { longest + others } else { longest };
     limits.cells = if layout == CacheLayout::Unified { cells } else { usize::MAX / 2 };
 
     let flash = match settings.flash_attn {
         Flash::Auto if exact && !settings.quantized_values() => Flash::Off,
+        Flash::Auto if on_cpu && layout == CacheLayout::Unified && suits_plain_attention(work, &tree, parallel) => {
+            Flash::Off
+        }
         chosen => chosen,
     };
     (Shape { cells: cells.min(1 << 30) as u32, slots: limits.slots as u32, layout, flash }, limits)
@@ -112,7 +143,14 @@ pub fn choose(outline: &Rc<Model>, work: &Work, jobs: &[Job]) -> Result<Choice> 
     if work.sharing.exact && work.settings.cache_layout == Some(CacheLayout::Unified) {
         bail!("--exact needs separate caches; leave out --cache-layout unified");
     }
-    let usual = if work.sharing.exact { 8 } else { 32 };
+    // A CPU's multiplications are at full speed by 16 rows.
+    let usual = if work.sharing.exact {
+        8
+    } else if outline.layers_offloaded == 0 {
+        16
+    } else {
+        32
+    };
     let mut parallel = work.sharing.parallel.map_or(usual, |asked| asked as usize).min(jobs.len()).max(1);
     loop {
         let (shape, limits) = shaped(outline, work, jobs, parallel);

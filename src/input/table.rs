@@ -202,7 +202,12 @@ impl Table {
     }
 
     fn unknown(&self, entry: &Entry) -> Error {
-        let remedy = suggestion(&entry.key, self.asked.iter().map(String::as_str));
+        let mut known: Vec<&str> = self.asked.iter().map(String::as_str).collect();
+        // Tables are asked for last, and of two names as near, a table more likely means a table.
+        if matches!(entry.node, Node::Table(_)) {
+            known.reverse();
+        }
+        let remedy = suggestion(&entry.key, known);
         anyhow!("{}:{}: unknown key `{}`; {remedy}", self.file, entry.line, entry.key)
     }
 

@@ -92,7 +92,8 @@ pub fn identify(path: &Path, entry: &ModelEntry) -> Result<Identity> {
     }
     let hashes = shards.iter().map(|shard| hashes::of_file(shard)).collect::<Result<Vec<_>>>()?;
     Ok(Identity {
-        path: shards[0].clone(),
+        // The file itself may be a link into a cache, where its name, and so its shards, would be lost.
+        path: shards[0].parent().unwrap_or(path).canonicalize()?.join(shards[0].file_name().unwrap_or_default()),
         weights_hash: if let [only] = hashes.as_slice() { only.clone() } else { digest::sha256(hashes.join("\n")) },
         template_hash: entry.template.as_ref().or(first.template.as_ref()).map(digest::sha256),
         size_bytes: headers.iter().map(|header| header.file_bytes).sum(),

@@ -175,8 +175,8 @@ impl<'a> Scheduler<'a> {
     /// None when every job is done.
     pub fn next_step(&mut self) -> Result<Option<Step>> {
         while self.steps.is_empty() {
-            self.start_side_branches();
             while self.admit() {}
+            self.start_side_branches();
             let feeds = self.next_batch();
             if !feeds.is_empty() {
                 self.steps.push_back(Step::Evaluate(feeds));

@@ -115,11 +115,8 @@ impl Tree {
         self.roots.iter().map(|&root| self.nodes[root].slots - 1).max().unwrap_or(0)
     }
 
-    /// For each job, the prompt tokens that no different prompt shares.
-    pub fn own_lengths(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.nodes.iter().flat_map(|node| {
-            let own = if node.children.is_empty() { node.end - node.start } else { 0 };
-            node.takers.iter().enumerate().map(move |(index, &job)| (job, if index == 0 { own } else { 0 }))
-        })
+    /// For each leaf, the tokens that no different prompt shares.
+    pub fn own_lengths(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().filter(|node| node.children.is_empty()).map(|node| node.end - node.start)
     }
 }

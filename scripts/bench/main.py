@@ -1,0 +1,156 @@
+"""Measures dyno against llama-bench and llama-server. Run it through scripts/benchmark."""
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+from tools import Bench, Row, Run, output, peak_memory, rows_of
+
+WORDS = "river stone bread market winter garden letter window music bridge horse paper field night table road".split()
+NEEDLES = ["needle", "--lengths", "1k,2k,4k", "--trials", "1", "--no-confirm"]
+
+
+def report(measure: str, figure: str, bar: str = "") -> None:
+    print(f"| {measure} | {figure} | {bar} |", flush=True)
+
+
+def ratios(values: list[float]) -> str:
+    return f"{median(values):.2f} ({', '.join(f'{value:.2f}' for value in values)})"
+
+
+def write_pack(folder: Path, prompts: list[str], decoding: str) -> Path:
+    for part in ("cases", "checks"):
+        (folder / part).mkdir(parents=True)
+    (folder / "pack.toml").write_text(f'format = 1\nname = "bench"\n[decoding]\n{decoding}\n')
+    for number, prompt in enumerate(prompts):
+        (folder / f"cases/{number:05}.md").write_text(prompt)
+        (folder / f"checks/{number:05}.toml").write_text('[[check]]\nkind = "contains"\nvalues = ["the"]\n')
+    return folder
+
+
+def preamble_pack(bench: Bench) -> tuple[Path, list[list[int]]]:
+    """24 cases of 40 tokens after 600 shared ones, the template included, where each word is a token."""
+    rng = random.Random(1)
+    empty, one = bench.tokens("river"), bench.tokens("stone")
+    before = next(index for index, pair in enumerate(zip(empty, one, strict=True)) if pair[0] != pair[1])
+    after = len(empty) - before - 1
+    preamble = " ".join(["river", *rng.choices(WORDS, k=600 - before - 1)])
+    prompts = [" ".join([preamble, *rng.choices(WORDS, k=40 - after)]) for _ in range(24)]
+    decoding = "temperature = 0.7\ntrials = 3\nmax_tokens = 48\nignore_eos = true"
+    return write_pack(Path(tempfile.mkdtemp(dir=bench.scratch)), prompts, decoding), [bench.tokens(text) for text in prompts]
+
+
+def throughput(bench: Bench) -> None:
+    command = [bench.peer / "llama-bench", "-m", bench.model, "-t", bench.threads, "-r", 3, "-o", "jsonl"]
+    rounds = [(bench.dyno("speed", "-r", 3).rows, rows_of(output(command))) for _ in range(bench.rounds + 2)]
+    for index, test in enumerate(["pp512", "tg128"]):
+        ours, theirs = ([sides[side][index]["avg_ts"] for sides in rounds] for side in (0, 1))
+        shares = [a / b for a, b in zip(ours, theirs, strict=True)]
+        report(f"{test} over llama-bench's", f"{ratios(shares)}; {median(ours):.0f} and {median(theirs):.0f} t/s", "0.97")
+
+
+def pack(bench: Bench) -> None:
+    folder, prompts = preamble_pack(bench)
+    sampling = {"n_predict": 48, "temperature": 0.7, "ignore_eos": True}
+    queues: list[list[Row]] = [[sampling | {"prompt": ids, "seed": trial} for trial in range(3)] for ids in prompts]
+    survey = {(n, flash): bench.serve(queues, n, flash, 768).seconds for n in (1, 4, 8) for flash in ("on", "off")}
+    report("llama-server, seconds by slots and flash attention", ", ".join(f"{n} {fa}: {s:.1f}" for (n, fa), s in survey.items()))
+    best = min(survey, key=lambda settings: survey[settings])
+    rounds = [
+        (bench.dyno("run", folder), bench.serve(queues, *best, 768), bench.dyno("run", folder, "--parallel", 1))
+        for _ in range(bench.rounds)
+    ]
+    ours = rounds[0][0]
+    report("the pack, seconds", f"{median(run.seconds for run, _, _ in rounds):.1f}")
+    report("times faster than llama-server at its best", ratios([peer.seconds / run.seconds for run, peer, _ in rounds]), "1.3")
+    report("times faster than --parallel 1", ratios([alone.seconds / run.seconds for run, _, alone in rounds]), "1.3")
+    tree = len({tuple(ids[:end]) for ids in prompts for end in range(1, len(ids) + 1)})
+    # The last token of a reply is sampled but never evaluated.
+    evaluated = ours.total("evaluated_tokens") - ours.total("output_tokens") + len(ours.rows)
+    report("prompt tokens evaluated, over the prefix tree", f"{evaluated} / {tree}", "1.02")
+    decoding = [sum(call["decode_ns"] for call in run.engine) / 1e9 for run, _, _ in rounds]
+    inside = [100 - 100 * spent * 1e9 / run.engine[0]["wall_ns"] for spent, (run, _, _) in zip(decoding, rounds, strict=True)]
+    whole = [100 - 100 * spent / run.seconds for spent, (run, _, _) in zip(decoding, rounds, strict=True)]
+    report("percent of time outside decode, first batch to last", ratios(inside), "3")
+    report("the same over the whole process, loading included", ratios(whole), "3")
+
+
+def exact(bench: Bench) -> None:
+    command = ["run", "starter", "reasoning", "--max-tokens", 48]
+    reference = bench.dyno(*command, "--parallel", 1, "--no-reuse")
+    for name, flags in [("defaults", []), ("--exact", ["--exact"])]:
+        run = bench.dyno(*command, *flags)
+        changed = sum(a["reply"] != b["reply"] for a, b in zip(run.rows, reference.rows, strict=True))
+        speed = f"{reference.seconds / run.seconds:.2f} times as fast, at {run.engine[0]['settings']['parallel']} streams"
+        report(f"greedy replies unlike the reference mode's, {name}", f"{changed} of {len(run.rows)}; {speed}")
+
+
+def memory(bench: Bench) -> None:
+    tiny = bench.scratch / "tiny.gguf"
+    output([bench.binary.parent / "examples/tiny_model", tiny])
+    peaks = []
+    for cases in (1_000, 10_000):
+        prompts = [f"What is {number} plus {number % 97}?" for number in range(cases)]
+        folder = write_pack(bench.scratch / f"pack-{cases}", prompts, "max_tokens = 8")
+        peaks.append(peak_memory([bench.binary, "run", folder, "-m", tiny, "-o", "jsonl", "--out", folder / "run"]))
+    report("peak memory, 10,000 cases over 1,000", f"{peaks[1] / peaks[0]:.2f} ({peaks[1] >> 10} and {peaks[0] >> 10} MiB)", "1.5")
+
+
+def verdicts(run: Run) -> list[str]:
+    return [row["verdict"] for row in run.rows]
+
+
+def needle(bench: Bench) -> None:
+    built = bench.dyno("needle", "--dry-run", "--lengths", "256k", "--depths", 50, "--no-confirm", "-c", "257k")
+    report("seconds to build and print a 262,144-token prompt", f"{built.seconds:.2f}", "2")
+    prompts = bench.dyno(*NEEDLES, "--layout", "isolated", "--dry-run").rows
+    # Deepest first, each prompt starts with all that the one before it can offer.
+    prompts.sort(key=lambda row: -row["needle_offset"])
+    queue = [{"prompt": row["token_ids"], "n_predict": 48, "temperature": 0} for row in prompts]
+    flash = min(("on", "off"), key=lambda flash: bench.serve([queue[:1]], 1, flash, 4352).seconds)
+    shared = [bench.dyno(*NEEDLES)]
+    peer = bench.serve([queue], 1, flash, 4352)
+    shared.append(bench.dyno(*NEEDLES))
+    isolated = bench.dyno(*NEEDLES, "--layout", "isolated")
+    for name, run in [("shared", shared[0]), ("isolated", isolated), (f"llama-server, flash attention {flash}", peer)]:
+        report(f"needles, {name}", f"{run.seconds:.1f} s, {run.total('evaluated_tokens')} tokens")
+    report("shared: tokens over the longest length", f"{shared[0].total('evaluated_tokens') / 4096:.2f}", "1.6")
+    report("shared: times faster than llama-server", ratios([peer.seconds / run.seconds for run in shared]), "5")
+    report("isolated: times faster than llama-server", f"{peer.seconds / isolated.seconds:.2f}", "1")
+    fresh = bench.dyno(*NEEDLES, "--layout", "isolated", "--no-reuse")
+    same = sum(a == b for a, b in zip(verdicts(isolated), verdicts(fresh), strict=True))
+    report("isolated: verdicts that agree with --no-reuse", f"{same} of {len(fresh.rows)}", "95%")
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in (throughput, pack, exact, memory, needle)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
+    parser.add_argument("peer", type=Path, help="the folder that holds llama-bench and llama-server")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument("--dyno", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--model", default="smollm2-135m")
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    if not (args.peer / "llama-server").exists() or set(args.parts) - set(PARTS):
+        parser.error(f"give a folder with llama-bench and llama-server, then any of {', '.join(PARTS)}")
+    doctor = json.loads(output([args.dyno, "doctor", "-o", "jsonl"]))
+    model = Path(output([args.dyno, "model", "pull", args.model]).strip())
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args.dyno, args.peer, model, doctor["machine"]["cores"], args.rounds, Path(scratch))
+        print(f"{model.name}, {bench.threads} threads, {doctor['machine']['cpu']}")
+        print(f"dyno's llama.cpp: {doctor['build']['llama_cpp']}; the peer's {bench.peer_version()}\n")
+        print("| measure | median (each round) | bar |\n|---|---|---|")
+        for part in args.parts or PARTS:
+            print(f"measuring: {part}", file=sys.stderr)
+            PARTS[part](bench)
+
+
+if __name__ == "__main__":
+    main()

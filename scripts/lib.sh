@@ -1,0 +1,110 @@
+# shellcheck shell=bash
+# Shared by the scripts beside it: where things are kept, and installing what is missing.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/dyno
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+# Lets one compiled llama.cpp serve every target folder.
+export CCACHE_NOHASHDIR=1
+PATH=$PATH:$HOME/.cargo/bin
+
+say() { printf 'dyno: %s\n' "$*" >&2; }
+die() { say "$*"; exit 2; }
+has() { command -v "$1" >/dev/null; }
+
+# install_package WHAT DEBIAN FEDORA ARCH HOMEBREW, each with its packages separated by spaces.
+install_package() {
+  local as_root=(env) packages
+  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  say "$1 is missing; installing it"
+  if has apt-get; then
+    read -ra packages <<<"$2"
+    [ -n "${apt_updated:-}" ] || "${as_root[@]}" apt-get update -qq >&2 || true
+    apt_updated=1
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" >&2
+  elif has dnf; then
+    read -ra packages <<<"$3"
+    "${as_root[@]}" dnf install -y "${packages[@]}" >&2
+  elif has pacman; then
+    read -ra packages <<<"$4"
+    "${as_root[@]}" pacman -S --needed --noconfirm "${packages[@]}" >&2
+  elif has brew && [ -n "$5" ]; then
+    read -ra packages <<<"$5"
+    brew install "${packages[@]}" >&2
+  else
+    false
+  fi || die "could not install $1; install it yourself, and run this again"
+}
+
+# conda_prefix FOLDER PACKAGE...: installs conda-forge's packages there, once.
+conda_prefix() {
+  local folder=$1 tool
+  shift
+  [ ! -e "$folder/.complete" ] || return 0
+  tool=$(command -v micromamba || command -v mamba || command -v conda) ||
+    die "installing $* needs micromamba, mamba or conda; install one, and run this again"
+  say "installing $* from conda-forge into $folder"
+  rm -rf "$folder"
+  "$tool" create -q -y -p "$folder" --override-channels -c conda-forge "$@" >&2
+  touch "$folder/.complete"
+}
+
+has_libclang() {
+  [ -n "${LIBCLANG_PATH:-}" ] || [ "$(uname)" = Darwin ] ||
+    { find /usr/lib /usr/lib64 -maxdepth 3 -name 'libclang.so*' 2>/dev/null || true; } | grep . >/dev/null
+}
+
+ensure_build_tools() {
+  has c++ || install_package "a C++ compiler" g++ gcc-c++ gcc ""
+  has make || install_package make make make make make
+  has cmake || install_package cmake cmake cmake cmake cmake
+  has_libclang || install_package libclang libclang-dev clang-devel clang llvm
+  # It only saves time, so a failure here stops nothing.
+  has ccache || (install_package ccache ccache ccache ccache ccache) || true
+  if ! has cargo; then
+    conda_prefix "$cache/rust" rust
+    PATH=$cache/rust/bin:$PATH
+  fi
+}
+
+# llama.cpp needs vk::LayerSettingEXT, which Debian 12's headers lack. The build would say so only at its end.
+ensure_vulkan() {
+  has glslc || install_package glslc glslc glslc shaderc shaderc
+  [ -z "${VULKAN_SDK:-}" ] || return 0
+  [ -e /usr/include/vulkan/vulkan.h ] ||
+    install_package "Vulkan's loader" libvulkan-dev vulkan-loader-devel "vulkan-icd-loader vulkan-headers" vulkan-loader
+  [ -d /usr/include/spirv ] || install_package "SPIR-V's headers" spirv-headers spirv-headers-devel spirv-headers spirv-headers
+  if ! grep -qs VkLayerSettingEXT /usr/include/vulkan/vulkan_core.h; then
+    say "this system's Vulkan headers are too old for llama.cpp, so newer ones are used"
+    conda_prefix "$cache/vulkan-headers" libvulkan-headers
+    export VULKAN_SDK=$cache/vulkan-headers
+  fi
+}
+
+# build [FEATURES]: builds dyno, and sets $dyno to the binary.
+build() {
+  ensure_build_tools
+  [[ ${1:-} != *vulkan* ]] || ensure_vulkan
+  # Cargo reads .cargo/config.toml only from the working folder.
+  (cd "$root" && cargo build --locked --features "${1:-}")
+  dyno=$(cd "$root" && cd "$CARGO_TARGET_DIR" && pwd)/debug/dyno
+  export dyno
+}
+
+ensure_python() {
+  has python3 || install_package Python python3 python3 python python
+  # Keeps compiled modules out of the checkout.
+  export PYTHONDONTWRITEBYTECODE=1
+}
+
+# python_tools: sets $tools to a folder with ruff, mypy, pip, and a Python that has Jinja.
+python_tools() {
+  ensure_python
+  tools=$cache/python-tools/bin
+  if [ ! -x "$tools/ruff" ] || [ ! -x "$tools/mypy" ]; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_package "Python's venv" python3-venv python3 python python
+    say "installing ruff, mypy and Jinja into $cache/python-tools"
+    python3 -m venv "$cache/python-tools"
+    "$tools/pip" install -q ruff mypy 'jinja2>=3.1.6' >&2
+  fi
+}

@@ -1,0 +1,142 @@
+"""Checks on material from outside the project. Run it through scripts/check-outside."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from vocabulary import Vocabulary
+
+Row = dict[str, Any]
+DYNO, MODELS, LLAMA = (Path(argument).resolve() for argument in sys.argv[1:4])
+QUESTIONS = ["What is the capital of France?", "What is 2 + 2?", "Which planet is closest to the Sun?"]
+
+
+def run(*command: object) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
+
+
+def dyno(*arguments: object) -> list[Row]:
+    done = run(DYNO, *arguments, "-o", "jsonl")
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
+
+
+def write_lines(path: str, rows: list[Row]) -> None:
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def templates(oracle: Path) -> None:
+    def differs(number: int, case: Row) -> bool:
+        Path(f"messages-{number}.json").write_text(json.dumps(case["messages"]))
+        variables = [f"--var={name}={json.dumps(value)}" for name, value in case["vars"].items()]
+        files = ["--template", MODELS / "templates" / case["template"], "--messages", f"messages-{number}.json"]
+        done = run(DYNO, "prompt", "-m", MODELS / "ggml-vocab-llama-spm.gguf", *files, *variables, "-o", "json")
+        return bool((json.loads(done.stdout)["text"] if done.returncode == 0 else None) != case.get("text"))
+
+    cases = [json.loads(line) for line in run(sys.executable, oracle, MODELS / "templates").stdout.splitlines()]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        verdicts = list(pool.map(differs, range(len(cases)), cases))
+    wrong = [(case["template"], case["name"]) for case, bad in zip(cases, verdicts, strict=True) if bad]
+    assert len(cases) > 400 and not wrong, wrong
+    print(f"templates: {len(cases)} renderings match Jinja byte for byte, or fail where it fails")
+
+
+def check_needle(row: Row, vocabulary: Vocabulary) -> None:
+    ids, offset, size = row["token_ids"], row["needle_offset"], row["needle_tokens"]
+    text = vocabulary.spell(ids)
+    assert len(ids) == row["length"] and vocabulary.bos not in ids[1:]
+    assert text.count(row["needle"]) == 1 and text.endswith(f"{row['question']}\nassistant:")
+    assert vocabulary.spell(ids[offset : offset + size]).strip() == row["needle"]
+    assert vocabulary.spell(ids[: offset + size]).removesuffix(row["needle"]).rstrip()[-1] in ".:。"
+    asked = row["haystack_offset"] + row["depth"] / 100 * row["haystack_tokens"]
+    assert abs(offset - asked) <= max(48, row["length"] / 100)
+
+
+def needles(path: Path) -> None:
+    vocabulary = Vocabulary(path)
+    sweep = ["needle", "-m", path, "--template", "plain.jinja", "--dry-run", "--no-confirm"]
+    for flags in [
+        ["--lengths", "1k,256k", "--depths", "0,50,100"],
+        ["--lengths", "256k", "--depths", "70", "--layout", "isolated"],
+        ["--lengths", "2047,2048", "--layout", "isolated", "--haystack", "japanese.txt"],
+    ]:
+        for row in dyno(*sweep, *flags):
+            try:
+                check_needle(row, vocabulary)
+            except AssertionError as error:
+                raise AssertionError(f"{path.name} {flags}: {row | {'token_ids': None}}") from error
+
+
+def vocabularies() -> None:
+    Path("plain.jinja").write_text("user: {{ messages[0].content }}\nassistant:")
+    Path("japanese.txt").write_text("朝の港は静かだった。船が三隻、霧の中から戻ってきた🙂。" * 400)
+    # BERT's vocabularies belong to encoders, which generate nothing.
+    paths = [path for path in sorted(MODELS.glob("ggml-vocab-*.gguf")) if "bert" not in path.name]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        assert len(list(pool.map(needles, paths))) > 15
+    print(f"needles: exact up to 262,144 tokens on {len(paths)} vocabularies")
+
+
+def gsm8k(graded: Path) -> None:
+    problems = [json.loads(line) for line in graded.read_text().splitlines()]
+    replies = [(problem["id"], reply) for problem in problems for reply in problem["replies"].values()]
+    assert run(DYNO, "pack", "import", graded, "--out", "gsm8k").returncode == 0
+    write_lines("replies.jsonl", [{"case": case, "reply": reply["text"]} for case, reply in replies])
+    rows = dyno("score", "gsm8k", "replies.jsonl")
+    pairs = zip(rows, replies, strict=True)
+    unlike = [row for row, (_, reply) in pairs if (row["outcome"] == "pass") != reply["is_correct"]]
+    print(f"gsm8k: `number` agrees with {len(rows) - len(unlike)} of {len(rows)} published labels")
+    for row in unlike:
+        print(f"  {row['case']}: {row['outcome']} for a reply that ends {row['reply'][-60:]!r}")
+    assert len(unlike) <= 0.005 * len(rows)
+
+
+def llama_tools() -> None:
+    model = run(DYNO, "model", "pull", "smollm2-135m").stdout.strip()
+    prompt = dyno("prompt", "Is 1234 naïve, or  日本語?\n")[0]
+    theirs = run(LLAMA / "llama-tokenize", "-m", model, "-p", prompt["text"], "--ids", "--log-disable").stdout
+    assert json.loads(theirs) == prompt["token_ids"]
+
+    write_lines("facts.jsonl", [{"prompt": question, "expected": "unused"} for question in QUESTIONS])
+    assert run(DYNO, "pack", "import", "facts.jsonl", "--out", "facts").returncode == 0
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    command = [str(LLAMA / "llama-server"), "-m", model, "--port", port, "--jinja", "-np", "1", "-c", "2048"]
+    with Path("server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+        try:
+            while "listening on" not in Path("server.log").read_text():
+                assert server.poll() is None, Path("server.log").read_text()
+                time.sleep(0.2)
+            endpoint = f"http://127.0.0.1:{port}/v1#starter"
+            rows = dyno("run", "facts", "-m", model, "-m", endpoint, "--max-tokens", 10, "--offline")
+        finally:
+            server.kill()
+    ours, served = ([(row["reply"], row["prompt_tokens"]) for row in half] for half in (rows[:3], rows[3:]))
+    assert ours == served and "Paris" in ours[0][0], (ours, served)
+    assert any(row["cached_tokens"] for row in rows[3:])
+    print(f"llama.cpp's tools: the same token ids, and the same greedy answers: {[reply for reply, _ in ours]}")
+
+
+def main() -> None:
+    data = Path(sys.argv[4]).resolve() if len(sys.argv) > 4 else None
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for check, name in [(templates, "tools/template_oracle.py"), (gsm8k, "public/gsm8k/graded.jsonl")]:
+            if data and (data / name).exists():
+                check(data / name)
+            else:
+                print(f"NOT CHECKED: {check.__name__}, since no folder with {name} was given")
+        llama_tools()
+        vocabularies()
+
+
+if __name__ == "__main__":
+    main()
