@@ -1,7 +1,7 @@
 //! Intervals and tests. The unit is always the case: its trials are averaged first.
 
 use serde::Serialize;
-use statrs::distribution::{Binomial, DiscreteCDF};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
 
 /// The normal quantile for a two-sided 95% interval.
 const Z: f64 = 1.959_963_984_540_054;
@@ -58,14 +58,37 @@ pub fn pass_at_k(trials: usize, passes: usize, k: usize) -> f64 {
     1.0 - (0..k).map(|drawn| (trials - passes).saturating_sub(drawn) as f64 / (trials - drawn) as f64).product::<f64>()
 }
 
+/// The chance of a sum at least this far from zero, if each case could as well have moved the other way.
+/// With one trial a case, this is McNemar's exact test.
+fn sign_flip_test(differences: &[f64]) -> f64 {
+    // Shares of up to eight trials, or ten, are whole numbers of these steps.
+    let steps: Vec<i64> = differences.iter().map(|d| (d * 840.0).round() as i64).filter(|&step| step != 0).collect();
+    let [up, down] = [1, -1].map(|sign| steps.iter().map(|step| (sign * step).max(0) as usize).sum::<usize>());
+    let tail = if steps.iter().all(|step| step.abs() == steps[0].abs()) {
+        let fewer = up.min(down) / steps.first().map_or(1, |step| step.unsigned_abs() as usize);
+        Binomial::new(0.5, steps.len() as u64).map_or(1.0, |coin| coin.cdf(fewer as u64))
+    } else if steps.len() <= 200 {
+        // The chance of each total of the steps that go one way, as far as the smaller observed total.
+        let mut chances = vec![0.0; up.min(down) + 1];
+        chances[0] = 1.0;
+        for size in steps.iter().map(|step| step.unsigned_abs() as usize) {
+            for total in (0..chances.len()).rev() {
+                chances[total] = (chances[total] + total.checked_sub(size).map_or(0.0, |rest| chances[rest])) / 2.0;
+            }
+        }
+        chances.iter().sum()
+    } else {
+        Normal::standard()
+            .sf(up.abs_diff(down) as f64 / steps.iter().map(|&step| (step * step) as f64).sum::<f64>().sqrt())
+    };
+    (2.0 * tail).min(1.0)
+}
+
 /// A comparison of two cells on the same cases.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Paired {
     pub cases: usize,
-    pub better: usize,
-    pub worse: usize,
     pub gain: Estimate,
-    /// Exact and two-sided: McNemar's test, which with several trials is the sign test on cases.
     pub p: f64,
     /// The gain that this many cases would show four times in five.
     pub detectable: f64,
@@ -74,10 +97,7 @@ pub struct Paired {
 impl Paired {
     pub fn of(differences: &[f64]) -> Option<Paired> {
         let gain = mean(differences)?;
-        let (better, worse) =
-            (differences.iter().filter(|&&d| d > 1e-12).count(), differences.iter().filter(|&&d| d < -1e-12).count());
-        let p = Binomial::new(0.5, (better + worse) as u64)
-            .map_or(1.0, |coin| (2.0 * coin.cdf(better.min(worse) as u64)).min(1.0));
+        let p = sign_flip_test(differences);
         // Bonett and Price add one case that gains and one that loses, so agreement never gives zero width.
         let n = differences.len() as f64 + 2.0;
         let centre = differences.iter().sum::<f64>() / n;
@@ -89,11 +109,15 @@ impl Paired {
         };
         // The exact test needs six cases to move one way, and eight expected give that four times in five.
         let detectable = ((Z + Z_POWER) * error).max(8.0 / differences.len() as f64).min(1.0);
-        Some(Paired { cases: differences.len(), better, worse, gain, p, detectable })
+        Some(Paired { cases: differences.len(), gain, p, detectable })
     }
 
-    pub fn is_clear(&self) -> bool {
-        self.p < 0.05
+    pub fn is_gain(&self) -> bool {
+        self.p < 0.05 && self.gain.value > 0.0
+    }
+
+    pub fn is_loss(&self) -> bool {
+        self.p < 0.05 && self.gain.value < 0.0
     }
 }
 
@@ -127,6 +151,13 @@ mod tests {
         for (better, worse, p) in [(3, 1, 0.6250000), (6, 0, 0.0312500), (4, 15, 0.0192108), (0, 0, 1.0000000)] {
             close(Paired::of(&differences(better, worse, 40)).unwrap().p, p);
         }
+    }
+
+    #[test]
+    fn several_trials_are_tested_as_scipy_tests_them_and_by_size_not_by_count() {
+        // permutation_test((d,), np.sum, permutation_type="samples", n_resamples=np.inf)
+        close(sign_flip_test(&[1, 1, 1, 1, 1, 1, 2, 3, -5, -4, 5, 0].map(|fifths| f64::from(fifths) / 5.0)), 0.5380859);
+        assert!(!Paired::of(&[vec![0.2; 20], vec![-1.0; 6]].concat()).unwrap().is_gain());
     }
 
     #[test]

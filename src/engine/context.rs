@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::model::{CacheKind, Model};
+use super::model::Model;
 use super::{devices, log};
 use crate::record::{CacheLayout, Device, DeviceKind, Flash, Memory, Placement, Settings, Token};
 use crate::text::join;
@@ -73,8 +73,15 @@ fn cache_type(name: &str) -> Result<sys::ggml_type> {
 impl Context {
     pub fn new(model: &Rc<Model>, settings: &Settings, shape: &Shape) -> Result<Context> {
         let separate = shape.layout == CacheLayout::Separate;
-        let total =
-            u64::from(shape.cells.max(1).next_multiple_of(256)) * u64::from(if separate { shape.slots } else { 1 });
+        // Each fork has its own copy of a sliding window, and llama.cpp caps that cache at the context's size.
+        let windows = match model.window().min(shape.cells) {
+            window if window > 0 && !separate && shape.slots > 1 => {
+                window.saturating_mul(shape.slots).saturating_add(settings.ubatch_size).min(1 << 30)
+            }
+            _ => 1,
+        };
+        let total = u64::from(shape.cells.max(windows).next_multiple_of(256))
+            * u64::from(if separate { shape.slots } else { 1 });
         let mut params = unsafe { sys::llama_context_default_params() };
         params.n_ctx = i32::try_from(total).ok().context("the context is too large; lower -c or --parallel")? as u32;
         params.n_batch = settings.batch_size.max(shape.slots);
@@ -191,7 +198,7 @@ impl Context {
     /// Copies a whole sequence, which is the one move that is right on every kind of cache.
     pub fn fork(&mut self, from: u32, to: u32) -> Result<()> {
         unsafe { sys::llama_memory_seq_cp(self.cache(), from as i32, to as i32, -1, -1) };
-        if self.shape.layout == CacheLayout::Unified && self.model.cache_kind() == CacheKind::SlidingWindow {
+        if self.shape.layout == CacheLayout::Unified && self.model.window() > 0 {
             // A window's cell is reused only while one sequence owns it, so shared cells would fill the cache.
             let window = self.save(from, WINDOW_ONLY);
             self.restore(to, &window, WINDOW_ONLY)?;
@@ -199,7 +206,7 @@ impl Context {
         Ok(())
     }
 
-    /// Keeps the first `length` tokens. Only `CacheKind::Attention` can keep some but not all.
+    /// Keeps the first `length` tokens. Only a model that `rewinds` can keep some but not all.
     pub fn truncate(&mut self, slot: u32, length: usize) -> Result<()> {
         ensure!(
             unsafe { sys::llama_memory_seq_rm(self.cache(), slot as i32, length as i32, -1) },

@@ -45,7 +45,7 @@ fn describe(handle: sys::ggml_backend_dev_t) -> Option<Device> {
             owned(sys::ggml_backend_reg_name(sys::ggml_backend_dev_backend_reg(handle))),
         )
     };
-    let name = name(handle);
+    let (name, backend) = (name(handle), if backend == "MTL" { "Metal".to_owned() } else { backend });
     let version_in = |path: &str| {
         let text = std::fs::read_to_string(path).ok()?;
         text.split_whitespace()
@@ -58,7 +58,7 @@ fn describe(handle: sys::ggml_backend_dev_t) -> Option<Device> {
             Some("ROCm".to_owned()),
             version_in("/opt/rocm/.info/version").or_else(|| version_in("/sys/module/amdgpu/version")),
         ),
-        "MTL" | "Metal" => (Some("Metal".to_owned()), sysinfo::System::os_version()),
+        "Metal" => (Some("Metal".to_owned()), sysinfo::System::os_version()),
         "Vulkan" => match vulkan_driver(&name, &description) {
             Some(found) => {
                 if found.software {

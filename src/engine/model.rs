@@ -22,15 +22,6 @@ pub enum Load {
     Weights,
 }
 
-/// How a model remembers earlier tokens.
-#[derive(Clone, Copy, PartialEq)]
-pub enum CacheKind {
-    Attention,
-    SlidingWindow,
-    /// Recurrent or hybrid.
-    Recurrent,
-}
-
 pub struct Model {
     pub(super) raw: NonNull<sys::llama_model>,
     /// The GPUs that llama.cpp attached, whether or not they hold layers.
@@ -170,16 +161,17 @@ impl Model {
         Vocab::of(self.clone())
     }
 
-    pub fn cache_kind(&self) -> CacheKind {
+    /// Whether its cache can drop a tail. A window seems able to, but then gives wrong logits.
+    pub fn rewinds(&self) -> bool {
         let raw = self.raw.as_ptr();
         // SAFETY: the model is loaded.
-        match unsafe {
-            (sys::llama_model_is_recurrent(raw) || sys::llama_model_is_hybrid(raw), sys::llama_model_n_swa(raw))
-        } {
-            (true, _) => CacheKind::Recurrent,
-            (false, 0) => CacheKind::Attention,
-            (false, _) => CacheKind::SlidingWindow,
-        }
+        self.window() == 0 && !unsafe { sys::llama_model_is_recurrent(raw) || sys::llama_model_is_hybrid(raw) }
+    }
+
+    /// The tokens in a sliding window; 0 for a model that has none.
+    pub fn window(&self) -> u32 {
+        // SAFETY: the model is loaded.
+        unsafe { sys::llama_model_n_swa(self.raw.as_ptr()) }.max(0) as u32
     }
 
     /// llama.cpp's description, the bytes of the tensors, and the number of parameters.

@@ -39,7 +39,7 @@ pub enum Call {
 }
 
 /// Text to tokenize. No token spans two parts, so a cut inside a control token leaves it plain text.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Text {
     pub parts: Vec<String>,
     /// The text follows other text, so SentencePiece must not put a space before it.
@@ -103,6 +103,8 @@ pub struct Sized {
     pub memory: Memory,
     /// The prompt tokens that would be evaluated.
     pub prompt_tokens: u64,
+    /// The most thinking tokens that could be sampled.
+    pub thinking_tokens: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, bail, ensure};
 
 use super::context::{Context, Shape};
-use super::model::{CacheKind, Load, Model};
+use super::model::{Load, Model};
 use super::protocol::{Request, Sized, Work};
 use super::reply::THINKING_SLACK;
 use super::schedule::{Batching, Job, Limits, Tree};
@@ -17,10 +17,14 @@ use crate::text::bytes;
 const MOST_SLOTS: usize = 256;
 const LARGEST_OUTLINE: u32 = 1 << 19;
 
+fn most_thinking(request: &Request) -> u32 {
+    let largest = request.budgets.iter().map(|budget| budget.unwrap_or(u32::MAX)).max().unwrap_or(0);
+    largest.min(request.max_thinking).min(request.context)
+}
+
 pub fn job_of(request: &Request) -> Job {
-    let thinking = request.budgets.iter().map(|budget| budget.unwrap_or(request.max_thinking)).max().unwrap_or(0);
     let answer = request.sampling.max_tokens as usize + request.closer.len();
-    let thinking = if request.max_thinking == 0 { 0 } else { (thinking + THINKING_SLACK) as usize };
+    let thinking = if request.max_thinking == 0 { 0 } else { (most_thinking(request) + THINKING_SLACK) as usize };
     let splits = request.budgets.len() > 1;
     let main = (thinking + answer).min((request.context as usize).saturating_sub(request.tokens.len()));
     Job {
@@ -96,7 +100,7 @@ fn shaped(model: &Model, work: &Work, jobs: &[Job], parallel: usize) -> (Shape, 
         false if work.timed => Batching::Timed,
         false => Batching::Mixed,
     };
-    let rewinds = model.cache_kind() == CacheKind::Attention;
+    let rewinds = model.rewinds();
     let mut limits = Limits {
         parallel,
         slots: 0,
@@ -172,5 +176,6 @@ pub fn dry_run(path: &Path, work: &Work) -> Result<Sized> {
     let jobs: Vec<Job> = work.requests.iter().map(job_of).collect();
     let choice = choose(&Model::load(path, &work.settings.offload, Load::Outline)?, work, &jobs)?;
     let tree = Tree::new(&jobs, (0..jobs.len()).collect(), choice.limits.grain());
-    Ok(Sized { memory: choice.memory, prompt_tokens: tree.size() as u64 })
+    let thinking_tokens = work.requests.iter().map(|request| u64::from(most_thinking(request))).sum();
+    Ok(Sized { memory: choice.memory, prompt_tokens: tree.size() as u64, thinking_tokens })
 }

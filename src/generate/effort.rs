@@ -55,9 +55,12 @@ pub fn for_template(label: Option<&str>, mappings: &BTreeMap<String, EffortMappi
 pub fn for_endpoint(label: Option<&str>, mappings: &BTreeMap<String, EffortMapping>) -> Result<Level> {
     let Some(label) = label else { return Ok(Level::default()) };
     match mappings.get(label) {
-        Some(EffortMapping { budget: None, values }) => {
-            Ok(Level { label: Some(label.to_owned()), values: values.clone().into(), ..Level::default() })
-        }
+        Some(EffortMapping { budget: None, values }) => Ok(Level {
+            label: Some(label.to_owned()),
+            values: values.clone().into(),
+            budget: None,
+            closed: label == "off",
+        }),
         _ => bail!(
             "effort `{label}` has no request fields for this endpoint; give them in its `effort` table in models.toml"
         ),

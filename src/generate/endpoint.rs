@@ -22,6 +22,7 @@ pub struct Remote {
     key: Option<String>,
     agent: ureq::Agent,
     effort: BTreeMap<String, EffortMapping>,
+    max_thinking: u32,
 }
 
 enum Fault {
@@ -41,7 +42,12 @@ fn retry_after(header: &str) -> Option<Duration> {
 }
 
 impl Remote {
-    pub fn open(endpoint: &Endpoint, effort: &BTreeMap<String, EffortMapping>, offline: bool) -> Result<Remote> {
+    pub fn open(
+        endpoint: &Endpoint,
+        effort: &BTreeMap<String, EffortMapping>,
+        max_thinking: u32,
+        offline: bool,
+    ) -> Result<Remote> {
         ensure!(
             !offline || http::is_loopback(&endpoint.url),
             "--offline allows only loopback endpoints, not {}",
@@ -56,15 +62,23 @@ impl Remote {
             .max_redirects(0)
             .timeout_global(Some(Duration::from_secs_f64(endpoint.timeout_seconds)));
         let key = endpoint.api_key_env.as_ref().map(read_key).transpose()?;
-        Ok(Remote { endpoint: endpoint.clone(), key, agent: config.build().into(), effort: effort.clone() })
+        Ok(Remote {
+            endpoint: endpoint.clone(),
+            key,
+            agent: config.build().into(),
+            effort: effort.clone(),
+            max_thinking,
+        })
     }
 
     fn body(&self, request: &Request) -> Result<Value> {
-        let Prompt::Chat { messages, values, .. } = &request.prompt else {
+        let Prompt::Chat { messages, values, closed } = &request.prompt else {
             return Err(anyhow!("an endpoint cannot take token ids"));
         };
         let sampling = &request.sampling;
-        let mut body = json!({"model": self.endpoint.model, "messages": messages, "temperature": sampling.temperature, "max_tokens": sampling.max_tokens, "seed": request.seed});
+        // Servers have one limit for thinking and answer, so a level that thinks needs room for both.
+        let max_tokens = sampling.max_tokens + if values.is_empty() || *closed { 0 } else { self.max_thinking };
+        let mut body = json!({"model": self.endpoint.model, "messages": messages, "temperature": sampling.temperature, "max_tokens": max_tokens, "seed": request.seed});
         if sampling.temperature > 0.0 {
             (body["top_p"], body["top_k"], body["min_p"]) =
                 (json!(sampling.top_p), json!(sampling.top_k), json!(sampling.min_p));
@@ -169,13 +183,14 @@ fn completion(reply: &Value, took: Duration, request: &Request) -> Result<Comple
         Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
         content => content.as_str().or(message["refusal"].as_str()).unwrap_or_default().to_owned(),
     };
-    // Servers apply stop strings to the thinking too, so they are applied here instead.
-    let mut reader = read_whole(&content);
-    let stopped = reader.cut_at_stop(&request.sampling.stop, content.len());
-    let (inline, answer) = reader.parts();
     let apart = ["reasoning_content", "reasoning"]
         .iter()
         .find_map(|field| message[field].as_str().filter(|text| !text.is_empty()));
+    // Servers apply stop strings to the thinking too, so they are applied here instead.
+    let mut reader = read_whole(if apart.is_some() { content.trim_start() } else { &content });
+    let stopped = reader.cut_at_stop(&request.sampling.stop, content.len());
+    let (inline, answer) = reader.parts();
+
     let cut = choice["finish_reason"] == "length" && !stopped;
     let count = |value: &Value| value.as_u64().and_then(|count| u32::try_from(count).ok());
     let (prompt_tokens, output_tokens) = (count(&usage["prompt_tokens"]), count(&usage["completion_tokens"]));
@@ -204,8 +219,8 @@ impl Generator for Remote {
         effort::for_endpoint(label, &self.effort)
     }
 
-    fn fingerprint(&self, level: &Level, _: &[Value]) -> Result<String> {
-        Ok(digest::id(&level.values.iter().collect::<BTreeMap<_, _>>()))
+    fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String> {
+        Ok(digest::id(&(level.values.iter().collect::<BTreeMap<_, _>>(), messages)))
     }
 
     fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()> {

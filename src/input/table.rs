@@ -26,6 +26,8 @@ struct Entry {
 
 enum Node {
     Scalar(Value),
+    /// With its spelling, since `3.50` and `3.5` are different texts.
+    Real(serde_json::Number, String),
     List(Vec<Node>),
     Table(Table),
 }
@@ -63,7 +65,7 @@ impl Source<'_> {
             }
             DeValue::Float(n) => {
                 let number = n.as_str().parse().ok().and_then(serde_json::Number::from_f64);
-                Node::Scalar(number.ok_or_else(out_of_range)?.into())
+                Node::Real(number.ok_or_else(out_of_range)?, n.as_str().to_owned())
             }
             DeValue::Array(items) => Node::List(
                 items.iter().map(|item| self.node(item.get_ref(), item.span().start)).collect::<Result<_>>()?,
@@ -77,8 +79,17 @@ impl Node {
     fn into_json(self) -> Value {
         match self {
             Node::Scalar(value) => value,
+            Node::Real(number, _) => number.into(),
             Node::List(items) => items.into_iter().map(Node::into_json).collect(),
             Node::Table(table) => table.entries.into_iter().map(|entry| (entry.key, entry.node.into_json())).collect(),
+        }
+    }
+
+    fn keep_spelling(&mut self) {
+        match self {
+            Node::Real(_, spelling) => *self = Node::Scalar(std::mem::take(spelling).into()),
+            Node::List(items) => items.iter_mut().for_each(Node::keep_spelling),
+            Node::Scalar(_) | Node::Table(_) => {}
         }
     }
 }
@@ -142,9 +153,15 @@ impl Table {
         value.map(Some).map_err(|error| anyhow!("{}:{line}: `{key}`: {error:#}", self.file))
     }
 
+    /// Makes decimals under `key` the text that was written, for a key that means text.
+    pub fn as_written(&mut self, key: &str) -> &mut Table {
+        self.entries.iter_mut().filter(|entry| entry.key == key).for_each(|entry| entry.node.keep_spelling());
+        self
+    }
+
     /// Takes a string, or a number or truth value written without quotes.
     pub fn take_text(&mut self, key: &str) -> Result<Option<String>> {
-        self.take_with(key, |value: Value| match value {
+        self.as_written(key).take_with(key, |value: Value| match value {
             Value::Array(_) | Value::Object(_) => Err(anyhow!("expected text in quotes")),
             scalar => Ok(crate::text::plain(&scalar)),
         })

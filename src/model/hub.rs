@@ -220,6 +220,15 @@ impl Hub {
         ensure!(!paths.is_empty(), "it is not in the cache");
         let paths: Vec<&str> = paths.iter().map(String::as_str).collect();
         let chosen = choose(&paths, quant)?;
+        if let Some(file) = chosen
+            .first()
+            .filter(|file| quant.is_none() && file.ends_with(".gguf") && !file.to_lowercase().contains("q4_k_m"))
+        {
+            text::warn(format_args!(
+                "hf:{} is taken to mean {file}, its only cached GGUF; the hub may have others",
+                self.repo.url()
+            ));
+        }
         for path in &chosen {
             // A large file's blob is named for its hash.
             let blob = snapshot.join(path).canonicalize()?;

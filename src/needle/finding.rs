@@ -16,6 +16,12 @@ const KEPT: f64 = 0.85;
 /// Below this recall, a model fails at a length outright.
 const FLOOR: f64 = 0.5;
 
+/// The depth of a follow-up trial. One batch may settle a length, so each spans all the depths.
+pub fn follow_up_depth(depths: &[f64], trial: u32) -> f64 {
+    let (trial, batch, count) = (trial as usize, BATCH as usize, depths.len());
+    depths[if count <= batch { trial } else { trial % batch * (count - 1) / (batch - 1) + trial / batch } % count]
+}
+
 /// For each length, whether each trial found the value; None for one that gave no verdict.
 type Trials = BTreeMap<u32, Vec<Option<bool>>>;
 
@@ -282,6 +288,13 @@ mod tests {
         let found = share(|_, length| if length > 50_000 { 0.2 } else { 0.95 }, exact);
         println!("bracketed with its cliff: {found}");
         assert!(found > 0.95);
+    }
+
+    #[test]
+    fn the_first_batch_of_follow_ups_reaches_every_part_of_the_haystack() {
+        let depths: Vec<f64> = (0..=100).map(f64::from).collect();
+        let batch: Vec<f64> = (0..BATCH).map(|trial| follow_up_depth(&depths, trial)).collect();
+        assert_eq!(batch, [0.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 80.0, 90.0, 100.0]);
     }
 
     #[test]

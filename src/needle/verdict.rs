@@ -32,9 +32,9 @@ pub fn judge(completion: &Completion, expected: &[String], in_prompt: &dyn Fn(&s
         && given.pop_if(|last| last.len() < 6).is_some();
     given.sort();
     given.dedup();
-    // Short numbers are wording, such as a list's numbering, unless the reply offers nothing else.
+    // Short numbers are wording, such as a year or a list's numbering, unless the reply offers nothing else.
     let refuses = NOT_FOUND.is_match(reply);
-    let least = if refuses || given.iter().any(|number| number.len() >= 4) { 4 } else { 2 };
+    let least = if refuses || given.iter().any(|number| number.len() >= 5) { 5 } else { 2 };
     given.retain(|number| number.len() >= least && (number.len() >= 4 || !in_prompt(number)));
 
     let near = |number: &String, value: &String| strsim::levenshtein(number, value) == 1 && !in_prompt(number);
@@ -55,7 +55,9 @@ pub fn judge(completion: &Completion, expected: &[String], in_prompt: &dyn Fn(&s
         _ => Retrieval::Ambiguous,
     };
     let score = match retrieval {
-        _ if expected.is_empty() => f64::from(u8::from(given.is_empty())),
+        _ if expected.is_empty() => {
+            f64::from(u8::from(given.is_empty() && retrieval != Retrieval::Truncated && !reply.is_empty()))
+        }
         Retrieval::Hit | Retrieval::Bleed | Retrieval::Incomplete => {
             (hits as f64 + bleeds as f64 / 2.0) / expected.len() as f64
         }
@@ -81,6 +83,7 @@ mod tests {
             ("It is **731946**.", (Hit, 1.0)),
             ("1. 731,946 (yes, 731946)", (Hit, 1.0)),
             ("7 3 1 9 4 6", (Hit, 1.0)),
+            ("731946. It is about the war of 1812.", (Hit, 1.0)),
             ("番号は731946です", (Hit, 1.0)),
             ("7319460", (Bleed, 0.5)),
             ("73194", (Bleed, 0.5)),
@@ -101,6 +104,7 @@ mod tests {
     #[test]
     fn a_value_cut_by_the_token_limit_is_no_hallucination() {
         assert_eq!(verdict("It is 7319", Finish::Length, &["731946"]), (Truncated, 0.0));
+        assert_eq!(verdict("It is 7319", Finish::Length, &[]), (Truncated, 0.0));
     }
 
     #[test]

@@ -132,8 +132,8 @@ fn field(mut table: Table) -> Result<(String, Rule)> {
             .take_with("money", |amount: Value| forms::cents(&amount).context("write the amount as 1204.50"))?
             .map(Rule::Cents),
         table.take_with("sum_of", pointer)?.map(Rule::SumOf),
-        table.take_with("keywords", groups)?.map(Rule::Keywords),
-        table.take_with("forbids", terms)?.map(Rule::Forbids),
+        table.as_written("keywords").take_with("keywords", groups)?.map(Rule::Keywords),
+        table.as_written("forbids").take_with("forbids", terms)?.map(Rule::Forbids),
         table.take_with("pattern", pattern)?.map(Rule::Pattern),
         table.take("words")?.map(Rule::Words),
     ];
@@ -156,12 +156,14 @@ fn kind(table: &mut Table, files: &mut Files) -> Result<Kind> {
     let text = |table: &mut Table, key: &str| table.take_text(key).and_then(|value| table.required(key, value));
     Ok(match table.need_with("kind", known)? {
         "exact" => Kind::Exact { value: text(table, "value")?, ignore_case: flag(table, "ignore_case")? },
-        "contains" => {
-            Kind::Contains { values: table.need_with("values", terms)?, ignore_case: flag(table, "ignore_case")? }
-        }
-        "forbids" => {
-            Kind::Forbids { values: table.need_with("values", terms)?, ignore_case: flag(table, "ignore_case")? }
-        }
+        "contains" => Kind::Contains {
+            values: table.as_written("values").need_with("values", terms)?,
+            ignore_case: flag(table, "ignore_case")?,
+        },
+        "forbids" => Kind::Forbids {
+            values: table.as_written("values").need_with("values", terms)?,
+            ignore_case: flag(table, "ignore_case")?,
+        },
         "regex" => Kind::Regex(table.need_with("pattern", pattern)?),
         "number" => Kind::Number {
             value: table
@@ -178,7 +180,10 @@ fn kind(table: &mut Table, files: &mut Files) -> Result<Kind> {
             Kind::Length { unit, min, max }
         }
         "keywords" => {
-            let (groups, none) = (table.take_with("groups", groups)?, table.take_with("none", terms)?);
+            let (groups, none) = (
+                table.as_written("groups").take_with("groups", groups)?,
+                table.as_written("none").take_with("none", terms)?,
+            );
             table.required("groups", (groups.is_some() || none.is_some()).then_some(()))?;
             Kind::Keywords { groups: groups.unwrap_or_default(), none: none.unwrap_or_default() }
         }
@@ -208,8 +213,8 @@ impl Checks {
         let mut table = Table::parse(&text, &files.show(path))?;
         let reference = table.take_text("reference")?;
         let (accepts, rejects) = (
-            table.take_with("accepts", texts)?.unwrap_or_default(),
-            table.take_with("rejects", texts)?.unwrap_or_default(),
+            table.as_written("accepts").take_with("accepts", texts)?.unwrap_or_default(),
+            table.as_written("rejects").take_with("rejects", texts)?.unwrap_or_default(),
         );
         let tables = table.tables("check")?;
         table.finish()?;

@@ -49,13 +49,15 @@ fn is_example(address: &str) -> bool {
 fn redacted(path: &str, text: &str, keep_examples: bool, finds: &mut Vec<String>) -> String {
     let mut text = text.to_owned();
     for (kind, pattern) in PRIVATE.iter() {
+        let (mut counted, mut line) = (0, 1);
         let replace = |found: &Captures| {
             let whole = found.get_match();
             let it = found.name("it").unwrap_or(whole);
             if keep_examples && is_example(it.as_str()) {
                 return whole.as_str().to_owned();
             }
-            let line = text[..it.start()].matches('\n').count() + 1;
+            line += text[counted..it.start()].matches('\n').count();
+            counted = it.start();
             let shown = if ["key", "token"].contains(kind) { 6 } else { 60 };
             finds.push(format!("{path}:{line}: {kind} {}", crate::text::excerpt(it.as_str(), shown)));
             format!("{}[redacted]{}", &text[whole.start()..it.start()], &text[it.end()..whole.end()])

@@ -7,11 +7,11 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    let digits = r"(?:[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+";
+    let digits = r"[0-9]+(?:,[0-9]+)*(?:\.[0-9]+)?|\.[0-9]+";
     let forms = format!(
-        r"\\[dt]?frac\{{(?<top>-?[0-9]+)\}}\{{(?<bottom>[0-9]+)\}}|(?<digits>(?:{digits})(?:[eE][-+]?[0-9]+)?)(?:/(?<divisor>[0-9]+))?"
+        r"(?<whole>[0-9]+)?\\[dt]?frac\{{(?<top>-?[0-9]+)\}}\{{(?<bottom>[0-9]+)\}}|(?<digits>(?:{digits})(?:[eE][-+]?[0-9]+)?)(?:/(?<divisor>[0-9]+))?"
     );
-    Regex::new(&format!(r"(?<sign>[-−]\\?[$€£¥]?)?(?:{forms})")).expect("a valid pattern")
+    Regex::new(&format!(r"(?<sign>[-−–]\\?[$€£¥]?)?(?:{forms})")).expect("a valid pattern")
 });
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,18 +43,24 @@ impl Number {
         let attached = before.is_some_and(|c| c.is_ascii_alphanumeric() || c == ')');
         // A digit on a letter is a name or a unit, as in H2O and m^2; a dash on one is a hyphen.
         let signed = found.name("sign").is_some();
-        let part = |name: &str| found.name(name).map(|part| part.as_str().replace(',', ""));
-        let mut digits = part("digits").or(part("top"))?;
+        let part = |name: &str| found.name(name).map(|part| part.as_str());
+        let written = part("digits").or(part("top"))?;
+        // Commas that do not group thousands make a list, of which the last item counts.
+        let mut groups = written.split(['.', 'e', 'E']).next()?.split(',');
+        let listed = written.contains(',') && !(groups.next()?.len() <= 3 && groups.all(|group| group.len() == 3));
+        let mut digits = if listed { written.rsplit(',').next()?.to_owned() } else { written.replace(',', "") };
+        let exponent = text[..found.get(0)?.start()].trim_end_matches('{').ends_with('^');
         if digits.starts_with('.') && (attached || before == Some('.')) {
             digits.remove(0);
-        } else if before == Some('^') || (attached && !signed && before != Some(')') && found.name("top").is_none()) {
+        } else if exponent || (attached && !signed && before != Some(')') && found.name("top").is_none()) {
             return None;
         }
-        let sign = if signed && !attached { -1 } else { 1 };
+        let sign = if signed && !attached && !listed { -1 } else { 1 };
         match (digits.parse::<i128>(), part("divisor").or(part("bottom"))) {
             (Ok(whole), None) => Some(Number::Whole(sign * whole)),
             (_, divisor) => {
-                Some(sign as f64 * digits.parse::<f64>().ok()? / divisor.map_or(Some(1.0), |d| d.parse().ok())?)
+                let [whole, divisor] = [part("whole").unwrap_or("0"), divisor.unwrap_or("1")].map(str::parse::<f64>);
+                Some(sign as f64 * (whole.ok()? + digits.parse::<f64>().ok()? / divisor.ok()?))
                     .filter(|n| n.is_finite())
                     .map(Number::Real)
             }
@@ -68,7 +74,12 @@ impl Number {
     /// A text that is one number, with at most a currency or percent sign beside it.
     pub fn whole_text(text: &str) -> Option<Number> {
         let text = text.trim().trim_matches(['$', '€', '£', '¥', '%', '+']).trim();
-        NUMBER.captures(text).filter(|found| found[0].len() == text.len()).and_then(|found| Number::of(&found, text))
+        let grouped =
+            text.split(',').skip(1).all(|group| group.split('.').next().is_some_and(|digits| digits.len() == 3));
+        NUMBER
+            .captures(text)
+            .filter(|found| found[0].len() == text.len() && grouped && text.find(',') <= Some(4))
+            .and_then(|found| Number::of(&found, text))
     }
 
     pub fn is_within(self, tolerance: f64, other: Number) -> bool {

@@ -71,7 +71,15 @@ fn delimited_rows(text: &str, name: &str, delimiter: u8, most: usize) -> Result<
         let swallowed =
             most == usize::MAX && raw.matches('"').count() % 2 == 1 && record.iter().any(|cell| cell.contains('\n'));
         ensure!(!swallowed, "{place}: a quote is never closed; close it, or double it inside a quoted cell");
-        let cells: Vec<String> = record.iter().map(str::to_owned).collect();
+        // Text after a closing quote shows a writer that never quotes, so the quotes are the text's own.
+        let bare: Vec<&str> = raw.trim_matches('\n').split(delimiter as char).collect();
+        let literal = |cell: &&str| cell.starts_with('"') && !cell.trim_end().ends_with('"');
+        let cells = if bare.len() == record.len() {
+            bare.into_iter().zip(&record).map(|(bare, read)| Some(bare).filter(literal).unwrap_or(read)).collect()
+        } else {
+            Vec::from_iter(&record)
+        };
+        let cells: Vec<String> = cells.into_iter().map(str::to_owned).collect();
         rows.extend((!is_blank(&cells)).then_some((place, cells)));
     }
     Ok(rows)
@@ -101,6 +109,8 @@ fn delimited(text: &str, name: &str, judge: Judge) -> Result<Grid> {
 fn cell_text(cell: &Data) -> String {
     match cell {
         Data::DateTime(time) if !time.is_duration() => match time.to_ymd_hms_milli() {
+            (.., hour, minute, 0, _) if time.as_f64() < 1.0 => format!("{hour:02}:{minute:02}"),
+            (.., hour, minute, second, _) if time.as_f64() < 1.0 => format!("{hour:02}:{minute:02}:{second:02}"),
             (year, month, day, 0, 0, 0, _) => format!("{year:04}-{month:02}-{day:02}"),
             (year, month, day, hour, minute, second, _) => {
                 format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
@@ -109,6 +119,7 @@ fn cell_text(cell: &Data) -> String {
         // A spreadsheet shows 15 digits, so 0.1 + 0.2 reads 0.3 there.
         Data::Float(number) => format!("{number:.14e}").parse().unwrap_or(*number).to_string(),
         Data::Error(_) => String::new(),
+        Data::Bool(flag) => flag.to_string().to_uppercase(),
         other => input::unix_lines(&other.to_string()),
     }
 }

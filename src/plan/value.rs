@@ -83,7 +83,9 @@ impl Kind {
             Kind::Real(least, most) => match text.trim_end_matches('%').parse::<f64>() {
                 Ok(n) if text.ends_with('%') && most <= 1.0 => return self.read(&(n / 100.0).to_string()),
                 Ok(n) if (least..=most).contains(&n) => json!(n),
-                Err(_) if most == 100.0 && text.contains('-') => return range(text, 0, 100),
+                Err(_) if most == 100.0 && text.contains('-') => {
+                    return Ok(range(text, 0, 100)?.iter().map(|n| json!(n.as_f64())).collect());
+                }
                 _ => bail!("`{text}` is not a number from {least} to {most}"),
             },
             Kind::Bit => json!(bit(text).with_context(|| format!("`{text}` is not 0 or 1"))?),

@@ -98,7 +98,7 @@ pub struct Forecast {
     pub items: u64,
     /// With shared prefixes counted once.
     pub prompt_tokens: Option<u64>,
-    /// It leaves out thinking that has no budget.
+    /// For an endpoint, it leaves out thinking.
     pub most_output_tokens: u64,
     pub memory: Option<Memory>,
     pub fits: Option<bool>,

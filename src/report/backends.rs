@@ -19,10 +19,15 @@ pub(super) fn footnote(run: &Run, record: &SpeedRecord, found: &Measurement) -> 
 }
 
 /// A back end, its device and its driver; two drivers on one card are two columns.
-fn column((_, _, found): &Entry) -> String {
+fn column((run, _, found): &Entry) -> String {
     let placement = &found.placement;
+    let twins =
+        run.setup.manifest.devices.iter().filter(|device| {
+            (&device.description, &device.driver) == (&placement.device_description, &placement.driver)
+        });
+    let name = if twins.count() > 1 { &placement.device } else { &placement.backend };
     let driver = Some(driver(found)).filter(|driver| !driver.is_empty()).map(|driver| format!(" ({driver})"));
-    format!(">{}: {}{}", placement.backend, placement.device_description, driver.unwrap_or_default())
+    format!(">{name}: {}{}", placement.device_description, driver.unwrap_or_default())
 }
 
 fn weights<'a>((run, record, _): &Entry<'a>) -> &'a str {

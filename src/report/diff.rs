@@ -115,7 +115,12 @@ impl Diff {
 
     fn packs(&mut self, a: &Run, b: &Run) {
         let (old, new) = (cells::all(a), cells::all(b));
-        for (old, new) in matched(&old, &new, |summary| (summary.cell.pack.clone(), summary.name())) {
+        let by_model = matched(&old, &new, |summary| {
+            (format!("{} {}", summary.cell.pack, summary.setting()), summary.title.clone())
+        });
+        let by_cell = matched(&old, &new, |summary| (summary.cell.pack.clone(), summary.name()));
+        for ((old, new), (_, other)) in by_model.into_iter().zip(by_cell) {
+            let new = new.or(other);
             let Some((new, paired)) = new.and_then(|new| Some((new, new.paired_with(old)?))) else {
                 self.missing("pack", format!("{} on {}", old.name(), old.cell.pack));
                 continue;
@@ -127,11 +132,15 @@ impl Diff {
             } else {
                 format!("some rows of the second run have no score; the rest are {}", effort::verdict(&paired))
             };
+            let (all, common) =
+                (old.tally(|_| true, |_| true).len(), gains.iter().map(|(id, _)| *id).collect::<BTreeSet<_>>());
+            let [before, after] =
+                [old, new].map(|summary| summary.rate(|case| common.contains(&*case.id), |item| item.passed()));
             self.page.heading(2, &name);
             let mut table = vec![
-                row!["measure" => "pass rate", ">before" => interval(old.pass_rate()), ">after" => interval(new.pass_rate()), ">change" => points(paired.gain)],
+                row!["measure" => "pass rate", ">before" => interval(before), ">after" => interval(after), ">change" => points(paired.gain)],
             ];
-            let mut record = json!({"kind": "pack", "name": name, "before": old.pass_rate(), "after": new.pass_rate(), "paired": paired, "verdict": verdict});
+            let mut record = json!({"kind": "pack", "name": name, "before": before, "after": after, "paired": paired, "verdict": verdict});
             let costs: [(&str, usize, fn(&Summary, &Reply, &Completion) -> Option<f64>); 3] = [
                 ("tokens", 0, |_, _, done| cells::tokens(done)),
                 ("seconds", 2, |_, _, done| cells::seconds(done)),
@@ -155,7 +164,10 @@ impl Diff {
             self.page.list(
                 [format!("Over {} in common: {verdict}.", text::count(paired.cases, "case"))].into_iter().chain(flips),
             );
-            self.keep(record, !new.is_whole() || (paired.is_clear() && paired.worse > paired.better));
+            self.keep(record, !new.is_whole() || paired.is_loss());
+            if paired.cases < all {
+                self.missing("pack", format!("{name}: a score for {}", text::count(all - paired.cases, "case")));
+            }
         }
     }
 

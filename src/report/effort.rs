@@ -18,10 +18,23 @@ struct Gates {
     pass_bar: Option<f64>,
 }
 
+/// A level's name. A model that thinks even at `off` has run with no budget.
+fn label<'a>(summary: &Summary<'a>) -> &'a str {
+    let thought = summary
+        .items
+        .iter()
+        .filter_map(|item| item.reply.answer.completion())
+        .any(|done| done.thinking_tokens > Some(0));
+    match summary.cell.effort.as_deref() {
+        Some("off") if thought && summary.cell.same_as.iter().any(|other| other == "full") => "full",
+        Some("off") if thought => "off (which still thinks)",
+        other => other.unwrap_or("default"),
+    }
+}
+
 /// One model's levels, cheapest first: by their own meaning where they are of one kind, else by tokens spent.
 fn in_order<'a>(mut levels: Vec<&'a Summary<'a>>) -> Vec<&'a Summary<'a>> {
-    let label = |summary: &'_ Summary| summary.cell.effort.clone().unwrap_or_default();
-    let as_budget = |summary: &Summary| match label(summary).as_str() {
+    let as_budget = |summary: &Summary| match label(summary) {
         "off" => Some(0),
         "full" => Some(usize::MAX),
         other => other.parse::<usize>().ok().map(|budget| budget + 1),
@@ -50,27 +63,29 @@ fn finding(model: &str, labels: &[&str], margin: f64, gain: impl Fn(usize, usize
         above(level).is_some_and(|gains| gains.iter().all(|paired| paired.gain.value < margin.max(1e-9)))
     })?;
     let (level, further) = (labels[knee], above(knee)?.iter().map(|paired| paired.gain.high).fold(f64::MIN, f64::max));
-    let (whole, rise) = (
-        gain(top, 0)?,
-        (0..knee).filter_map(|lower| gain(knee, lower)).any(|paired| paired.is_clear() && paired.better > paired.worse),
-    );
+    let (whole, rise) = (gain(top, 0)?, (0..knee).filter_map(|lower| gain(knee, lower)).any(|paired| paired.is_gain()));
     let too_small = format!(
         "the pack is too small to tell: its {} could detect a gap of about {:.0} points",
         text::count(whole.cases, "case"),
         whole.detectable * 100.0
     );
-    let falls = if whole.is_clear() && whole.worse > whole.better {
+    let falls = if whole.is_loss() {
         format!(" The top level is clearly worse: {}.", points(whole.gain))
     } else {
         String::new()
     };
+    let slight = above(knee)?.iter().any(Paired::is_gain);
     Some(match (knee, further < margin) {
+        (_, false) if slight => format!(
+            "Best estimate, unconfirmed: effort stops paying after {level} on {model}; higher levels gain clearly, but by less than the margin."
+        ),
+        (0, true) if slight => format!("Effort stopped paying after {level} on {model}."),
         (0, true) if !falls.is_empty() => {
             format!("Effort is not the lever on {model}: no level gains over {level}.{falls}")
         }
         (0, true) => format!("The curve is flat on {model}: effort is not the lever."),
         (0, false) => format!("No level beats {level} on {model}, so the curve looks flat, but {too_small}.{falls}"),
-        _ if knee == top && gain(top, top - 1)?.is_clear() => {
+        _ if knee == top && gain(top, top - 1)?.is_gain() => {
             format!("Quality still rises at the top level, {level}, on {model}.")
         }
         _ if knee == top && rise => {
@@ -105,7 +120,7 @@ fn ladders(page: &mut Page, summaries: &[&Summary], margin: f64) {
         } else {
             levels[0].title.clone()
         };
-        let labels: Vec<&str> = levels.iter().map(|level| level.cell.effort.as_deref().unwrap_or("default")).collect();
+        let labels: Vec<&str> = levels.iter().map(|level| label(level)).collect();
         for (index, pair) in levels.windows(2).enumerate() {
             steps.extend(pair[1].paired_with(pair[0]).map(|paired| {
                 comparison(
@@ -145,10 +160,10 @@ pub(super) fn moved(gains: &[(&str, f64)], sign: f64, most: usize) -> String {
 }
 
 pub(super) fn verdict(paired: &Paired) -> String {
-    let word = match paired.is_clear() {
-        false => "no clear difference",
-        true if paired.better > paired.worse => "clearly better",
-        true => "clearly worse",
+    let word = match (paired.is_gain(), paired.is_loss()) {
+        (true, _) => "clearly better",
+        (_, true) => "clearly worse",
+        _ => "no clear difference",
     };
     format!("{word} (p {})", if paired.p < 0.001 { "below 0.001".to_owned() } else { format!("= {:.3}", paired.p) })
 }
@@ -190,6 +205,9 @@ fn cheapest(summaries: &[&Summary], unit: &str, costs: &[f64], bar: f64) -> Stri
         return format!("No cell clears the bar of {bar}{scope}.");
     };
     let check = match (held_out, clears(chosen, Split::Test)) {
+        (false, _) if has(Split::Test) => {
+            "It was chosen on the test split, so nothing is left to confirm it.".to_owned()
+        }
         (false, _) => "No test split was run to confirm it.".to_owned(),
         (_, true) => format!("The test split confirms it: {}.", interval(rate(chosen, Split::Test))),
         (_, false) => format!("The test split does not confirm it: {}.", interval(rate(chosen, Split::Test))),
@@ -271,6 +289,7 @@ mod tests {
         assert!(
             line(10, [5, 5, 6]).ends_with("too small to tell: its 10 cases could detect a gap of about 80 points.")
         );
+        assert!(line(1000, [500, 520, 540]).contains("gain clearly, but by less than the margin"));
         assert!(line(200, [150, 100, 50]).contains("clearly worse"));
     }
 }

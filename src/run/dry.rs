@@ -22,12 +22,12 @@ impl Forecast {
     fn add(&mut self, requests: Vec<Request>, local: Option<&mut Local>) -> Result<()> {
         for request in &requests {
             self.items += request.budgets.len() as u64;
-            self.most_output_tokens += request.budgets.len() as u64 * u64::from(request.sampling.max_tokens)
-                + u64::from(request.budgets.iter().flatten().copied().max().unwrap_or(0));
+            self.most_output_tokens += request.budgets.len() as u64 * u64::from(request.sampling.max_tokens);
         }
         match local.map(|local| local.size(requests)).transpose()? {
             Some(Some(sized)) => {
                 *self.prompt_tokens.get_or_insert(0) += sized.prompt_tokens;
+                self.most_output_tokens += sized.thinking_tokens;
                 self.need(sized.memory);
             }
             Some(None) => self.fits = Some(false),
@@ -55,9 +55,12 @@ fn speed(subject: &Subject) -> Result<Vec<Forecast>> {
     let (options, (settings, _)): (speed::Options, _) = (subject.setup.options(Job::Speed)?, subject.settings()?);
     model::insist_on_generator(subject.identity()?)?;
     let (mut worker, _) = Worker::open(&subject.identity()?.path)?;
+    let mut deepest = 0;
     let forecast = |test: crate::record::Test| {
         let times = u64::from(options.repetitions) * u64::from(test.n_streams);
-        let prompt_tokens = Some(u64::from(test.n_prompt) * times);
+        let prefill = test.n_depth.saturating_sub(deepest);
+        deepest += prefill;
+        let prompt_tokens = Some(u64::from(test.n_prompt) * times + u64::from(prefill));
         let mut forecast = Forecast {
             items: options.repetitions.into(),
             prompt_tokens,

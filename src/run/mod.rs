@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::folder::Setup;
-use crate::generate::{Generator, Local, Remote, Update};
+use crate::generate::{Generator, Local, PromptOptions, Remote, Update};
 use crate::plan::axes::{self, Combination};
 use crate::progress::Progress;
 use crate::record::{EngineUse, Entry, Failure, Head, Identity, Job, ModelRecord, Note, Settings, Source, Values};
@@ -87,7 +87,10 @@ impl Subject<'_> {
 
     fn generator(&self) -> Result<Box<dyn Generator>> {
         Ok(match &self.model.entry.source {
-            Source::Endpoint(endpoint) => Box::new(Remote::open(endpoint, &self.model.entry.effort, self.offline)?),
+            Source::Endpoint(endpoint) => {
+                let options: PromptOptions = self.setup.options(self.job)?;
+                Box::new(Remote::open(endpoint, &self.model.entry.effort, options.max_thinking, self.offline)?)
+            }
             _ => Box::new(self.local()?),
         })
     }

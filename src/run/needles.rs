@@ -6,11 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::Subject;
 use crate::generate::{Generator, Local, Prompt, Request, Update};
-use crate::needle::finding::{BATCH, Evidence, Need, assess};
+use crate::needle::finding::{BATCH, Evidence, Need, assess, follow_up_depth};
 use crate::needle::{Builder, Filler, Options, Probe, verdict};
 use crate::plan::options::{merged, typed};
 use crate::progress::Progress;
-use crate::record::{Answer, Entry, Job, Layout, NeedleRecord, Role, Sampling, Spot, Task, Values};
+use crate::record::{
+    Answer, CacheLayout, Entry, Job, Layout, NeedleRecord, Role, Sampling, Sharing, Spot, Task, Values,
+};
 use crate::{digest, text};
 
 pub(super) struct Sweep<'a> {
@@ -19,6 +21,8 @@ pub(super) struct Sweep<'a> {
     pub local: Local,
     builder: Builder<'a>,
     budget: Option<u32>,
+    /// The context comes from -c, and not from the model.
+    context_given: bool,
 }
 
 impl<'a> Sweep<'a> {
@@ -27,7 +31,12 @@ impl<'a> Sweep<'a> {
         let level = local.level(Some(options.effort()))?;
         let budget = level.budget;
         let builder = Builder::new(filler, &mut local.prompter, level, options.seed)?;
-        Ok(Sweep { subject, options, local, builder, budget })
+        let context_given = local.settings.ctx_size.is_some();
+        if options.lengths().is_none() {
+            // Memory may stop the lengths short of -c, which is then only their limit.
+            local.settings.ctx_size = None;
+        }
+        Ok(Sweep { subject, options, local, builder, budget, context_given })
     }
 
     /// Greedy unless the plan says otherwise, so that a miss is not bad luck.
@@ -56,7 +65,10 @@ impl<'a> Sweep<'a> {
         }
         let reserve =
             self.options.task.iter().try_fold(0, |most, &task| self.reserve(task).map(|reserve| reserve.max(most)))?;
-        let (context, settings) = (self.local.context, self.local.settings.clone());
+        let (context, mut settings) = (self.local.context, self.local.settings.clone());
+        if self.subject.setup.options::<Sharing>(Job::Needle)?.exact {
+            settings.cache_layout = Some(CacheLayout::Separate);
+        }
         ensure!(
             context > reserve,
             "a context of {context} tokens leaves no room beside the {reserve} for the reply; raise -c, or give --effort a budget"
@@ -66,10 +78,11 @@ impl<'a> Sweep<'a> {
             .take_while(|&length| length < context - reserve)
             .chain([context - reserve])
             .collect();
-        let limit = if settings.ctx_size.is_some() { "the context given with -c" } else { "the trained context" };
+        let limit = if self.context_given { "the context given with -c" } else { "the trained context" };
         let mut stopped = format!("{limit} of {context} tokens, less {reserve} for the reply");
         while let ([_, .., longest], true) = (lengths.as_slice(), has_weights) {
-            let memory = self.local.prompter.worker.estimate(&settings, longest + reserve, 1)?;
+            // One slot waits on the haystack while another asks.
+            let memory = self.local.prompter.worker.estimate(&settings, longest + reserve, 2)?;
             if memory.fits() {
                 break;
             }
@@ -125,11 +138,8 @@ impl<'a> Sweep<'a> {
     /// Why a length cannot run, if it cannot.
     pub fn too_long(&self, spot: &Spot) -> Result<Option<Answer>> {
         let (reserve, context) = (self.reserve(spot.task)?, self.local.context);
-        let (limit, remedy) = if self.local.settings.ctx_size.is_some() {
-            ("context", "raise -c")
-        } else {
-            ("trained context", "to go beyond it, give -c")
-        };
+        let (limit, remedy) =
+            if self.context_given { ("context", "raise -c") } else { ("trained context", "to go beyond it, give -c") };
         let reason =
             format!("{} tokens and {reserve} for the reply exceed the {limit} of {context}; {remedy}", spot.length);
         Ok((spot.length + reserve > context).then_some(Answer::TooLong { prompt_tokens: Some(spot.length), reason }))
@@ -222,7 +232,7 @@ impl<'a> Sweep<'a> {
                     layout: Layout::Isolated,
                     role: Role::Confirm,
                     length,
-                    depth: Some(depths[trial as usize % depths.len()]),
+                    depth: Some(follow_up_depth(&depths, trial)),
                     trial,
                 };
                 for first in (0..count).step_by(BATCH as usize) {

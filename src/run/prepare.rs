@@ -83,13 +83,13 @@ pub fn setup(plan: Plan, packs: Vec<Pack>) -> Result<Setup> {
 /// Refuses what this model can never do, however its files turn out.
 fn check_model(setup: &Setup, entry: &ModelEntry, offline: bool) -> Result<()> {
     for (job, values) in &setup.plan.jobs {
-        let levels = setup.options::<PromptOptions>(*job)?.effort;
+        let PromptOptions { effort: levels, max_thinking, .. } = setup.options(*job)?;
         if let Source::Endpoint(endpoint) = &entry.source {
             ensure!(
                 setup.plan.job(Job::Case).is_some(),
                 "an endpoint can only run packs: speed and needles need exact tokens, so name a GGUF"
             );
-            Remote::open(endpoint, &entry.effort, offline)?;
+            Remote::open(endpoint, &entry.effort, max_thinking, offline)?;
             levels
                 .iter()
                 .filter(|_| *job == Job::Case)

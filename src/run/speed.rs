@@ -100,7 +100,11 @@ fn search(subject: &Subject, options: &Options) -> Result<()> {
     let (tests, job) = (options.tests()?, subject.setup.plan.job(Job::Speed).cloned().unwrap_or_default());
     let longest = tests.iter().map(|test| test.n_prompt).max().unwrap_or(0);
     let (mut step, mut backend) = (0, String::new());
-    let found = tune::search(&tune::candidates(&job, subject.setup.manifest.machine.cores, longest), |trial| {
+    let mut candidates = tune::candidates(&job, subject.setup.manifest.machine.cores, longest);
+    if subject.settings()?.0.quantized_values() {
+        candidates.iter_mut().for_each(|(_, values)| values.retain(|value| value != "off"));
+    }
+    let found = tune::search(&candidates, |trial| {
         let Combination { values, axes } = &subject.combination;
         let combination = Combination { values: merged([values, trial]), axes: merged([axes, trial]) };
         let tried = Subject { combination, identity: subject.identity.clone(), ..*subject };
@@ -113,8 +117,7 @@ fn search(subject: &Subject, options: &Options) -> Result<()> {
                     .get(&id(&tried, test))
                     .filter(|record| !record.agreement.is_some_and(|agreement| agreement.diverges()))?;
                 let measurement = record.result.as_ref().ok()?;
-                backend =
-                    measurement.placement.backend.trim_start_matches("CPU+").to_lowercase().replace("mtl", "metal");
+                backend = measurement.placement.backend.trim_start_matches("CPU+").to_lowercase();
                 stats::median(&floats(&measurement.samples_ns))
             };
             tests.iter().map(time).sum()

@@ -15,8 +15,10 @@ fn boxed(text: &str) -> Option<&str> {
 }
 
 fn final_number(reply: &str) -> Option<Number> {
-    // LaTeX writes a thousands comma in braces.
-    let reply = reply.replace("{,}", ",").replace(",\\!", ",");
+    // LaTeX's and typographers' ways to group thousands.
+    let reply = ["{,}", ",\\!", "\\,", "\u{202f}", "\u{2009}"]
+        .iter()
+        .fold(reply.to_owned(), |reply, separator| reply.replace(separator, ","));
     // A Markdown heading starts with #### too, but holds more than a number.
     let marked = || reply.lines().rev().find_map(|line| Number::whole_text(line.rsplit_once("####")?.1));
     boxed(&reply)
@@ -51,6 +53,10 @@ mod tests {
             ("1,2,3", 3.0),
             ("12,3456", 3456.0),
             ("about .5", 0.5),
+            ("It is 1,200km", 1200.0),
+            ("\\boxed{12\\,500 \\text{ m}^{2}}", 12500.0),
+            ("so –5", -5.0),
+            ("2\\frac{1}{2}", 2.5),
             ("so...7", 7.0),
             ("3/4 of it", 0.75),
             ("2.5e3", 2500.0),

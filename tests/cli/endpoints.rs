@@ -39,7 +39,7 @@ fn the_key_is_sent_and_never_written_down() {
 #[test]
 fn effort_levels_are_request_fields_and_one_with_none_is_refused() {
     let server = Server::start(|request, _| {
-        let message = json!({"content": "yes", "reasoning_content": request.body["reasoning_effort"]});
+        let message = json!({"content": "\n\nyes\n\nmore", "reasoning_content": request.body["reasoning_effort"]});
         response(
             200,
             "",
@@ -54,7 +54,8 @@ fn effort_levels_are_request_fields_and_one_with_none_is_refused() {
     );
     place.refuses("run p -m remote --effort low,512", &["`512` has no request fields"]);
     assert!(server.requests().is_empty());
-    let rows = place.rows("run p -m remote --effort low,high");
+    let rows = place.rows("run p -m remote --effort low,high --max-tokens 10 --max-thinking 100 --stop '\n\n'");
+    assert_eq!((&rows[0]["reply"], &server.requests()[0].body["max_tokens"]), (&json!("yes"), &json!(110)));
     assert_eq!(
         [column(&rows, "thinking"), column(&rows, "thinking_tokens"), column(&rows, "prompt_tokens")],
         [json!(["l", "h"]), json!([7, 7]), json!([null, null])]

@@ -74,3 +74,11 @@ fn flags_name_columns_and_cells_stay_text() {
     let rows = place.rows("score p r.jsonl");
     assert_eq!([column(&rows, "outcome"), column(&rows, "weight")], [json!(["pass", "fail"]), json!([1.0, 1.0])]);
 }
+
+#[test]
+fn quotes_in_a_table_that_never_quotes_are_text() {
+    assert_eq!(
+        imported("t.tsv", "prompt\tanswer\n\"Ahoy\" means what?\thello\n")[0].1,
+        "+++\n+++\n\"Ahoy\" means what?\n"
+    );
+}

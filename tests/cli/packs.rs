@@ -156,6 +156,10 @@ fn cases_have_systems_includes_variants_splits_and_their_own_decoding() {
     let replies = |flags: &str| column(&place.rows(&format!("run p -m {}/v1#m {flags}", server.url)), "reply");
     assert_eq!(replies(""), json!(["own|See the schema.|7", "own|See the schema.|7", "usual|{{s.txt}}|512"]));
     assert_eq!(replies("--variant terse --split test --trials 1"), json!([r"own|the schema\n\nshort\n\nBe brief.|7"]));
+    assert_eq!(
+        replies("--variant all --split train"),
+        json!(["usual|{{s.txt}}|512", r"usual|{{s.txt}}\n\nBe brief.|512"])
+    );
     place.refuses("run p -m tiny.gguf --variant trese", &["did you mean `terse`?"]);
     place.refuses("run p -m tiny.gguf --case c00", &["no case `c00`"]);
 }

@@ -130,3 +130,14 @@ fn a_dialogue_keeps_its_cache_between_turns_even_when_a_turn_is_rewritten() {
         assert_eq!(column(&kept, "evaluated_tokens"), json!([200 + 9, 1 + 5 + 9, rewritten + 9]), "{kind}");
     }
 }
+
+#[test]
+fn many_forks_of_a_wide_sliding_window_find_room() {
+    let place = Place::new();
+    place.write("m.gguf", tiny::model("window", 0).number("gemma3.attention.sliding_window", 512).bytes());
+    place.pack("p", "[decoding]\nmax_tokens = 6\n", (0..20).map(|case| format!("{}{case}", prompts()[0])), WANTS_YES);
+    let replies =
+        |flags: &str| column(&place.rows(&format!("run p -m m.gguf -t 1 -fa off -ctk f32 -ctv f32 {flags}")), "reply");
+    assert_eq!(replies(""), replies("--parallel 1 --no-reuse"));
+    place.ok("speed -m m.gguf -p 0 -n 4 -d 1024 --parallel 8 -r 2");
+}

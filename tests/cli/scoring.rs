@@ -18,6 +18,7 @@ fn each_kind_passes_its_reply_and_fails_a_near_miss_and_the_empty_one() {
     for (check, good, bad) in [
         ("kind = 'exact'\nvalue = 'a\nb'".replace("'a\nb'", "\"a\\nb\""), " a\r\nb\n", "A\nb"),
         ("kind = 'contains'\nvalues = ['a', 'b']\nignore_case = true".into(), "B and A", "a"),
+        ("kind = 'exact'\nvalue = 3.50".into(), "3.50", "3.5"),
         ("kind = 'forbids'\nvalues = ['sorry']".into(), "fine", "so sorry"),
         ("kind = 'regex'\npattern = '^[0-9]+$'".into(), "12\n", "12a"),
         ("kind = 'number'\nvalue = 3.14\ntolerance = 0.01".into(), "2 or rather 3.15.", "3.14, no: 3.16"),

@@ -46,6 +46,9 @@ fn diff_lists_the_flips_and_fails_only_on_more_than_noise() {
     place.ok("diff a c");
     place.dyno("diff a c --fail-on-regression").exits(1).says(&["clearly worse (p = 0.008)"]);
     place.ok("diff c a --fail-on-regression");
+    place.write("one.jsonl", r#"{"case": "c000", "reply": "yes"}"#);
+    place.ok("score p one.jsonl --out one");
+    place.dyno("diff a one --fail-on-regression").exits(1).says(&["19 cases is in the first run only"]);
     place.ok("score a --min-pass 0.5");
     place.dyno("score p r.jsonl --min-pass 0.5").exits(1).says(&["below --min-pass"]);
 }
