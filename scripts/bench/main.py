@@ -42,7 +42,9 @@ def preamble_pack(bench: Bench) -> tuple[Path, list[list[int]]]:
     preamble = " ".join(["river", *rng.choices(WORDS, k=600 - before - 1)])
     prompts = [" ".join([preamble, *rng.choices(WORDS, k=40 - after)]) for _ in range(24)]
     decoding = "temperature = 0.7\ntrials = 3\nmax_tokens = 48\nignore_eos = true"
-    return write_pack(Path(tempfile.mkdtemp(dir=bench.scratch)), prompts, decoding), [bench.tokens(text) for text in prompts]
+    return write_pack(Path(tempfile.mkdtemp(dir=bench.scratch)), prompts, decoding), [
+        bench.tokens(text) for text in prompts
+    ]
 
 
 def throughput(bench: Bench) -> None:
@@ -51,7 +53,9 @@ def throughput(bench: Bench) -> None:
     for index, test in enumerate(["pp512", "tg128"]):
         ours, theirs = ([sides[side][index]["avg_ts"] for sides in rounds] for side in (0, 1))
         shares = [a / b for a, b in zip(ours, theirs, strict=True)]
-        report(f"{test} over llama-bench's", f"{ratios(shares)}; {median(ours):.0f} and {median(theirs):.0f} t/s", "0.97")
+        report(
+            f"{test} over llama-bench's", f"{ratios(shares)}; {median(ours):.0f} and {median(theirs):.0f} t/s", "0.97"
+        )
 
 
 def pack(bench: Bench) -> None:
@@ -59,7 +63,10 @@ def pack(bench: Bench) -> None:
     sampling = {"n_predict": 48, "temperature": 0.7, "ignore_eos": True}
     queues: list[list[Row]] = [[sampling | {"prompt": ids, "seed": trial} for trial in range(3)] for ids in prompts]
     survey = {(n, flash): bench.serve(queues, n, flash, 768).seconds for n in (1, 4, 8) for flash in ("on", "off")}
-    report("llama-server, seconds by slots and flash attention", ", ".join(f"{n} {fa}: {s:.1f}" for (n, fa), s in survey.items()))
+    report(
+        "llama-server, seconds by slots and flash attention",
+        ", ".join(f"{n} {fa}: {s:.1f}" for (n, fa), s in survey.items()),
+    )
     best = min(survey, key=lambda settings: survey[settings])
     rounds = [
         (bench.dyno("run", folder), bench.serve(queues, *best, 768), bench.dyno("run", folder, "--parallel", 1))
@@ -67,14 +74,20 @@ def pack(bench: Bench) -> None:
     ]
     ours = rounds[0][0]
     report("the pack, seconds", f"{median(run.seconds for run, _, _ in rounds):.1f}")
-    report("times faster than llama-server at its best", ratios([peer.seconds / run.seconds for run, peer, _ in rounds]), "1.3")
+    report(
+        "times faster than llama-server at its best",
+        ratios([peer.seconds / run.seconds for run, peer, _ in rounds]),
+        "1.3",
+    )
     report("times faster than --parallel 1", ratios([alone.seconds / run.seconds for run, _, alone in rounds]), "1.3")
     tree = len({tuple(ids[:end]) for ids in prompts for end in range(1, len(ids) + 1)})
     # The last token of a reply is sampled but never evaluated.
     evaluated = ours.total("evaluated_tokens") - ours.total("output_tokens") + len(ours.rows)
     report("prompt tokens evaluated, over the prefix tree", f"{evaluated} / {tree}", "1.02")
     decoding = [sum(call["decode_ns"] for call in run.engine) / 1e9 for run, _, _ in rounds]
-    inside = [100 - 100 * spent * 1e9 / run.engine[0]["wall_ns"] for spent, (run, _, _) in zip(decoding, rounds, strict=True)]
+    inside = [
+        100 - 100 * spent * 1e9 / run.engine[0]["wall_ns"] for spent, (run, _, _) in zip(decoding, rounds, strict=True)
+    ]
     whole = [100 - 100 * spent / run.seconds for spent, (run, _, _) in zip(decoding, rounds, strict=True)]
     report("percent of time outside decode, first batch to last", ratios(inside), "3")
     report("the same over the whole process, loading included", ratios(whole), "3")
@@ -86,7 +99,9 @@ def exact(bench: Bench) -> None:
     for name, flags in [("defaults", []), ("--exact", ["--exact"])]:
         run = bench.dyno(*command, *flags)
         changed = sum(a["reply"] != b["reply"] for a, b in zip(run.rows, reference.rows, strict=True))
-        speed = f"{reference.seconds / run.seconds:.2f} times as fast, at {run.engine[0]['settings']['parallel']} streams"
+        speed = (
+            f"{reference.seconds / run.seconds:.2f} times as fast, at {run.engine[0]['settings']['parallel']} streams"
+        )
         report(f"greedy replies unlike the reference mode's, {name}", f"{changed} of {len(run.rows)}; {speed}")
 
 
@@ -98,7 +113,11 @@ def memory(bench: Bench) -> None:
         prompts = [f"What is {number} plus {number % 97}?" for number in range(cases)]
         folder = write_pack(bench.scratch / f"pack-{cases}", prompts, "max_tokens = 8")
         peaks.append(peak_memory([bench.binary, "run", folder, "-m", tiny, "-o", "jsonl", "--out", folder / "run"]))
-    report("peak memory, 10,000 cases over 1,000", f"{peaks[1] / peaks[0]:.2f} ({peaks[1] >> 10} and {peaks[0] >> 10} MiB)", "1.5")
+    report(
+        "peak memory, 10,000 cases over 1,000",
+        f"{peaks[1] / peaks[0]:.2f} ({peaks[1] >> 10} and {peaks[0] >> 10} MiB)",
+        "1.5",
+    )
 
 
 def verdicts(run: Run) -> list[str]:

@@ -62,7 +62,9 @@ class Bench:
         return Run(seconds, rows_of(text), [entry for entry in entries if entry["entry"] == "engine"])
 
     def tokens(self, *arguments: object) -> list[int]:
-        ids: list[int] = json.loads(output([self.binary, "prompt", "-m", self.model, "-o", "json", *arguments]))["token_ids"]
+        ids: list[int] = json.loads(output([self.binary, "prompt", "-m", self.model, "-o", "json", *arguments]))[
+            "token_ids"
+        ]
         return ids
 
     def peer_version(self) -> str:
@@ -118,7 +120,10 @@ def peak_memory(command: Sequence[object]) -> int:
     with subprocess.Popen(parts, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
             try:
-                family = [str(process.pid), *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()]
+                family = [
+                    str(process.pid),
+                    *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split(),
+                ]
                 for pid in family:
                     peaks[pid] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
                 most = max(most, sum(peaks[pid] for pid in family))

@@ -24,7 +24,11 @@ LLAMA3_ROPE = {
 }
 CASES: list[tuple[str, str, dict[str, Any]]] = [
     ("Llama", "llama", {}),
-    ("Llama 3 rope, own head size, tied", "llama", {"rope_scaling": LLAMA3_ROPE, "head_dim": 32, "tie_word_embeddings": True}),
+    (
+        "Llama 3 rope, own head size, tied",
+        "llama",
+        {"rope_scaling": LLAMA3_ROPE, "head_dim": 32, "tie_word_embeddings": True},
+    ),
     ("SmolLM3", "smollm3", {}),
     ("Qwen2", "qwen2", {}),
     ("Qwen3", "qwen3", {"head_dim": 32}),

@@ -23,6 +23,10 @@ pub const PINNED_DATE: &str = "2026-01-01";
 static GENERATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})").expect("a valid pattern"));
 
+/// A loop over a plain variable. minijinja takes `none` for an empty list, where Jinja raises an error.
+static LOOP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(\{%[-+]?\s*for\s[\w\s,]+?\sin\s+[\w.]+)(\s*[-+]?%\})").expect("a valid pattern"));
+
 pub struct Template {
     environment: Environment<'static>,
     /// Names the template in errors.
@@ -43,12 +47,17 @@ impl Template {
         environment.set_fuel(Some(50_000_000));
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         environment.add_filter("tojson", python_json::tojson);
+        environment.add_test("iterable", |value: &minijinja::Value| !value.is_none() && value.try_iter().is_ok());
+        environment.add_filter("not_none", move |value: minijinja::Value| {
+            if value.is_none() { Err(invalid("it loops over None".to_owned())) } else { Ok(value) }
+        });
         environment.add_function("raise_exception", move |message: String| Err::<String, _>(invalid(message)));
         environment.add_function("strftime_now", move |format: String| {
             jiff::fmt::strtime::format(&format, now).map_err(|error| invalid(error.to_string()))
         });
-        let added =
-            environment.add_template_owned("chat", GENERATION.replace_all(&source, "${1}with${2}").into_owned());
+        let adapted =
+            LOOP.replace_all(&GENERATION.replace_all(&source, "${1}with${2}"), "${1}|not_none${2}").into_owned();
+        let added = environment.add_template_owned("chat", adapted);
         let template = Template { environment, owner: owner.to_owned(), source };
         added.map_err(|error| template.failure("is broken", &error))?;
         Ok(template)
@@ -91,7 +100,7 @@ mod tests {
             (r#"{{ {"a":[1],"b":[]}|tojson(indent=2) }}"#, "{\n  \"a\": [\n    1\n  ],\n  \"b\": []\n}"),
             (r#"{{ "abc"[::-1] }}"#, "cba"),
             ("{% generation %}x{% endgeneration %}", "x"),
-            ("{{ true }} {{ none }}", "True None"),
+            ("{{ true }} {{ none }} {{ tools is iterable }}{% for x in missing %}{% endfor %}", "True None False"),
             ("  {% if true %}\na{% endif %}\n", "a"),
             ("{{ strftime_now('%d %B %Y') }}", "01 January 2026"),
         ] {
@@ -100,7 +109,8 @@ mod tests {
     }
 
     #[test]
-    fn a_template_that_would_run_for_ever_is_an_error() {
+    fn a_template_that_would_run_for_ever_or_loops_over_none_is_an_error() {
+        assert!(render("{%- for tool in tools -%}{% endfor %}").is_err());
         assert!(render("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}").is_err());
     }
 }
