@@ -81,7 +81,7 @@ ensure_vulkan() {
   fi
 }
 
-# build [FEATURES]: builds dyno, and sets $dyno to the binary.
+# build FEATURES: builds dyno, and sets $dyno to the binary.
 build() {
   ensure_build_tools
   [[ ${1:-} != *vulkan* ]] || ensure_vulkan
@@ -105,6 +105,6 @@ python_tools() {
     python3 -c 'import ensurepip' 2>/dev/null || install_package "Python's venv" python3-venv python3 python python
     say "installing ruff, mypy and Jinja into $cache/python-tools"
     python3 -m venv "$cache/python-tools"
-    "$tools/pip" install -q ruff mypy 'jinja2>=3.1.6' >&2
+    "$tools/pip" install -q ruff==0.17.8 mypy==2.5.0 'jinja2>=3.1.6' >&2
   fi
 }

@@ -11,7 +11,24 @@ from statistics import median
 
 from tools import Bench, Row, Run, output, peak_memory, rows_of
 
-WORDS = "river stone bread market winter garden letter window music bridge horse paper field night table road".split()
+WORDS = [
+    "river",
+    "stone",
+    "bread",
+    "market",
+    "winter",
+    "garden",
+    "letter",
+    "window",
+    "music",
+    "bridge",
+    "horse",
+    "paper",
+    "field",
+    "night",
+    "table",
+    "road",
+]
 NEEDLES = ["needle", "--lengths", "1k,2k,4k", "--trials", "1", "--no-confirm"]
 
 
