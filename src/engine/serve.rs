@@ -70,14 +70,7 @@ impl Held {
                 *self = Held { path: Some(path), vocabulary: Some(model), session: None };
                 Output::Vocabulary(description)
             }
-            Call::Tokenize(texts) => {
-                let (vocab, mut all) = (vocab?, Vec::new());
-                // The trials of a case come side by side, and are tokenized once.
-                for same in texts.chunk_by(|a, b| a == b) {
-                    all.extend(vec![vocab.tokenize(&same[0])?; same.len()]);
-                }
-                Output::Tokens(all)
-            }
+            Call::Tokenize(texts) => Output::Tokens(vocab?.tokenize_all(&texts)?),
             Call::Spell(tokens) => {
                 let vocab = vocab?;
                 vocab.check(&tokens)?;

@@ -143,18 +143,25 @@ fn shaped(model: &Model, work: &Work, jobs: &[Job], parallel: usize) -> (Shape, 
     (Shape { cells: cells.min(1 << 30) as u32, slots: limits.slots as u32, layout, flash }, limits)
 }
 
+fn usual_streams(model: &Model, work: &Work, jobs: &[Job]) -> usize {
+    let unshared: usize =
+        Tree::new(jobs, (0..jobs.len()).collect(), (!work.sharing.no_reuse).then_some(1)).own_lengths().sum();
+    let output: usize = jobs.iter().map(|job| job.room).sum();
+    match model.layers_offloaded {
+        // Where the work is nearly all prompt, other sequences' cells slow a CPU more than batching helps it.
+        0 if unshared > 10 * output => 1,
+        _ if work.sharing.exact => 8,
+        // A CPU's multiplications are at full speed by 16 rows.
+        0 => 16,
+        _ => 32,
+    }
+}
+
 pub fn choose(outline: &Rc<Model>, work: &Work, jobs: &[Job]) -> Result<Choice> {
     if work.sharing.exact && work.settings.cache_layout == Some(CacheLayout::Unified) {
         bail!("--exact needs separate caches; leave out --cache-layout unified");
     }
-    // A CPU's multiplications are at full speed by 16 rows.
-    let usual = if work.sharing.exact {
-        8
-    } else if outline.layers_offloaded == 0 {
-        16
-    } else {
-        32
-    };
+    let usual = usual_streams(outline, work, jobs);
     let mut parallel = work.sharing.parallel.map_or(usual, |asked| asked as usize).min(jobs.len()).max(1);
     loop {
         let (shape, limits) = shaped(outline, work, jobs, parallel);

@@ -4,17 +4,20 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use llama_cpp_sys_2 as sys;
+use rayon::prelude::*;
 
 use super::model::Model;
 use super::protocol::{Text, Vocabulary};
 use crate::record::Token;
 
-#[derive(Clone)]
 pub struct Vocab {
     pub(super) raw: *const sys::llama_vocab,
     _model: Rc<Model>,
     pub size: i32,
 }
+
+// SAFETY: llama.cpp's tokenizer is thread-safe, and no method of a shared reference touches the Rc.
+unsafe impl Sync for Vocab {}
 
 // SAFETY, for every block below: the model that owns the vocabulary is held, buffers are passed with
 // their true sizes, and token ids have been checked against the vocabulary's size.
@@ -55,6 +58,12 @@ impl Vocab {
             return Ok(rest.to_vec());
         }
         self.encode(text)
+    }
+
+    /// The trials of a case come side by side, and are tokenized once.
+    pub fn tokenize_all(&self, texts: &[Text]) -> Result<Vec<Vec<Token>>> {
+        let runs = texts.par_chunk_by(|a, b| a == b).map(|same| Ok(vec![self.tokenize(&same[0])?; same.len()]));
+        Ok(runs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     pub fn tokenize(&self, text: &Text) -> Result<Vec<Token>> {
