@@ -81,12 +81,12 @@ ensure_vulkan() {
   fi
 }
 
-# build FEATURES: builds dyno, and sets $dyno to the binary.
+# build FEATURES [CARGO_FLAG...]: builds dyno, and sets $dyno to the binary.
 build() {
   ensure_build_tools
-  [[ ${1:-} != *vulkan* ]] || ensure_vulkan
+  [[ $1 != *vulkan* ]] || ensure_vulkan
   # Cargo reads .cargo/config.toml only from the working folder.
-  (cd "$root" && cargo build --locked --features "${1:-}")
+  (cd "$root" && cargo build --locked --features "$@")
   dyno=$(cd "$root" && cd "$CARGO_TARGET_DIR" && pwd)/debug/dyno
   export dyno
 }

@@ -36,6 +36,13 @@ struct Ready {
     request: protocol::Request,
 }
 
+/// What a crash left undone.
+struct Interrupted {
+    crash: Crash,
+    in_flight: Vec<Ready>,
+    waiting: Vec<Ready>,
+}
+
 impl Local {
     pub fn open(
         label: &str,
@@ -159,12 +166,12 @@ impl Local {
         }
     }
 
-    /// Runs `ready` once. After a crash, gives it with what was in flight and what had not started.
+    /// Runs `ready` once.
     fn attempt(
         &mut self,
         ready: Vec<Ready>,
         listen: &mut dyn FnMut(Update) -> Result<()>,
-    ) -> Result<Option<(Crash, Vec<Ready>, Vec<Ready>)>> {
+    ) -> Result<Option<Interrupted>> {
         let (mut started, mut answered) = (HashSet::new(), HashSet::new());
         let call = Call::Generate(self.work(&ready));
         let result = self.prompter.worker.stream(&call, &mut |event| {
@@ -205,7 +212,7 @@ impl Local {
                 (if started.contains(&at) { &mut in_flight } else { &mut waiting }).push(left);
             }
         }
-        Ok(Some((crash, in_flight, waiting)))
+        Ok(Some(Interrupted { crash, in_flight, waiting }))
     }
 }
 
@@ -223,7 +230,7 @@ impl Generator for Local {
         let mut ready = self.prepare(requests, listen)?;
         let mut crashed_idle = false;
         while !ready.is_empty() {
-            let Some((crash, in_flight, waiting)) = self.attempt(ready, listen)? else { break };
+            let Some(Interrupted { crash, in_flight, waiting }) = self.attempt(ready, listen)? else { break };
             // Twice with nothing in flight, it is the model that cannot be loaded.
             if in_flight.is_empty() && std::mem::replace(&mut crashed_idle, true) {
                 return Err(crash.into());
@@ -235,7 +242,9 @@ impl Generator for Local {
                 ));
             }
             for suspect in in_flight {
-                let Some((crash, in_flight, waiting)) = self.attempt(vec![suspect], listen)? else { continue };
+                let Some(Interrupted { crash, in_flight, waiting }) = self.attempt(vec![suspect], listen)? else {
+                    continue;
+                };
                 for Ready { index, budgets, .. } in in_flight.into_iter().chain(waiting) {
                     budgets.into_iter().try_for_each(|budget| {
                         listen(Update::Answer { request: index, budget, answer: Answer::Error(crash.to_string()) })

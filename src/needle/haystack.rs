@@ -169,8 +169,8 @@ fn ends_sentence(before: &str, after: &str) -> bool {
     };
     // A short capitalized word before a full stop is an initial or a title, as in "Dr."
     let word: Vec<char> = stem.chars().rev().take_while(|c| c.is_alphabetic()).take(4).collect();
-    !(word.len() < 4 && word.last().is_some_and(|c| c.is_uppercase()))
-        && !after.trim_start_matches(' ').starts_with(char::is_lowercase)
+    let shortened = word.len() < 4 && word.last().is_some_and(|c| c.is_uppercase());
+    !shortened && !after.trim_start_matches(' ').starts_with(char::is_lowercase)
 }
 
 /// Tokenizes texts that go inside a prompt, and spells them back to find their boundaries.

@@ -10,6 +10,8 @@ use crate::{digest, text};
 
 type Entry<'a> = (&'a Run, &'a SpeedRecord, &'a Measurement);
 
+type Fact = fn(&Run) -> String;
+
 pub(super) fn footnote(run: &Run, record: &SpeedRecord, found: &Measurement) -> Option<String> {
     let settings =
         text::join(record.overridden.iter().map(|(key, value)| format!("{key} = {}", text::plain(value))), ", ");
@@ -89,7 +91,7 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
         }
         notes.extend(note.into_iter().chain(doubts.into_iter().map(explain)));
     }
-    let facts: [(&str, fn(&Run) -> String); 2] = [
+    let facts: [(&str, Fact); 2] = [
         ("llama.cpp versions", |run| run.setup.manifest.build.llama_cpp.clone()),
         ("CPU features", |run| run.setup.manifest.build.cpu_features.join(" ")),
     ];

@@ -54,6 +54,15 @@ pub fn money(run: &Run, reply: &Reply) -> Option<(f64, &'static str)> {
     Some((((prompt - cached) * price.input + cached * price.cached_input + output * price.output) / 1e6, "price_table"))
 }
 
+type Cost = fn(&Run, &Reply, &Completion) -> Option<f64>;
+
+/// Each unit of cost, the most telling first, with its decimals.
+pub const COSTS: [(&str, usize, Cost); 3] = [
+    ("money", 6, |run, reply, _| money(run, reply).map(|(amount, _)| amount)),
+    ("tokens", 0, |_, _, done| tokens(done)),
+    ("seconds", 2, |_, _, done| seconds(done)),
+];
+
 pub struct Item<'a> {
     pub reply: &'a Reply,
     pub case: &'a Case,

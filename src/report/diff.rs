@@ -10,7 +10,7 @@ use super::cells::{self, Summary};
 use super::markdown::{Page, interval, points, row};
 use super::{effort, method, needles, speed};
 use crate::folder::Run;
-use crate::record::{Completion, Reply, Values};
+use crate::record::Values;
 use crate::{stats, text};
 
 /// Repetitions in one run vary less than runs do, so a change in speed must also be this large.
@@ -141,14 +141,9 @@ impl Diff {
                 row!["measure" => "pass rate", ">before" => interval(before), ">after" => interval(after), ">change" => points(paired.gain)],
             ];
             let mut record = json!({"kind": "pack", "name": name, "before": before, "after": after, "paired": paired, "verdict": verdict});
-            let costs: [(&str, usize, fn(&Summary, &Reply, &Completion) -> Option<f64>); 3] = [
-                ("tokens", 0, |_, _, done| cells::tokens(done)),
-                ("seconds", 2, |_, _, done| cells::seconds(done)),
-                ("money", 6, |summary, reply, _| cells::money(summary.run, reply).map(|(amount, _)| amount)),
-            ];
-            for (unit, decimals, pick) in costs {
+            for (unit, decimals, pick) in cells::COSTS {
                 if let [Some(before), Some(after)] =
-                    [old, new].map(|summary| summary.mean(|reply, done| pick(summary, reply, done)))
+                    [old, new].map(|summary| summary.mean(|reply, done| pick(summary.run, reply, done)))
                 {
                     let change =
                         if before > 0.0 { format!("{:+.1}%", (after / before - 1.0) * 100.0) } else { String::new() };

@@ -8,7 +8,7 @@ use super::chart::{self, Point};
 use super::markdown::{Page, escape, interval, points, row};
 use crate::folder::Run;
 use crate::pack::{Case, Pack, Split};
-use crate::record::{Completion, Job, Reply};
+use crate::record::Job;
 use crate::stats::Paired;
 use crate::text::{self, percent};
 
@@ -176,13 +176,12 @@ fn comparison(name: String, paired: &Paired, gains: &[(&str, f64)]) -> super::ma
 fn cost_axis(run: &Run, summaries: &[&Summary]) -> Option<(String, Vec<f64>)> {
     let currency =
         run.setup.manifest.prices.as_ref().map_or("billed cost".to_owned(), |prices| prices.currency.clone());
-    let units: [(String, &dyn Fn(&Reply, &Completion) -> Option<f64>); 3] = [
-        (currency, &|reply, _| cells::money(run, reply).map(|(amount, _)| amount)),
-        ("tokens".to_owned(), &|_, done| cells::tokens(done)),
-        ("seconds".to_owned(), &|_, done| cells::seconds(done)),
-    ];
-    units.into_iter().find_map(|(unit, pick)| {
-        Some((unit, summaries.iter().map(|summary| summary.mean(pick)).collect::<Option<_>>()?))
+    cells::COSTS.into_iter().find_map(|(unit, _, pick)| {
+        let costs = summaries
+            .iter()
+            .map(|summary| summary.mean(|reply, done| pick(run, reply, done)))
+            .collect::<Option<_>>()?;
+        Some((if unit == "money" { currency.clone() } else { unit.to_owned() }, costs))
     })
 }
 
