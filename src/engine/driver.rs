@@ -113,7 +113,10 @@ pub fn generate(path: &Path, kept: &mut Option<Session>, work: Work, emit: &mut 
     };
 
     let mut scheduler = Scheduler::new(&jobs, choice.limits, parked);
-    let allowance = |job: usize| work.requests[job].sampling.max_tokens as usize;
+    let allowance = |job: usize| {
+        let Request { sampling, budgets, .. } = &work.requests[job];
+        sampling.max_tokens as usize * budgets.len() + budgets.iter().flatten().copied().max().unwrap_or(0) as usize
+    };
     let total = scheduler.prompt_tokens() + (0..jobs.len()).map(allowance).sum::<usize>();
     let (mut done, mut left): (usize, Vec<usize>) = (0, (0..jobs.len()).map(allowance).collect());
     let mut started = vec![false; jobs.len()];

@@ -108,6 +108,8 @@ impl Table {
             let written = text.lines().nth(line - first_line).unwrap_or_default();
             let hint = if written.contains(['“', '”', '‘', '’']) {
                 "; use straight quotes, not curly ones"
+            } else if written.contains('\u{a0}') {
+                "; the line has a no-break space, so type its spaces again"
             } else if written.contains('\\') {
                 "; text with backslashes goes in 'single quotes'"
             } else {

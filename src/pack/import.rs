@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::files::write;
@@ -46,20 +48,19 @@ fn final_answer(expected: &str) -> &str {
 
 /// An error is a number that could be read in two ways.
 fn number(text: &str, semicolons: bool) -> Result<Option<Number>> {
-    let digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    match text
-        .trim_start_matches('-')
-        .split_once([',', '.'])
-        .filter(|(whole, part)| semicolons && digits(whole) && digits(part))
-    {
-        Some((whole, part)) if part.len() == 3 && whole.len() <= 3 && whole != "0" && text.contains(',') => {
-            bail!(
-                "`{text}` could be a decimal or a thousand; write it with a point or with no separator, or give --check exact"
-            )
-        }
-        Some(_) => Ok(Number::whole_text(&text.replace(',', "."))),
-        None => Ok(Number::whole_text(text)),
-    }
+    static SPACED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-?[0-9]{1,3}(\s[0-9]{3})+([.,][0-9]+)?$").expect("a valid pattern"));
+    static UNCLEAR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$").expect("a valid pattern"));
+    static EUROPEAN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^-?([0-9]+|[0-9]{1,3}(\.[0-9]{3})+)(,[0-9]+)?$").expect("a valid pattern"));
+    let text = if SPACED.is_match(text) { text.replace(char::is_whitespace, "") } else { text.to_owned() };
+    ensure!(
+        !(semicolons && UNCLEAR.is_match(&text)),
+        "`{text}` could be a decimal or a thousand; add a 0 to a decimal, write a thousand with no separator, or give --check exact"
+    );
+    let decimal_comma = semicolons && EUROPEAN.is_match(&text) && !text.trim_start_matches('-').starts_with("0.");
+    Ok(Number::whole_text(&if decimal_comma { text.replace('.', "").replace(',', ".") } else { text }))
 }
 
 fn usual_check(answers: &[&str], semicolons: bool) -> &'static str {
@@ -139,6 +140,16 @@ pub fn import(path: &Path, out: &Path, choices: &Choices) -> Result<(Pack, Strin
         .check
         .clone()
         .unwrap_or_else(|| usual_check(&answers.iter().map(String::as_str).collect::<Vec<_>>(), semicolons).to_owned());
+    let words: Vec<_> =
+        rows.iter().zip(&answers).filter(|(_, answer)| matches!(number(answer, semicolons), Ok(None))).collect();
+    if let Some(((place, _), answer)) =
+        words.first().filter(|_| choices.check.is_none() && 2 * words.len() < rows.len())
+    {
+        let answer = excerpt(answer, 40);
+        crate::text::warn(format_args!(
+            "{place}: most answers are numbers, but `{answer}` is not, so all are checked as exact text"
+        ));
+    }
     let pass = match kind.as_str() {
         "number" => "the reply's final number is the expected one",
         "json" => "the reply is the expected JSON",

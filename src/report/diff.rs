@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::cells::{self, Summary};
+use super::cells;
 use super::markdown::{Page, interval, points, row};
 use super::{effort, method, needles, speed};
 use crate::folder::Run;

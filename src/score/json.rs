@@ -75,7 +75,7 @@ pub(super) fn parse(reply: &str, recover: bool, reading: &mut Reading) -> Result
     };
     let reason = match fenced(reply).find_map(|inside| Some((inside, strict(inside).ok()?))) {
         Some((inside, value)) if recover => {
-            *reading = Reading { extracted: Some(inside.to_owned()), recovered: true };
+            (reading.extracted, reading.recovered) = (Some(inside.to_owned()), true);
             return Ok(value);
         }
         Some(_) => "the JSON is inside a Markdown fence, which this check's consumer does not remove".to_owned(),

@@ -38,9 +38,10 @@ fn require(holds: bool, fault: impl FnOnce() -> Fault) -> Judged {
     if holds { Ok(()) } else { Err(fault()) }
 }
 
-/// What the checks note on the way.
+/// What the checks know of a reply beside its text, and what they note on the way.
 #[derive(Default)]
 struct Reading {
+    cut_off: bool,
     extracted: Option<String>,
     recovered: bool,
 }
@@ -100,7 +101,8 @@ fn apply(check: &Check, reply: &str, reading: &mut Reading) -> Judged {
 
 pub fn score(checks: &Checks, completion: &Completion) -> Verdict {
     let reply = unix_lines(completion.reply.trim());
-    let (mut reading, mut score, mut worst) = (Reading::default(), 1.0, None);
+    let cut_off = completion.finish.is_some_and(|finish| finish != Finish::Stop);
+    let (mut reading, mut score, mut worst) = (Reading { cut_off, ..Reading::default() }, 1.0, None);
     if completion.cut_off_thinking {
         (score, worst) = (
             0.0,

@@ -14,7 +14,8 @@ fn boxed(text: &str) -> Option<&str> {
     rest.find(closes).map(|end| &rest[..end])
 }
 
-fn final_number(reply: &str) -> Option<Number> {
+/// In a reply that was cut off, the last number is a step of the working, so only a marked one counts.
+fn final_number(reply: &str, cut_off: bool) -> Option<Number> {
     // LaTeX's and typographers' ways to group thousands.
     let reply = ["{,}", ",\\!", "\\,", "\u{202f}", "\u{2009}"]
         .iter()
@@ -24,13 +25,13 @@ fn final_number(reply: &str) -> Option<Number> {
     boxed(&reply)
         .and_then(|inside| Number::all_in(inside).pop())
         .or_else(marked)
-        .or_else(|| Number::all_in(&reply).pop())
+        .or_else(|| Number::all_in(&reply).pop().filter(|_| !cut_off))
 }
 
 pub(super) fn check(reply: &str, expected: Number, tolerance: f64, reading: &mut Reading) -> Judged {
-    let got = final_number(reply).ok_or_else(|| Fault {
+    let got = final_number(reply, reading.cut_off).ok_or_else(|| Fault {
         cause: "no_answer",
-        reason: format!("expected {expected}, but the reply has no number in digits"),
+        reason: format!("expected {expected}, but the reply has no final number in digits"),
     })?;
     reading.extracted = Some(got.to_string());
     require(got.is_within(tolerance, expected), || {
@@ -66,12 +67,18 @@ mod tests {
             ("#### 18\nThat took 2 steps", 18.0),
             ("#### Step 1\nIt is 9", 9.0),
         ] {
-            assert_eq!(final_number(reply).map(Number::real), Some(expected), "{reply}");
+            assert_eq!(final_number(reply, false).map(Number::real), Some(expected), "{reply}");
         }
     }
 
     #[test]
+    fn a_reply_that_was_cut_off_has_a_final_number_only_if_it_marked_one() {
+        assert_eq!(final_number("Double 21 to get 42,", true), None);
+        assert_eq!(final_number("\\boxed{42}, since 21", true), Some(Number::Whole(42)));
+    }
+
+    #[test]
     fn large_neighbouring_integers_differ() {
-        assert!(!final_number("9007199254740993").unwrap().is_within(0.0, Number::Whole(9_007_199_254_740_992)));
+        assert!(!final_number("9007199254740993", false).unwrap().is_within(0.0, Number::Whole(9_007_199_254_740_992)));
     }
 }

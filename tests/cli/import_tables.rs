@@ -33,7 +33,7 @@ fn a_table_gives_the_same_pack_however_it_was_saved() {
         ("t.csv", encoding_rs::WINDOWS_1252.encode(clean).0.into_owned()),
         (
             "t.csv",
-            "My tickets, March;;\n\n ID ;Question;ANSWER\n;;\na;\"Café, twice\nplease\";2,5\nb;Sum;1200\n;;\n".into(),
+            "My tickets, March;;\n\n ID ;Question;ANSWER\n;;\na;\"Café, twice\nplease\";2,5\nb;Sum;1 200\n;;\n".into(),
         ),
         ("t.tsv", "id\tprompt\texpected\na\t\"Café, twice\nplease\"\t2.5\nb\tSum\t1,200\n".into()),
         ("t.json", format!("{records:#}").into()),
@@ -56,6 +56,7 @@ fn a_table_that_could_be_misread_is_refused_at_its_row() {
         ("prompt,answer\na,\"b\nc,d\n", ["t.csv:2:", "never closed"]),
         ("id,prompt,answer\nx,a,b\nX,c,d\n", ["t.csv:3:", "duplicate id"]),
         ("prompt;answer\na;1,234\n", ["t.csv:2:", "decimal or a thousand"]),
+        ("prompt;answer\na;1.200\n", ["t.csv:2:", "decimal or a thousand"]),
     ] {
         place.write("t.csv", table);
         place.refuses("pack import t.csv --out p", &parts);
