@@ -237,7 +237,7 @@ impl Generator for Local {
             }
             if !in_flight.is_empty() {
                 text::warn(format_args!(
-                    "the worker died; running {} again, one at a time",
+                    "running {} again, one at a time, since {crash}",
                     text::count(in_flight.len(), "request")
                 ));
             }
