@@ -1,0 +1,10 @@
+CREATE TYPE place (city text, floor int);
+CREATE TABLE sensors (sensor_id int PRIMARY KEY, model text, location frozen<place>, tags set<text>, config map<text, text>);
+CREATE INDEX sensors_tags ON sensors (tags) USING 'sai';
+CREATE TABLE sensors_by_site (site text, sensor_id int, manager text STATIC, model text, PRIMARY KEY (site, sensor_id));
+CREATE TABLE readings (sensor_id int, day date, ts timestamp, value double, PRIMARY KEY ((sensor_id, day), ts));
+CREATE TABLE readings_by_site (site text, day date, sensor_id int, hour int, value double, PRIMARY KEY ((site, day), sensor_id, hour));
+CREATE TABLE alerts (sensor_id int, ts timestamp, severity int, PRIMARY KEY (sensor_id, ts)) WITH CLUSTERING ORDER BY (ts DESC);
+CREATE TABLE calibrations (sensor_id int PRIMARY KEY, gain double, certificate text);
+CREATE TABLE message_counts (sensor_id int PRIMARY KEY, messages counter);
+CREATE TABLE gateway_events (gateway int, ts timestamp, code int, PRIMARY KEY (gateway, ts));
