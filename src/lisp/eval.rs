@@ -295,11 +295,9 @@ fn uncallable(value: &Value, arguments: usize) -> Outcome {
                 format!("{} looks up one thing, but got {arguments} arguments; {advice}", describe(value)),
             );
         }
-        Value::Vector(_) => "use (nth v i) for an item, and no parentheses around a value",
+        Value::Vector(_) => "remove the parentheses around it, or use (nth v i) for an item",
         Value::Nil => "check the order of the arguments, and remove any extra parentheses",
-        _ => {
-            "the function comes first, as in (> a b), a list is written [1 2], and a def or let may have hidden a built-in"
-        }
+        _ => "the function comes first, as in (> a b); a list is [1 2]; a def or let can hide a built-in",
     };
     stop("not_callable", format!("{} is not a function; {advice}", describe(value)))
 }

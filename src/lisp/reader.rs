@@ -88,6 +88,10 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn already_read(&self) -> &'a str {
+        self.source.strip_suffix(self.rest).unwrap_or_default()
+    }
+
     fn line(&self, rest: &str) -> usize {
         1 + self.source.bytes().take(self.source.len() - rest.len()).filter(|byte| *byte == b'\n').count()
     }
@@ -174,6 +178,8 @@ impl<'a> Reader<'a> {
             Ok(Form::Literal(Value::Regex(regex)))
         } else if self.eat("\\") {
             self.character()
+        } else if self.rest.starts_with('\'') && self.already_read().trim_end().ends_with("(require") {
+            self.fault("unsupported", "there is no require; leave it out, as every function is already there")
         } else if self.rest.starts_with(['\'', '`', '~']) {
             self.fault("unsupported", "there is no quote; write a vector [1 2], a keyword :a or a \"string\"")
         } else if self.rest.starts_with('@') {

@@ -15,7 +15,7 @@ use super::{
 };
 
 /// Room for the deepest evaluation that the limits allow, in an unoptimized build. Pages are mapped only when used.
-const STACK_BYTES: usize = 128 << 20;
+const STACK_BYTES: usize = 64 << 20;
 
 pub enum End {
     Value(Value),

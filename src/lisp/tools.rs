@@ -14,8 +14,8 @@ use super::{
 };
 
 pub const SIGNATURES: &str = "\
-(tool/search {:query \"words\" :limit 10 :cursor nil}) gives {:results [{:id :title :topics :department}] :cursor \
-:has_more :total}: the documents that hold every word. Only :query is needed.
+(tool/search {:query \"words\" :limit 10 :cursor nil}) finds the documents that hold every word. Only :query is \
+needed. It gives a map of :results, :total, :has_more and :cursor. Each result has :id, :title, :topics and :department.
 (tool/fetch {:id \"...\"}) gives that whole document, with its :content, or nil.";
 
 const SEARCHED: [&str; 4] = ["title", "topics", "content", "department"];

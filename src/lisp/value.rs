@@ -167,7 +167,7 @@ impl Value {
     #[inline]
     pub fn cost(&self) -> u64 {
         let Size { weight, depth } = self.size();
-        (weight / 64).saturating_mul(depth.max(1).into())
+        if depth == 0 { weight / 64 } else { (weight / 16).saturating_mul(depth.into()) }
     }
 
     pub fn kind(&self) -> &'static str {

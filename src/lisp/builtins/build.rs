@@ -87,8 +87,7 @@ fn is_empty(coll: &Value) -> Outcome<bool> {
 
 pub fn conj(m: &mut Machine, coll: &Value, additions: &[Value]) -> Outcome {
     match coll {
-        // Clojure adds to the front of the list that nil stands for.
-        Value::Nil => m.work(additions.len()).map(|()| additions.iter().rev().cloned().collect()),
+        Value::Nil => m.work(additions.len()).map(|()| additions.into()),
         Value::Vector(items) => {
             m.work(2 + items.len() / 6 + additions.len())?;
             let mut items = items.copy();

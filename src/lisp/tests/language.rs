@@ -132,6 +132,7 @@ fn an_error_says_what_to_write_instead() {
         (let [n (atom 0)] n) => unsupported: reduce
         (try 1 (catch Exception e 2)) => unsupported: no exceptions
         (map inc '(1 2)) => unsupported: no quote
+        (require '[clojure.string :as str]) => unsupported: leave it out
         (defn f ([x] 1) ([x y] 2)) => unsupported: one parameter vector
         (map #(map #(inc %) %) []) => nested_fn: (fn [x]
         (Integer/parseInt "1") => unsupported_interop: parse-long

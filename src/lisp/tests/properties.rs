@@ -22,8 +22,8 @@ use crate::lisp::{
 const STEPS: u64 = 20_000;
 
 const ATOMS: &str = r#"nil true 0 1 -1 2 3 2.5 -0.0 1e308 ##NaN ##-Inf 9223372036854775807 -9223372036854775808
-    99999999999999999999 "" "a" "é,b" "%s%5.2f" "2024-02-29" "(a)|$1" :a :id :desc #"(a)?" [] [1,2,3] [[:a,1]] {} {:a,1}
-    #{1} x inc + > vector identity data/pets *1 tool/search tool/fetch"#;
+    99999999999999999999 "" "a" "é,b" "%s%5.2f" "2024-02-29" "(a)|$1" :a :id :desc #"(a)?" [] [1,2,3] [[:a,1]] {}
+    {:a,1} #{1} x inc + > vector identity data/pets *1 tool/search tool/fetch"#;
 
 const PATTERN_PARTS: &str = r"a b é . * + ? | ( ( ) ) (?= (?<! [ ] ^ $ \1 \b {2} -";
 
@@ -41,7 +41,8 @@ fn program() -> impl Strategy<Value = String> {
     let patterns = ["x", "[x & y]", "{:keys [x] :or {x 1}}"];
     let form = word(ATOMS).prop_recursive(4, 24, 3, move |inner| {
         prop_oneof![
-            8 => (select(heads.clone()), vec(inner.clone(), 1..4)).prop_map(|(f, all)| format!("({f} {})", all.join(" "))),
+            8 => (select(heads.clone()), vec(inner.clone(), 1..4))
+                .prop_map(|(f, all)| format!("({f} {})", all.join(" "))),
             1 => vec(inner.clone(), 0..3).prop_map(|all| format!("[{}]", all.join(" "))),
             1 => inner.clone().prop_map(|body| format!("(fn [x & y] {body})")),
             2 => (select(binders.to_vec()), select(patterns.to_vec()), inner.clone(), inner)
