@@ -108,3 +108,13 @@ python_tools() {
     "$tools/pip" install -q ruff==0.17.8 mypy==2.5.0 'jinja2>=3.1.6' >&2
   fi
 }
+
+# What the code and database packs need and `dyno setup` cannot get by itself. The tests run it for the rest.
+ensure_pack_tools() {
+  has bwrap || install_package bubblewrap bubblewrap bubblewrap bubblewrap ""
+  has micromamba || has mamba || has conda ||
+    die "the tests get PostgreSQL 18 and Elixir from conda-forge; install micromamba, mamba or conda, and run this again"
+  ruby -e '%w[minitest sinatra/base rack/test].each { |name| require name }' 2>/dev/null ||
+    install_package Sinatra "ruby ruby-sinatra ruby-rack-test ruby-minitest" \
+      "ruby rubygem-sinatra rubygem-rack-test rubygem-minitest" "ruby ruby-sinatra ruby-rack-test ruby-minitest" ""
+}

@@ -8,12 +8,13 @@ use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
+pub fn is_loopback_host(host: &str) -> bool {
+    let host = host.trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 pub fn is_loopback(url: &str) -> bool {
-    let host = |uri: Uri| uri.host().map(|host| host.trim_matches(['[', ']']).to_lowercase());
-    url.parse()
-        .ok()
-        .and_then(host)
-        .is_some_and(|host| host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
+    url.parse().is_ok_and(|uri: Uri| uri.host().is_some_and(is_loopback_host))
 }
 
 /// Trusts the system's certificates, and leaves every status to the caller.

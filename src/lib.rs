@@ -4,21 +4,26 @@
 
 mod chat;
 mod cli;
+mod database;
+mod dialogue;
 mod digest;
 mod engine;
 mod folder;
 mod generate;
 mod http;
 mod input;
+mod lisp;
 mod machine;
 mod model;
 mod needle;
 mod pack;
 mod plan;
+mod process;
 mod progress;
 mod record;
 mod report;
 mod run;
+mod sandbox;
 mod score;
 mod speed;
 mod stats;

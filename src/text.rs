@@ -25,6 +25,15 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     }
 }
 
+/// The end of `text` on one line.
+pub fn ending(text: &str, limit: usize) -> String {
+    let line = join(text.split_whitespace(), " ");
+    match line.char_indices().rev().nth(limit) {
+        Some((start, _)) => format!("…{}", &line[start..]),
+        None => line,
+    }
+}
+
 pub fn bytes(count: u64) -> String {
     let mib = count as f64 / f64::from(1 << 20);
     if mib < 1024.0 { format!("{mib:.2} MiB") } else { format!("{:.2} GiB", mib / 1024.0) }

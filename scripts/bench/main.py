@@ -6,6 +6,8 @@ import random
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -141,29 +143,46 @@ def verdicts(run: Run) -> list[str]:
     return [row["verdict"] for row in run.rows]
 
 
-def needle(bench: Bench) -> None:
-    built = bench.dyno("needle", "--dry-run", "--lengths", "256k", "--depths", 50, "--no-confirm", "-c", "257k")
-    report("seconds to build and print a 262,144-token prompt", f"{built.seconds:.2f}", "2")
+def isolated_queue(bench: Bench) -> tuple[list[Row], str]:
+    """The isolated prompts as llama-server's requests, and the flash attention that suits it."""
     prompts = bench.dyno(*NEEDLES, "--layout", "isolated", "--dry-run").rows
     # Deepest first, each prompt starts with all that the one before it can offer.
     prompts.sort(key=lambda row: -row["needle_offset"])
     queue = [{"prompt": row["token_ids"], "n_predict": 48, "temperature": 0} for row in prompts]
-    flash = min(("on", "off"), key=lambda flash: bench.serve([queue[:1]], 1, flash, 4352).seconds)
+    return queue, min(("on", "off"), key=lambda flash: bench.serve([queue[:1]], 1, flash, 4352).seconds)
+
+
+def needle(bench: Bench) -> None:
+    built = bench.dyno("needle", "--dry-run", "--lengths", "256k", "--depths", 50, "--no-confirm", "-c", "257k")
+    report("seconds to build and print a 262,144-token prompt", f"{built.seconds:.2f}", "2")
+    queue, flash = isolated_queue(bench)
     shared = [bench.dyno(*NEEDLES)]
     peer = bench.serve([queue], 1, flash, 4352)
     shared.append(bench.dyno(*NEEDLES))
-    isolated = bench.dyno(*NEEDLES, "--layout", "isolated")
-    for name, run in [("shared", shared[0]), ("isolated", isolated), (f"llama-server, flash attention {flash}", peer)]:
+    for name, run in [("shared", shared[0]), (f"llama-server, flash attention {flash}", peer)]:
         report(f"needles, {name}", f"{run.seconds:.1f} s, {run.total('evaluated_tokens')} tokens")
     report("shared: tokens over the longest length", f"{shared[0].total('evaluated_tokens') / 4096:.2f}", "1.6")
     report("shared: times faster than llama-server", ratios([peer.seconds / run.seconds for run in shared]), "5")
-    report("isolated: times faster than llama-server", f"{peer.seconds / isolated.seconds:.2f}", "1")
-    fresh = bench.dyno(*NEEDLES, "--layout", "isolated", "--no-reuse")
-    same = sum(a == b for a, b in zip(verdicts(isolated), verdicts(fresh), strict=True))
+
+
+def isolated(bench: Bench) -> None:
+    queue, flash = isolated_queue(bench)
+    # The two do the same work, and a host's speed wanders by more than they differ. Side by side, they share it.
+    half = replace(bench, threads=max(1, bench.threads // 2))
+    with ThreadPoolExecutor() as pool:
+        served = pool.submit(half.serve, [queue], 1, flash, 4352)
+        ours, peer = half.dyno(*NEEDLES, "--layout", "isolated"), served.result()
+    for name, run in [("isolated", ours), (f"llama-server, flash attention {flash}", peer)]:
+        report(f"side by side, {name}", f"{run.seconds:.1f} s, {run.total('evaluated_tokens')} tokens")
+    report("isolated: times faster than llama-server", f"{peer.seconds / ours.seconds:.3f}", "1")
+    fresh = half.dyno(*NEEDLES, "--layout", "isolated", "--no-reuse")
+    same = sum(a == b for a, b in zip(verdicts(ours), verdicts(fresh), strict=True))
     report("isolated: verdicts that agree with --no-reuse", f"{same} of {len(fresh.rows)}", "95%")
 
 
-PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in (throughput, pack, exact, memory, needle)}
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part for part in (throughput, pack, exact, memory, needle, isolated)
+}
 
 
 def main() -> None:

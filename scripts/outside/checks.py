@@ -9,27 +9,13 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
+import scorers
+from command import DYNO, Row, dyno, run, write_lines
 from vocabulary import Vocabulary
 
-Row = dict[str, Any]
-DYNO, MODELS, LLAMA = (Path(argument).resolve() for argument in sys.argv[1:4])
+MODELS, LLAMA = (Path(argument).resolve() for argument in sys.argv[2:4])
 QUESTIONS = ["What is the capital of France?", "What is 2 + 2?", "Which planet is closest to the Sun?"]
-
-
-def run(*command: object) -> subprocess.CompletedProcess[str]:
-    return subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False)
-
-
-def dyno(*arguments: object) -> list[Row]:
-    done = run(DYNO, *arguments, "-o", "jsonl")
-    assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
-
-
-def write_lines(path: str, rows: list[Row]) -> None:
-    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def templates(oracle: Path) -> None:
@@ -84,18 +70,28 @@ def vocabularies() -> None:
     print(f"needles: exact up to 262,144 tokens on {len(paths)} vocabularies")
 
 
-def gsm8k(graded: Path) -> None:
-    problems = [json.loads(line) for line in graded.read_text().splitlines()]
-    replies = [(problem["id"], reply) for problem in problems for reply in problem["replies"].values()]
-    assert run(DYNO, "pack", "import", graded, "--out", "gsm8k").returncode == 0
-    write_lines("replies.jsonl", [{"case": case, "reply": reply["text"]} for case, reply in replies])
-    rows = dyno("score", "gsm8k", "replies.jsonl")
-    pairs = zip(rows, replies, strict=True)
-    unlike = [row for row, (_, reply) in pairs if (row["outcome"] == "pass") != reply["is_correct"]]
-    print(f"gsm8k: `number` agrees with {len(rows) - len(unlike)} of {len(rows)} published labels")
-    for row in unlike:
-        print(f"  {row['case']}: {row['outcome']} for a reply that ends {row['reply'][-60:]!r}")
-    assert len(unlike) <= 0.005 * len(rows)
+def tool_forms() -> None:
+    Path("help/reference").mkdir(parents=True)
+    assert run(DYNO, "pack", "new", "help/pack").returncode == 0
+    Path("help/reference/page.md").write_text("# A page")
+    flags = ["--dry-run", "--reference", "tools", "--reference-dir", "help/reference", "--template"]
+    for name, supported in [
+        ("Qwen-Qwen3-0.6B", True),
+        ("Qwen-Qwen2.5-7B-Instruct", True),
+        ("HuggingFaceTB-SmolLM3-3B", True),
+        ("Qwen3-Coder", True),
+        ("openai-gpt-oss-120b", True),
+        ("GLM-4.6", False),
+        ("mistralai-Mistral-Nemo-Instruct-2407", False),
+        ("meta-llama-Llama-3.1-8B-Instruct", False),
+        ("google-gemma-2-2b-it", False),
+    ]:
+        done = run(DYNO, "run", "help/pack", *flags, MODELS / "templates" / f"{name}.jinja")
+        assert (done.returncode == 0, "is unsupported" not in done.stderr) == (supported, supported), (
+            name,
+            done.stderr,
+        )
+    print("tools: offered through five real templates, and reported as unsupported in four")
 
 
 def llama_tools() -> None:
@@ -132,12 +128,19 @@ def main() -> None:
     data = Path(sys.argv[4]).resolve() if len(sys.argv) > 4 else None
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for check, name in [(templates, "tools/template_oracle.py"), (gsm8k, "public/gsm8k/graded.jsonl")]:
+        for check, name in [
+            (templates, "tools/template_oracle.py"),
+            (scorers.gsm8k, "public/gsm8k/graded.jsonl"),
+            (scorers.humaneval, "public/humaneval/problems.jsonl"),
+            (scorers.sql, "public/sql/questions.jsonl"),
+            (scorers.lisp, "public/lisp/examples.jsonl"),
+        ]:
             if data and (data / name).exists():
                 check(data / name)
             else:
                 print(f"NOT CHECKED: {check.__name__}, since no folder with {name} was given")
         llama_tools()
+        tool_forms()
         vocabularies()
 
 

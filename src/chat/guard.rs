@@ -69,7 +69,14 @@ impl Guard {
             .context("the prompt holds every Unicode noncharacter; remove them")?;
         for pattern in &self.patterns {
             let change = |text: &str| cut(pattern, text).join(&mark.to_string());
-            let marked: Vec<Value> = messages.iter().map(|message| map_strings(message, &change)).collect();
+            let marked: Vec<Value> = messages
+                .iter()
+                .map(
+                    |message| {
+                        if message[super::VERBATIM] == true { message.clone() } else { map_strings(message, &change) }
+                    },
+                )
+                .collect();
             if marked == messages {
                 return Ok(vec![text]);
             }

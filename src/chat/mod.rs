@@ -19,6 +19,9 @@ pub use guard::Guard;
 /// The date that templates see unless a plan names another, so that prompts do not change overnight.
 pub const PINNED_DATE: &str = "2026-01-01";
 
+/// A key that marks a message as dyno's own writing, whose control tokens are meant.
+pub const VERBATIM: &str = "dyno_verbatim";
+
 /// The `generation` tag only marks assistant text; its body renders in a scope of its own.
 static GENERATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})").expect("a valid pattern"));

@@ -11,6 +11,7 @@ use crate::model::{Registry, STARTER};
 use crate::plan::options::{self, Arity, Group, OPTIONS, Opt};
 use crate::plan::{NEEDLE_GROUPS, RUN_GROUPS, SPEED_GROUPS};
 use crate::record::Values;
+use crate::score::Access;
 
 /// llama-bench's flags that dyno cannot honour, and what to do instead.
 const REFUSED: &[(&[&str], &str)] = &[
@@ -59,16 +60,20 @@ pub const NEEDLE: usize = 2;
 pub const RUN: usize = 3;
 pub const GATES: usize = 4;
 pub const PROMPT: usize = 5;
+pub const SCORE: usize = 6;
+pub const CHECK: usize = 7;
 
-const SETS: [&[Group]; 6] = {
+const SETS: [&[Group]; 8] = {
     use Group::*;
     [
-        &[Speed, Needle, Packs, Gates, Trials, Prompt, Sampling, Sharing, Engine],
+        &[Speed, Needle, Packs, Scoring, Gates, Trials, Prompt, Sampling, Sharing, Engine],
         SPEED_GROUPS,
         NEEDLE_GROUPS,
         RUN_GROUPS,
         &[Gates],
         &[Prompt],
+        &[Scoring, Gates],
+        &[Scoring],
     ]
 };
 
@@ -85,7 +90,7 @@ fn argument(opt: &'static Opt, groups: &[Group]) -> Arg {
         Group::Prompt => "Prompt",
         Group::Speed => "Speed (lists and ranges, such as 512-4096*2)",
         Group::Needle => "Needles",
-        Group::Packs | Group::Gates => "Packs",
+        Group::Packs | Group::Scoring | Group::Gates => "Packs",
     };
     let mut arg = Arg::new(opt.key)
         .long(&*long(opt.key).leak())
@@ -189,5 +194,24 @@ impl Models {
 
     pub fn named_or_starter(&self) -> Vec<String> {
         Some(self.named()).filter(|names| !names.is_empty()).unwrap_or_else(|| vec![STARTER.to_owned()])
+    }
+}
+
+/// What only the person at the command line may allow.
+#[derive(clap::Args)]
+pub struct Permissions {
+    /// Where there is no sandbox, run a model's code with your own rights
+    #[arg(long, help_heading = "Packs")]
+    unconfined: bool,
+    /// A scratch server to use: postgres://USER:PASSWORD@HOST:PORT, or cassandra://... [default: $DYNO_DATABASE]
+    #[arg(long, value_name = "URL", help_heading = "Packs")]
+    database: Vec<String>,
+}
+
+impl Permissions {
+    pub fn access(&self, offline: bool) -> Access {
+        let named = std::env::var("DYNO_DATABASE").unwrap_or_default();
+        let databases = named.split_whitespace().map(str::to_owned).chain(self.database.clone()).collect();
+        Access { offline, unconfined: self.unconfined, databases }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::flags::{self, Flags, Models};
+use super::flags::{self, Flags, Models, Permissions};
 use super::output::{self, Ending, Format, Output};
 use super::{Status, doctor};
 use crate::folder::Run;
@@ -12,6 +12,7 @@ use crate::plan::Plan;
 use crate::record::{Job, Values};
 use crate::report::{self, rows};
 use crate::run::{self, Journal, prepare};
+use crate::score::Access;
 use crate::text::tell;
 
 const NEXT: &str = "
@@ -45,9 +46,10 @@ impl Common {
         mut plan: Plan,
         base: &Path,
         flags: &Values,
-        offline: bool,
+        access: &Access,
         advice: Option<&str>,
     ) -> Result<Status> {
+        let offline = access.offline;
         plan.override_with(flags)?;
         let format = self.output.format;
         ensure!(
@@ -59,7 +61,7 @@ impl Common {
             false => self.models.named_or_starter().into_iter().map(|label| (label, Path::new(""))).collect(),
         };
         self.out.as_deref().filter(|_| !self.dry_run).map(Journal::check_vacant).transpose()?;
-        let prepared = prepare::new_run(plan, &models, base, &self.models.file.load(base)?, offline)?;
+        let prepared = prepare::new_run(plan, &models, base, &self.models.file.load(base)?, access, self.dry_run)?;
         if self.dry_run {
             let journal = Journal::default();
             let forecasts = run::dry::forecast(&prepared, &journal, offline)?;
@@ -79,12 +81,12 @@ impl Common {
         Ok(Ending { format, also_on_stderr: self.output_err, advice }.conclude(prepared.setup, &journal, worked))
     }
 
-    fn one_job(self, job: Job, packs: Vec<String>, flags: &Values, offline: bool) -> Result<Status> {
+    fn one_job(self, job: Job, packs: Vec<String>, flags: &Values, access: &Access) -> Result<Status> {
         self.carry_out(
             Plan { models: Vec::new(), packs, jobs: vec![(job, Values::new())] },
             Path::new(""),
             flags,
-            offline,
+            access,
             None,
         )
     }
@@ -98,6 +100,8 @@ pub struct Sweep {
     common: Common,
     #[command(flatten)]
     flags: Flags<{ flags::SWEEP }>,
+    #[command(flatten)]
+    permissions: Permissions,
 }
 
 impl Sweep {
@@ -107,10 +111,16 @@ impl Sweep {
                 Plan::load(&path)?,
                 path.parent().unwrap_or(Path::new("")),
                 &self.flags.0,
-                offline,
+                &self.permissions.access(offline),
                 None,
             ),
-            None => self.common.carry_out(Plan::first_run(), Path::new(""), &self.flags.0, offline, Some(NEXT)),
+            None => self.common.carry_out(
+                Plan::first_run(),
+                Path::new(""),
+                &self.flags.0,
+                &self.permissions.access(offline),
+                Some(NEXT),
+            ),
         }
     }
 }
@@ -134,7 +144,7 @@ impl Speed {
         if self.list_devices {
             doctor::Args { output: self.common.output }.run()
         } else {
-            self.common.one_job(Job::Speed, Vec::new(), &self.flags.0, offline)
+            self.common.one_job(Job::Speed, Vec::new(), &self.flags.0, &Access { offline, ..Access::default() })
         }
     }
 }
@@ -149,7 +159,7 @@ pub struct Needle {
 
 impl Needle {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        self.common.one_job(Job::Needle, Vec::new(), &self.flags.0, offline)
+        self.common.one_job(Job::Needle, Vec::new(), &self.flags.0, &Access { offline, ..Access::default() })
     }
 }
 
@@ -162,10 +172,12 @@ pub struct Packs {
     common: Common,
     #[command(flatten)]
     flags: Flags<{ flags::RUN }>,
+    #[command(flatten)]
+    permissions: Permissions,
 }
 
 impl Packs {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        self.common.one_job(Job::Case, self.packs, &self.flags.0, offline)
+        self.common.one_job(Job::Case, self.packs, &self.flags.0, &self.permissions.access(offline))
     }
 }

@@ -3,6 +3,8 @@
 mod diff;
 mod doctor;
 mod flags;
+mod grade;
+mod lisp;
 mod measure;
 mod model;
 mod output;
@@ -11,6 +13,7 @@ mod prompt;
 mod report;
 mod resume;
 mod score;
+mod setup;
 mod show;
 
 use std::process::ExitCode;
@@ -18,7 +21,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::{engine, run, text};
+use crate::{database, engine, run, sandbox, text};
 
 /// The exit status of a command that ran. The highest applies.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +66,12 @@ enum Command {
     Report(report::Args),
     /// What changed between two runs
     Diff(diff::Args),
+    /// Mark a run's replies yourself, blind, and compare with the judge
+    Grade(grade::Args),
+    /// Install the toolchains and servers that packs need
+    Setup(setup::Args),
+    /// Run PTC-Lisp: one program, or a REPL
+    Lisp(lisp::Args),
     /// What the model would see
     Prompt(prompt::Args),
     /// Make, check, freeze and share packs
@@ -77,8 +86,11 @@ enum Command {
 
 fn dispatch() -> Result<Status> {
     let arguments: Vec<_> = std::env::args_os().collect();
-    if arguments.get(1).is_some_and(|first| first == engine::WORKER_COMMAND) {
-        return engine::serve().map(|()| Status::Done);
+    match arguments.get(1).and_then(|first| first.to_str()) {
+        Some(engine::WORKER_COMMAND) => return engine::serve().map(|()| Status::Done),
+        Some(sandbox::SUPERVISOR_COMMAND) => return sandbox::serve().map(|()| Status::Done),
+        Some(database::GUARD_COMMAND) => return database::serve().map(|()| Status::Done),
+        _ => {}
     }
     let Cli { command, offline, verbose } = Cli::parse_from(flags::lengthen(arguments)?);
     if verbose {
@@ -91,13 +103,16 @@ fn dispatch() -> Result<Status> {
         Command::Speed(args) => args.run(offline),
         Command::Needle(args) => args.run(offline),
         Command::Run(args) => args.run(offline),
-        Command::Score(args) => args.run(),
+        Command::Score(args) => args.run(offline),
+        Command::Grade(args) => args.run(),
+        Command::Setup(args) => args.run(offline),
+        Command::Lisp(args) => args.run(),
         Command::Resume(args) => args.run(offline),
         Command::Show(args) => args.run(),
         Command::Report(args) => args.run(),
         Command::Diff(args) => args.run(),
         Command::Prompt(args) => args.run(offline),
-        Command::Pack(command) => command.run(),
+        Command::Pack(command) => command.run(offline),
         Command::Model(command) => command.run(offline),
         Command::Doctor(args) => args.run(),
     }

@@ -7,11 +7,14 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::Status;
+use super::flags::{self, Flags, Permissions};
 use super::output::{Output, say};
 use crate::folder::{self, Run};
 use crate::pack::{Files, Pack, built_in_names, export, import, new};
+use crate::plan::options::typed;
 use crate::report::markdown::{Page, row};
-use crate::text::{count, tell};
+use crate::score::Rig;
+use crate::text::{count, join, tell};
 use crate::{digest, report, score};
 
 #[derive(clap::Subcommand)]
@@ -30,12 +33,18 @@ pub enum Command {
     },
     /// See that references pass and rejects do not; needs no model
     Check {
-        /// [default: every built-in pack]
+        /// [default: every built-in pack that needs no toolchain or server]
         #[arg(value_name = "PACK")]
         packs: Vec<String>,
+        #[command(flatten)]
+        checking: Checking,
     },
     /// Lock the hashes, so that an edit needs a new version
-    Freeze { pack: String },
+    Freeze {
+        pack: String,
+        #[command(flatten)]
+        checking: Checking,
+    },
     /// Turn a table of past work into a pack: CSV, TSV, xlsx, JSON or JSON Lines
     Import {
         file: PathBuf,
@@ -70,14 +79,28 @@ pub enum Command {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Checking {
+    #[command(flatten)]
+    flags: Flags<{ flags::CHECK }>,
+    #[command(flatten)]
+    permissions: Permissions,
+}
+
+impl Checking {
+    fn rig(&self, pack: &Pack, offline: bool) -> Result<Rig> {
+        Rig::open(&[(pack, pack.cases.iter().collect())], typed(&self.flags.0)?, &self.permissions.access(offline))
+    }
+}
+
 fn open(name: &str) -> Result<Pack> {
     Pack::open(name, Path::new(""))
 }
 
 /// Prints what is wrong with the pack's own examples, and says whether it is sound.
-fn check(pack: &Pack) -> Result<bool> {
+fn check(pack: &Pack, rig: &Rig) -> Result<bool> {
     let faults = |case: &crate::pack::Case| {
-        score::audit(&case.checks)
+        score::audit(rig.bench(pack), &case.checks)
             .into_iter()
             .map(|fault| format!("{}: {fault}", pack.files.show(&format!("checks/{}.toml", case.id))))
             .collect::<Vec<_>>()
@@ -145,7 +168,7 @@ fn created(pack: &Pack, dir: &Path, detail: &str) -> Result<()> {
 }
 
 impl Command {
-    pub(super) fn run(self) -> Result<Status> {
+    pub(super) fn run(self, offline: bool) -> Result<Status> {
         match self {
             Command::List { output } => {
                 let (packs, mut page) = (
@@ -162,14 +185,24 @@ impl Command {
             Command::New { dir, from } => {
                 created(&from.map_or_else(|| new::example(&dir), |name| new::copy(&open(&name)?, &dir))?, &dir, "")?
             }
-            Command::Check { packs } => {
-                let names = if packs.is_empty() { built_in_names().map(str::to_owned).collect() } else { packs };
-                let sound = names.iter().map(|name| check(&open(name)?)).collect::<Result<Vec<_>>>()?;
+            Command::Check { packs: names, checking } => {
+                let mut packs = names.iter().map(|name| open(name)).collect::<Result<Vec<_>>>()?;
+                if names.is_empty() {
+                    packs = built_in_names().map(open).collect::<Result<_>>()?;
+                    let plain = |pack: &Pack| pack.database.is_none() && pack.needs.is_empty();
+                    say(format_args!(
+                        "left out, unless named: {}",
+                        join(packs.iter().filter(|pack| !plain(pack)).map(|pack| &pack.name), ", ")
+                    ))?;
+                    packs.retain(plain);
+                }
+                let sound =
+                    packs.iter().map(|pack| check(pack, &checking.rig(pack, offline)?)).collect::<Result<Vec<_>>>()?;
                 return Ok(if sound.contains(&false) { Status::GateNotMet } else { Status::Done });
             }
-            Command::Freeze { pack } => {
+            Command::Freeze { pack, checking } => {
                 let pack = open(&pack)?;
-                if !check(&pack)? {
+                if !check(&pack, &checking.rig(&pack, offline)?)? {
                     tell("not frozen: mend the problems first");
                     return Ok(Status::GateNotMet);
                 }

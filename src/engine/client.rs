@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, BufWriter, Write};
-use std::os::unix::process::CommandExt;
+
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, bail};
@@ -33,13 +33,7 @@ struct Process {
 
 impl Process {
     fn start() -> Result<Process> {
-        // On Linux this name still works after the binary has been rebuilt under a long run.
-        let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-        let mut child = Command::new(program)
-            .arg0("dyno")
-            .arg(super::WORKER_COMMAND)
-            // Ctrl-C is for the parent. The worker ends when its input closes.
-            .process_group(0)
+        let mut child = crate::process::helper(super::WORKER_COMMAND)?
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -60,7 +60,7 @@ fn open_session(path: &Path, old: Option<Session>, work: &Work, jobs: &[Job]) ->
     let longest = jobs.iter().map(|job| job.tokens.len() + job.room).max().unwrap_or(0);
     let model = match old {
         Some(old)
-            if !old.parked.is_empty()
+            if old.parked.iter().any(|kept| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue)))
                 && old.settings == *settings
                 && longest <= old.choice.shape.cells as usize
                 && jobs.iter().all(|job| job.dialogue.is_some() && !job.splits) =>

@@ -127,7 +127,7 @@ fn shaped(model: &Model, work: &Work, jobs: &[Job], parallel: usize) -> (Shape, 
     };
     // Every sequence attends over the whole of a unified cache, so long prompts take turns in it.
     let prompts = beside(tree.own_lengths().collect()).min(if on_cpu { 1024 } else { 16_384 });
-    let replies = beside(jobs.iter().map(|job| job.room).collect()) + dialogues * longest;
+    let replies = beside(jobs.iter().map(|job| job.room).collect()) + dialogues.min(4 * parallel) * longest / 4;
     let others = prompts + replies.min(if on_cpu { 32_768 } else { 65_536 });
     let layout = if exact { CacheLayout::Separate } else { settings.cache_layout.unwrap_or(CacheLayout::Unified) };
     let cells = if layout == CacheLayout::Unified { longest + others } else { longest };

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Generator, Level, Prompt, Request, Update, effort};
 use crate::chat::thinking::read_whole;
-use crate::record::{Answer, Completion, EffortMapping, Endpoint, Finish};
+use crate::record::{Answer, Call, Completion, EffortMapping, Endpoint, Finish};
 use crate::text::excerpt;
 use crate::{digest, http};
 
@@ -22,7 +22,7 @@ pub struct Remote {
     key: Option<String>,
     agent: ureq::Agent,
     effort: BTreeMap<String, EffortMapping>,
-    max_thinking: u32,
+    max_thinking: Option<u32>,
 }
 
 enum Fault {
@@ -67,7 +67,7 @@ impl Remote {
             key,
             agent: config.build().into(),
             effort: effort.clone(),
-            max_thinking,
+            max_thinking: Some(max_thinking),
         })
     }
 
@@ -77,7 +77,11 @@ impl Remote {
         };
         let sampling = &request.sampling;
         // Servers have one limit for thinking and answer, so a level that thinks needs room for both.
-        let max_tokens = sampling.max_tokens + if values.is_empty() || *closed { 0 } else { self.max_thinking };
+        let thinks = values.keys().any(|key| key != "tools") && !closed;
+        let max_tokens = match self.max_thinking {
+            None if !closed => json!("omit"),
+            most => json!(sampling.max_tokens + most.filter(|_| thinks).unwrap_or(0)),
+        };
         let mut body = json!({"model": self.endpoint.model, "messages": messages, "temperature": sampling.temperature, "max_tokens": max_tokens, "seed": request.seed});
         if sampling.temperature > 0.0 {
             (body["top_p"], body["top_k"], body["min_p"]) =
@@ -173,6 +177,13 @@ impl Remote {
     }
 }
 
+/// Arguments that are not JSON stay text.
+fn call(call: &Value) -> Call {
+    let (text, given) = (|value: &Value| value.as_str().unwrap_or_default().to_owned(), &call["function"]["arguments"]);
+    let arguments = given.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| given.clone());
+    Call { id: text(&call["id"]), name: text(&call["function"]["name"]), arguments }
+}
+
 fn completion(reply: &Value, took: Duration, request: &Request) -> Result<Completion, String> {
     let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
     let message = &choice["message"];
@@ -209,6 +220,7 @@ fn completion(reply: &Value, took: Duration, request: &Request) -> Result<Comple
         evaluated_tokens: (|| prompt_tokens?.saturating_sub(cached_tokens?).checked_add(output_tokens?))(),
         latency_ns: Some(took.as_nanos() as u64),
         tool_calls: message["tool_calls"].as_array().map_or(0, |calls| calls.len() as u32),
+        calls: message["tool_calls"].as_array().into_iter().flatten().map(call).collect(),
         reported_cost: usage["cost"].as_f64(),
         ..Completion::default()
     })
@@ -221,6 +233,10 @@ impl Generator for Remote {
 
     fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String> {
         Ok(digest::id(&(level.values.iter().collect::<BTreeMap<_, _>>(), messages)))
+    }
+
+    fn limit_thinking(&mut self, most: Option<u32>) {
+        self.max_thinking = most;
     }
 
     fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()> {

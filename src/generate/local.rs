@@ -9,7 +9,7 @@ use super::prompter::Thinking;
 use super::{Generator, Level, Prompt, PromptOptions, Prompter, Request, Update, effort};
 use crate::engine::Crash;
 use crate::engine::protocol::{self, Call, Event, Output, Sized, Work};
-use crate::record::{Answer, EffortMapping, Identity, ModelEntry, Settings, Sharing};
+use crate::record::{Answer, EffortMapping, Identity, ModelEntry, Settings, Sharing, Values};
 use crate::{digest, text};
 
 /// Tokens beyond a budget for the opening mark and for finishing a character.
@@ -137,7 +137,7 @@ impl Local {
                 max_thinking: if thinking == Thinking::Absent { 0 } else { self.max_thinking.max(largest) },
                 closer: self.closer.clone(),
                 schema: request.schema,
-                dialogue: None,
+                dialogue: request.dialogue,
             };
             ready.extend((!budgets.is_empty()).then_some(Ready { index, budgets, request }));
         }
@@ -224,6 +224,14 @@ impl Generator for Local {
     fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String> {
         let prompt = self.prompter.render(messages, &level.values, level.closed)?;
         Ok(digest::id(&(prompt.parts, level.budget.filter(|_| prompt.thinking != Thinking::Absent))))
+    }
+
+    fn limit_thinking(&mut self, most: Option<u32>) {
+        self.max_thinking = most.unwrap_or(self.context);
+    }
+
+    fn preview(&self, messages: &[Value], values: &Values) -> Option<Result<String>> {
+        Some(self.prompter.render(messages, values, false).map(|prompt| prompt.parts.concat()))
     }
 
     fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()> {

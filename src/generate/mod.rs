@@ -40,6 +40,8 @@ pub struct Request {
     pub budgets: Vec<Option<u32>>,
     /// A JSON schema to decode the answer under.
     pub schema: Option<String>,
+    /// Turns with the same number keep one cache, as long as each call has a turn of every open dialogue.
+    pub dialogue: Option<u64>,
 }
 
 pub enum Update {
@@ -54,6 +56,14 @@ pub trait Generator {
 
     /// Equal for two levels that would be given the same prompt and settings.
     fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String>;
+
+    /// Sets where thinking with no budget is cut off; None is the end of the context.
+    fn limit_thinking(&mut self, most: Option<u32>);
+
+    /// The text that the model would see; None where a server makes it.
+    fn preview(&self, _messages: &[Value], _values: &Values) -> Option<Result<String>> {
+        None
+    }
 
     /// Gives each request one answer for each of its budgets, in any order. An error means that the
     /// model as a whole cannot go on.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::chat::thinking::read_whole;
 use crate::input;
-use crate::record::{Completion, Finish};
+use crate::record::{Completion, Finish, Turn, TurnKind};
 use crate::text::plain;
 
 pub struct SavedReply {
@@ -24,26 +24,40 @@ fn read_one(record: &Value) -> Result<(String, Completion)> {
     let case = field("case")
         .filter(|case| case.is_string() || case.is_number())
         .context("`case` is missing; give the case's id")?;
-    let text = match (field("reply"), field("replies").and_then(Value::as_array).map(Vec::as_slice)) {
-        (Some(reply), _) | (None, Some([reply])) => reply,
-        (None, Some(turns)) => {
-            bail!("`replies` has {} turns, but a case takes one; give each trial a line of its own", turns.len())
-        }
+    let turns = match (field("reply"), field("replies").and_then(Value::as_array)) {
+        (Some(reply), _) => std::slice::from_ref(reply),
+        (None, Some(turns)) => turns.as_slice(),
         (None, None) => bail!("`reply` is missing; give the model's text"),
     };
-    ensure!(text.is_string() || text.is_number(), "`reply` must be the model's text, in quotes");
-    let reader = read_whole(&plain(text));
-    let (thinking, reply) = reader.parts();
+    let is_text = |text: &Value| text.is_string() || text.is_number();
+    ensure!(!turns.is_empty() && turns.iter().all(is_text), "`reply` must be the model's text, in quotes");
+    let whole = Completion::scripted(&turns.iter().map(plain).collect::<Vec<_>>());
     let finish = field("finish")
         .map(|finish| serde_json::from_value::<Option<Finish>>(finish.clone()))
         .transpose()
         .context("`finish`")?
         .flatten();
-    let thinking = thinking.or_else(|| Some(field("thinking")?.as_str()?.to_owned()));
-    Ok((
-        plain(case).trim().to_owned(),
-        Completion { reply, thinking, cut_off_thinking: reader.is_thinking(), finish, ..Completion::default() },
-    ))
+    let thinking = whole.thinking.clone().or_else(|| Some(field("thinking")?.as_str()?.to_owned()));
+    Ok((plain(case).trim().to_owned(), Completion { thinking, finish, ..whole }))
+}
+
+impl Completion {
+    /// From the text of each turn, thinking included.
+    pub fn scripted(turns: &[String]) -> Completion {
+        let earlier = turns.iter().take(turns.len().saturating_sub(1)).map(|text| {
+            let (thinking, reply) = read_whole(text).parts();
+            Turn { kind: TurnKind::Attempt, reply, thinking, calls: Vec::new(), feedback: None }
+        });
+        let last = read_whole(turns.last().map_or("", String::as_str));
+        let (thinking, reply) = last.parts();
+        Completion {
+            reply,
+            thinking,
+            cut_off_thinking: last.is_thinking(),
+            turns: earlier.collect(),
+            ..Completion::default()
+        }
+    }
 }
 
 pub fn read(path: &Path) -> Result<Vec<SavedReply>> {

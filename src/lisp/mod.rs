@@ -25,7 +25,6 @@ mod tools;
 mod value;
 mod world;
 
-pub use agent::{Agent, Next, Task, Turn};
-pub use error::Error;
+pub use agent::{Agent, Next, Task};
 pub use repl::{Repl, is_incomplete};
 pub use world::World;

@@ -70,6 +70,8 @@ impl Case {
             (weight > 0.0 && weight <= 1e6).then_some(weight).context("use a number above 0")
         })?;
         let (system, tier, split) = (table.take("system")?, table.take_text("tier")?, table.take("split")?);
+        let system =
+            table.take_with("system_file", |path: String| Ok(files.read_shared(&path)?.to_string()))?.or(system);
         let decoding = Some(take_decoding(&mut table)?).filter(|values| !values.is_empty()).map(Box::new);
         table.finish()?;
         let prompt = prompt.trim_start_matches('\n').trim_end();
@@ -92,10 +94,15 @@ impl Case {
         })
     }
 
+    /// The case's own words, without what it includes.
+    pub fn question(&self, variant: Option<&str>) -> &str {
+        let own = self.wordings.iter().find(|(name, _)| Some(name.as_str()) == variant);
+        own.map_or(&*self.text, |(_, text)| text.trim())
+    }
+
     /// An included file replaces its marker, or else goes first, where cases can share its evaluation.
     pub fn prompt(&self, variant: Option<&str>) -> String {
-        let own = self.wordings.iter().find(|(name, _)| Some(name.as_str()) == variant);
-        let mut rest = own.map_or(&*self.text, |(_, text)| text.trim());
+        let mut rest = self.question(variant);
         let mut prompt: String = self
             .includes
             .iter()

@@ -6,20 +6,53 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::Files;
+use super::code::{Code, Command};
+use super::database::{Behaviour, Diagnosis, Engine, Query};
 use super::forms::{self, Number, Schedule};
+use super::rubric::Rubric;
 use crate::digest;
 use crate::input::Table;
-use crate::record::words;
+use crate::lisp::Task;
+use crate::record::{Grader, words};
 use crate::text::{plain, suggestion};
 
-const KINDS: [&str; 11] =
-    ["exact", "contains", "forbids", "regex", "number", "length", "keywords", "json", "json_fields", "cron", "sed"];
+const KINDS: [&str; 26] = [
+    "exact",
+    "contains",
+    "forbids",
+    "regex",
+    "number",
+    "length",
+    "keywords",
+    "json",
+    "json_fields",
+    "cron",
+    "sed",
+    "code",
+    "compiles",
+    "own_tests",
+    "command",
+    "finished",
+    "rubric",
+    "judge",
+    "human",
+    "sql_rows",
+    "cql_rows",
+    "sql_plan",
+    "sql_behaviour",
+    "cql_behaviour",
+    "diagnosis",
+    "lisp",
+];
+
+/// A reply, turn by turn.
+pub type Script = Vec<String>;
 
 pub struct Checks {
     pub hash: Box<str>,
-    pub reference: Option<String>,
-    pub accepts: Vec<String>,
-    pub rejects: Vec<String>,
+    pub reference: Option<Script>,
+    pub accepts: Vec<Script>,
+    pub rejects: Vec<Script>,
     pub list: Vec<Check>,
 }
 
@@ -46,6 +79,26 @@ pub enum Kind {
     JsonFields { fields: Vec<(String, Rule)>, recover: bool },
     Cron(Schedule),
     Sed { input: String, output: String },
+    Code(Box<Code>),
+    Command(Box<Command>),
+    Finished,
+    Rubric(Box<Rubric>),
+    Rows(Engine, Box<Query>),
+    Plan { query: Box<Query>, margin: f64 },
+    Behaviour(Engine, Box<Behaviour>),
+    Diagnosis(Box<Diagnosis>),
+    Lisp(Box<Task>),
+}
+
+impl Kind {
+    /// The server that it runs on.
+    pub fn engine(&self) -> Option<Engine> {
+        match self {
+            Kind::Rows(engine, _) | Kind::Behaviour(engine, _) => Some(*engine),
+            Kind::Plan { .. } => Some(Engine::Postgres),
+            _ => None,
+        }
+    }
 }
 
 pub enum Rule {
@@ -72,6 +125,11 @@ fn texts(value: Value) -> Result<Vec<String>> {
         .collect()
 }
 
+fn scripts(value: Value) -> Result<Vec<Script>> {
+    let items = if let Value::Array(items) = value { items } else { vec![value] };
+    items.into_iter().map(texts).collect()
+}
+
 /// An empty list or an empty text would pass, or fail, every reply.
 fn terms(value: Value) -> Result<Vec<String>> {
     Some(texts(value)?)
@@ -79,12 +137,12 @@ fn terms(value: Value) -> Result<Vec<String>> {
         .context("give at least one text, and no empty one")
 }
 
-fn groups(groups: Vec<Value>) -> Result<Vec<Vec<String>>> {
+pub(super) fn groups(groups: Vec<Value>) -> Result<Vec<Vec<String>>> {
     ensure!(!groups.is_empty(), "give at least one group");
     groups.into_iter().map(terms).collect()
 }
 
-fn pattern(pattern: String) -> Result<String> {
+pub(super) fn pattern(pattern: String) -> Result<String> {
     ensure!(!pattern.is_empty(), "an empty pattern would match every reply");
     regex::Regex::new(&pattern).map_err(|error| {
         anyhow!("{}", error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned())
@@ -109,7 +167,7 @@ fn schema(value: Value, files: &mut Files) -> Result<Arc<str>> {
 }
 
 /// A TOML value, or JSON text for an object or an array, which may hold a null.
-fn json_value(value: Value) -> Result<Value> {
+pub(super) fn json_value(value: Value) -> Result<Value> {
     match &value {
         Value::String(text) if text.trim_start().starts_with(['{', '[']) => {
             serde_json::from_str(text).context("this is not valid JSON")
@@ -203,18 +261,46 @@ fn kind(table: &mut Table, files: &mut Files) -> Result<Kind> {
             table.need_with("value", |text: String| Schedule::parse(&text).context("expected five cron fields"))?,
         ),
         "sed" => Kind::Sed { input: text(table, "input")?, output: text(table, "output")? },
+        name @ ("code" | "compiles" | "own_tests") => Kind::Code(Box::new(Code::read(name, table, files)?)),
+        "command" => Kind::Command(Box::new(Command::read(table, files)?)),
+        "finished" => Kind::Finished,
+        "rubric" => Kind::Rubric(Box::new(Rubric::read(table, files)?)),
+        "judge" => Kind::Rubric(Box::new(Rubric::read_single(table, Grader::Judge)?)),
+        "human" => Kind::Rubric(Box::new(Rubric::read_single(table, Grader::Person)?)),
+        "sql_rows" => Kind::Rows(Engine::Postgres, Box::new(Query::read(table, Engine::Postgres)?)),
+        "cql_rows" => Kind::Rows(Engine::Cassandra, Box::new(Query::read(table, Engine::Cassandra)?)),
+        "sql_plan" => Kind::Plan {
+            query: Box::new(Query::read(table, Engine::Postgres)?),
+            margin: table.need_with("margin", |share: f64| {
+                (share > 0.0 && share < 1.0).then_some(share).context("use a share between 0 and 1")
+            })?,
+        },
+        "sql_behaviour" => Kind::Behaviour(Engine::Postgres, Box::new(Behaviour::read(table)?)),
+        "cql_behaviour" => Kind::Behaviour(Engine::Cassandra, Box::new(Behaviour::read(table)?)),
+        "diagnosis" => Kind::Diagnosis(Box::new(Diagnosis::read(table)?)),
+        "lisp" => Kind::Lisp(Box::new(super::lisp::read_task(table)?)),
         other => bail!("the kind `{other}` has no reader"),
     })
+}
+
+impl Check {
+    pub(super) fn read(mut table: Table, files: &mut Files) -> Result<Check> {
+        let kind = kind(&mut table, files)?;
+        let line = table.take::<std::num::NonZeroUsize>("line")?.map(usize::from);
+        let partial = table.take("partial")?.unwrap_or(false);
+        table.finish()?;
+        Ok(Check { kind, partial, line })
+    }
 }
 
 impl Checks {
     pub fn read(files: &mut Files, path: &str) -> Result<Checks> {
         let text = files.read(path)?;
         let mut table = Table::parse(&text, &files.show(path))?;
-        let reference = table.take_text("reference")?;
+        let reference = table.as_written("reference").take_with("reference", texts)?;
         let (accepts, rejects) = (
-            table.as_written("accepts").take_with("accepts", texts)?.unwrap_or_default(),
-            table.as_written("rejects").take_with("rejects", texts)?.unwrap_or_default(),
+            table.as_written("accepts").take_with("accepts", scripts)?.unwrap_or_default(),
+            table.as_written("rejects").take_with("rejects", scripts)?.unwrap_or_default(),
         );
         let tables = table.tables("check")?;
         table.finish()?;
@@ -222,16 +308,40 @@ impl Checks {
             !tables.is_empty(),
             table.error("this case has no check, so any reply would pass; add a [[check]] table")
         );
-        let mut list = Vec::with_capacity(tables.len());
-        for mut table in tables {
-            let kind = kind(&mut table, files)?;
-            let line = table.take::<std::num::NonZeroUsize>("line")?.map(usize::from);
-            list.push(Check { kind, partial: table.take("partial")?.unwrap_or(false), line });
-            table.finish()?;
-        }
+        let list = tables.into_iter().map(|table| Check::read(table, files)).collect::<Result<Vec<_>>>()?;
+        let many = |is: fn(&Kind) -> bool| list.iter().filter(|check| is(&check.kind)).count() > 1;
+        ensure!(
+            !many(|kind| matches!(kind, Kind::Rubric(_))),
+            table.error("a case has one rubric or judge; make the others its criteria")
+        );
+        ensure!(!many(|kind| matches!(kind, Kind::Lisp(_))), table.error("a case has one `lisp` check"));
         let mut checks = Checks { hash: "".into(), reference, accepts, rejects, list };
-        checks.hash = digest::id(&(&text, checks.schemas().collect::<Vec<_>>())).into();
+        let several =
+            checks.reference.iter().chain(&checks.accepts).chain(&checks.rejects).any(|turns| turns.len() != 1);
+        ensure!(
+            !several || checks.task().is_some(),
+            table.error("only a case with a `lisp` check takes a list of turns; give one text")
+        );
+        let tests = checks.all().filter_map(|check| match &check.kind {
+            Kind::Code(code) => code.tests.text(),
+            _ => None,
+        });
+        checks.hash = digest::id(&(&text, checks.schemas().chain(tests).collect::<Vec<_>>())).into();
         Ok(checks)
+    }
+
+    pub fn rubric(&self) -> Option<&Rubric> {
+        self.list.iter().find_map(|check| if let Kind::Rubric(rubric) = &check.kind { Some(&**rubric) } else { None })
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        self.list.iter().find_map(|check| if let Kind::Lisp(task) = &check.kind { Some(&**task) } else { None })
+    }
+
+    /// With those inside a rubric.
+    pub fn all(&self) -> impl Iterator<Item = &Check> {
+        let criteria = self.rubric().into_iter().flat_map(|rubric| &rubric.criteria);
+        self.list.iter().chain(criteria.flat_map(|criterion| &criterion.measures).map(|measure| &measure.check))
     }
 
     pub fn schemas(&self) -> impl Iterator<Item = &str> {

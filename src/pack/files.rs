@@ -69,6 +69,12 @@ impl Files {
             .map_or_else(|| BUILT_IN.contains(self.shown.join(path)), |root| root.join(path).symlink_metadata().is_ok())
     }
 
+    pub fn has_folder(&self, path: &str) -> bool {
+        self.root
+            .as_ref()
+            .map_or_else(|| BUILT_IN.get_dir(self.shown.join(path)).is_some(), |root| root.join(path).is_dir())
+    }
+
     fn inside(&self, root: &Path, path: &str) -> Result<PathBuf> {
         let real = root
             .join(path)

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::files::write;
 use super::forms::Number;
 use super::table::{self, Grid, column_key};
-use super::{Pack, new};
+use super::{Pack, humaneval, new};
 use crate::text::{excerpt, join};
 
-pub const CHECKS: [&str; 4] = ["exact", "contains", "number", "json"];
+pub const CHECKS: [&str; 5] = ["exact", "contains", "number", "json", "code"];
 const PROMPT: [&str; 4] = ["prompt", "question", "input", "problem"];
 const EXPECTED: [&str; 7] = ["expected", "answer", "target", "expected_answer", "expected_output", "output", "label"];
 
@@ -109,7 +109,18 @@ pub fn import(path: &Path, out: &Path, choices: &Choices) -> Result<(Pack, Strin
     let judge = |header: &[String]| {
         wanted.iter().filter(|(chosen, usual, _)| !matching(header, chosen, usual).is_empty()).count()
     };
-    let Grid { header, rows, semicolons } = table::read(path, &judge)?;
+    let grid = table::read(path, &judge)?;
+    if choices.check.as_deref().is_none_or(|kind| kind == "code")
+        && choices.expected.is_none()
+        && humaneval::fits(&grid)
+    {
+        return Ok((humaneval::import(&grid, out)?, "code".to_owned()));
+    }
+    ensure!(
+        choices.check.as_deref() != Some("code"),
+        "--check code needs HumanEval's fields: prompt, test and entry_point"
+    );
+    let Grid { header, rows, semicolons } = grid;
     let (name, columns) = (path.display(), excerpt(&join(&header, ", "), 200));
     ensure!(!header.is_empty(), "{name} is empty; it needs a header, and a row for each case");
     let required =

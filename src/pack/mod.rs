@@ -2,16 +2,22 @@
 
 mod case;
 pub mod check;
+pub mod code;
+pub mod database;
 pub mod export;
 mod files;
 pub mod forms;
+mod humaneval;
 pub mod import;
+mod lisp;
 mod lock;
 pub mod new;
+pub mod rubric;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -39,6 +45,13 @@ pub struct Pack {
     pub variants: Vec<(String, Variant)>,
     pub cases: Vec<Case>,
     pub files: Files,
+    pub needs: Vec<code::Need>,
+    pub database: Option<database::Database>,
+    pub world: Option<Arc<crate::lisp::World>>,
+    /// Each file of `reference/`, with its text.
+    pub reference: Vec<(String, String)>,
+    /// Thinking may go on to the end of the context, unless the plan limits it.
+    pub thinks_freely: bool,
     system: Option<String>,
 }
 
@@ -57,6 +70,10 @@ pub fn check_name(name: String) -> Result<String> {
         && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
     ensure!(valid, "`{name}` is not a usable name; start with a letter or digit, and use only those, - _ and .");
     Ok(name)
+}
+
+pub fn is_reference_page(path: &str) -> bool {
+    [".md", ".markdown", ".txt", ".rst"].iter().any(|end| path.to_lowercase().ends_with(end))
 }
 
 fn take_decoding(table: &mut Table) -> Result<Values> {
@@ -86,6 +103,17 @@ impl Pack {
             decoding: take_decoding(&mut table)?,
             tiers: table.take("tiers")?.unwrap_or_default(),
             variants: Vec::new(),
+            needs: table.take("needs")?.unwrap_or_default(),
+            thinks_freely: table
+                .take_with("max_thinking", |limit: Value| {
+                    (limit == "context")
+                        .then_some(())
+                        .context("a pack can only say \"context\"; give a number with --max-thinking")
+                })?
+                .is_some(),
+            database: table.table("database")?.map(|table| database::Database::read(table, &mut files)).transpose()?,
+            world: table.table("lisp")?.map(|table| lisp::read_world(table, &mut files)).transpose()?,
+            reference: Vec::new(),
             hash: String::new(),
             frozen: false,
             cases: Vec::new(),
@@ -107,6 +135,11 @@ impl Pack {
             pack.files.read("PACK.md")?;
         }
         pack.read_cases()?;
+        if pack.files.has_folder("reference") {
+            for path in pack.files.list("reference")?.into_iter().filter(|path| is_reference_page(path)) {
+                pack.reference.push((path["reference/".len()..].to_owned(), pack.files.read(&path)?));
+            }
+        }
         pack.hash =
             digest::sha256(pack.files.hashes().map(|(path, hash)| format!("{hash}  {path}\n")).collect::<String>());
         Ok(pack)
@@ -124,6 +157,15 @@ impl Pack {
                 Some(first) => bail!("{place}: duplicate id `{id}`, which {} has too; rename one", files.show(first)),
                 None => Ok(()),
             })?;
+            let own = self.database.as_ref().map(|database| database.engine);
+            if let Some(engine) =
+                case.checks.all().filter_map(|check| check.kind.engine()).find(|&engine| Some(engine) != own)
+            {
+                bail!(
+                    "{}:1: this check needs a server; add [database] with engine = \"{engine}\" to pack.toml",
+                    self.files.show(&format!("checks/{}.toml", case.id))
+                );
+            }
             self.cases.push(case);
         }
         if let Some(stray) = prompts.iter().chain(&checks).find(|path| !self.files.was_read(path)) {
@@ -136,6 +178,11 @@ impl Pack {
         );
         self.cases.shrink_to_fit();
         Ok(())
+    }
+
+    /// The pack as the user named it.
+    pub fn shown(&self) -> String {
+        self.files.show("").trim_end_matches('/').to_owned()
     }
 
     pub fn record(&self) -> PackRecord {
@@ -165,10 +212,11 @@ impl Pack {
         let parts: Vec<&str> =
             [part(|v| &v.prefix), Some(&prompt), part(|v| &v.suffix)].into_iter().flatten().collect();
         let system = part(|v| &v.system).or(case.system.as_deref()).or(self.system.as_deref());
-        system
-            .map(|text| chat::message("system", text))
-            .into_iter()
-            .chain([chat::message("user", &parts.join("\n\n"))])
-            .collect()
+        let described = |text: &str| match (&self.world, case.checks.task()) {
+            (None, None) => text.to_owned(),
+            (world, task) => lisp::describe(text, &world.clone().unwrap_or_default(), task).trim().to_owned(),
+        };
+        let system = system.map(|text| chat::message("system", &described(text)));
+        system.into_iter().chain([chat::message("user", &described(&parts.join("\n\n")))]).collect()
     }
 }

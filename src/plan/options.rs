@@ -20,6 +20,8 @@ pub enum Group {
     Speed,
     Needle,
     Packs,
+    /// What checks need, wherever they run.
+    Scoring,
     Gates,
 }
 
@@ -128,6 +130,12 @@ pub const OPTIONS: &[Opt] = &[
     opt(Packs, "split", &[], One, Choice(&["train", "test"]), "Only the cases of the train or the test split"),
     opt(Packs, "case", &[], List, Text, "Only these cases"),
     opt(Packs, "constrain", &[], List, Bit, "Decode under the check's JSON schema; --constrain=off,on compares"),
+    opt(Packs, "reference", &[], List, Choice(&["none", "tools", "forced", "prepend"]), "Reference material: none, tools, forced or prepend [default: none]"),
+    opt(Packs, "reference_dir", &[], One, Path, "A folder of documentation, for packs that have no reference of their own"),
+    opt(Packs, "judge", &[], One, Text, "The model that marks rubrics; it is loaded after the others"),
+    opt(Scoring, "max_turns", &[], One, Whole(1, 200), "Raises the turn limit of cases that take several turns"),
+    opt(Scoring, "db_scale", &[], One, Real(0.001, 100.0), "Scales the data that database packs seed [default: 1]"),
+    opt(Scoring, "db_nodes", &[], One, Whole(1, 3), "Cassandra nodes [default: 3]"),
     opt(Gates, "prices", &[], One, Path, "A price table"),
     opt(Gates, "margin", &[], One, SHARE, "The gain in pass rate that is too small to pay for [default: 0.05]"),
     opt(Gates, "pass_bar", &[], One, SHARE, "Name the cheapest cell whose pass rate reaches this"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Head, Sampling, words};
+use super::{Assessment, Call, Head, Help, Outcome, Sampling, Trace, Turn, words};
 
 words!(Finish { Stop = "stop", Length = "length", Context = "context" });
 
@@ -36,6 +36,18 @@ pub struct Completion {
     pub tool_calls: u32,
     /// Money, from the provider's own usage report.
     pub reported_cost: Option<f64>,
+    /// In a dialogue, the turns before this last one. The figures above are then sums over all of them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub turns: Vec<Turn>,
+    /// Calls that an endpoint gave apart from the text.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Call>,
+    /// What `--reference` put before the prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preface: Option<String>,
+    /// It answered without the look-up that was required.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skipped_look_up: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +76,9 @@ pub struct Cell {
     pub same_as: Vec<String>,
     pub variant: Option<String>,
     pub constrained: bool,
+    /// None is no reference material.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<Help>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +94,13 @@ pub struct Reply {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestResults {
+    pub passed: usize,
+    pub total: usize,
+    pub failed: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub score: f64,
     pub cause: Option<String>,
@@ -87,6 +109,31 @@ pub struct Verdict {
     pub extracted: Option<String>,
     /// The reply was readable only through a declared recovery.
     pub recovered: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Box<TestResults>>,
+    /// With a rubric, the score, cause and reason are worked out again from it and its gradings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rubric: Option<Box<Assessment>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Box<Trace>>,
+}
+
+impl Verdict {
+    /// The causes of a verdict that has no score.
+    pub const ERROR: &str = "error";
+    pub const PENDING: &str = "pending";
+
+    pub fn is_error(&self) -> bool {
+        self.cause.as_deref() == Some(Verdict::ERROR)
+    }
+
+    pub fn outcome(&self) -> (Outcome, Option<f64>) {
+        match self.cause.as_deref() {
+            Some(Verdict::ERROR) => (Outcome::Error, None),
+            Some(Verdict::PENDING) => (Outcome::Pending, None),
+            _ => (Outcome::of_score(self.score), Some(self.score)),
+        }
+    }
 }
 
 /// A verdict on the reply `id`. The newest one counts.

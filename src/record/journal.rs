@@ -7,7 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Effective, Failure, Graded, Identity, Job, NeedleRecord, Note, Reply, SpeedRecord, Values};
+use super::{
+    Answer, Effective, Failure, Graded, Grading, Identity, Job, NeedleRecord, Note, Reply, SpeedRecord, Values,
+};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "entry", rename_all = "snake_case")]
@@ -32,6 +34,12 @@ pub enum Entry {
     Needle(Box<NeedleRecord>),
     Reply(Reply),
     Verdict(Graded),
+    Grading(Grading),
+    /// The toolchains or the server that scored a pack, with their versions.
+    ScoredWith {
+        pack: String,
+        tools: Vec<String>,
+    },
     Failure(Failure),
     Note(Note),
 }
@@ -68,6 +76,8 @@ pub struct State {
     pub needles: HashMap<String, Box<NeedleRecord>>,
     pub replies: HashMap<String, Box<Reply>>,
     pub verdicts: HashMap<String, Box<Graded>>,
+    pub gradings: HashMap<String, Vec<Grading>>,
+    pub scored_with: Vec<(String, Vec<String>)>,
     pub failures: Vec<Failure>,
     pub notes: Vec<Note>,
     last_reply: Option<String>,
@@ -109,7 +119,20 @@ impl State {
                 }
                 self.replies.insert(reply.head.id.clone(), Box::new(reply));
             }
-            Entry::Verdict(graded) => drop(self.verdicts.insert(graded.id.clone(), Box::new(graded))),
+            Entry::Verdict(mut graded) => {
+                graded.verdict.settle(self.gradings.get(&graded.id).map_or(&[], Vec::as_slice));
+                self.verdicts.insert(graded.id.clone(), Box::new(graded));
+            }
+            Entry::Grading(grading) => {
+                let (graded, all) =
+                    (self.verdicts.get_mut(&grading.id), self.gradings.entry(grading.id.clone()).or_default());
+                all.push(grading);
+                graded.into_iter().for_each(|graded| graded.verdict.settle(all));
+            }
+            Entry::ScoredWith { pack, tools } => {
+                let used = Some((pack, tools)).filter(|used| !self.scored_with.contains(used));
+                self.scored_with.extend(used);
+            }
             Entry::Failure(failure) => self.failures.push(failure),
             Entry::Note(note) if !self.notes.contains(&note) => self.notes.push(note),
             Entry::Note(_) | Entry::Tuned(_) => {}

@@ -24,6 +24,11 @@ pub struct Manifest {
     pub packs: Vec<PackRecord>,
     pub haystack_hash: Option<String>,
     pub prices: Option<Prices>,
+    #[serde(default)]
+    pub judge: Option<ModelRecord>,
+    /// Of the documentation that `--reference-dir` names.
+    #[serde(default)]
+    pub reference_hash: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

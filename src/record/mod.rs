@@ -1,18 +1,22 @@
 //! The stored types: everything that a run writes and a report reads.
 
 mod case;
+mod dialogue;
 mod journal;
 mod manifest;
 mod needle;
+mod rubric;
 mod settings;
 mod speed;
 
 use serde::{Deserialize, Serialize};
 
 pub use case::*;
+pub use dialogue::*;
 pub use journal::*;
 pub use manifest::*;
 pub use needle::*;
+pub use rubric::*;
 pub use settings::*;
 pub use speed::*;
 

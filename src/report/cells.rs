@@ -11,7 +11,7 @@ use crate::text;
 /// A reply's outcome and score. One that does not fit scores 0; an error has no score.
 pub fn judged(run: &Run, reply: &Reply) -> (Outcome, Option<f64>) {
     match (run.state.verdicts.get(&reply.head.id), &reply.answer) {
-        (Some(graded), Answer::Given(_)) => (Outcome::of_score(graded.verdict.score), Some(graded.verdict.score)),
+        (Some(graded), Answer::Given(_)) => graded.verdict.outcome(),
         (_, Answer::TooLong { .. }) => (Outcome::TooLong, Some(0.0)),
         (_, answer) => (super::rows::unjudged(Some(answer)).0, None),
     }
@@ -34,8 +34,12 @@ pub fn tokens(done: &Completion) -> Option<f64> {
 pub fn cache_hit_rate(done: &Completion) -> Option<f64> {
     let prompt = done.prompt_tokens.filter(|&tokens| tokens > 0)?;
     // The last sampled token is never evaluated.
-    let saved =
-        || Some((prompt + done.output_tokens? + done.forced_tokens?).saturating_sub(done.evaluated_tokens? + 1));
+    let saved = || {
+        Some(
+            (prompt + done.output_tokens? + done.forced_tokens?)
+                .saturating_sub(done.evaluated_tokens? + 1 + done.turns.len() as u32),
+        )
+    };
     Some(f64::from(done.cached_tokens.or_else(saved)?.min(prompt)) / f64::from(prompt))
 }
 
@@ -117,7 +121,8 @@ impl<'a> Summary<'a> {
             effort
                 .into_iter()
                 .chain(self.cell.variant.clone())
-                .chain(self.cell.constrained.then(|| "constrained".to_owned())),
+                .chain(self.cell.constrained.then(|| "constrained".to_owned()))
+                .chain(self.cell.reference.map(|help| format!("reference {help}"))),
             ", ",
         )
     }

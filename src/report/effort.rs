@@ -103,18 +103,26 @@ fn finding(model: &str, labels: &[&str], margin: f64, gain: impl Fn(usize, usize
 
 fn ladders(page: &mut Page, summaries: &[&Summary], margin: f64) {
     let several = summaries.iter().any(|summary| {
-        (&summary.cell.variant, summary.cell.constrained) != (&summaries[0].cell.variant, summaries[0].cell.constrained)
+        (&summary.cell.variant, summary.cell.constrained, summary.cell.reference)
+            != (&summaries[0].cell.variant, summaries[0].cell.constrained, summaries[0].cell.reference)
     });
     let (mut steps, mut lines) = (Vec::new(), Vec::new());
     for levels in summaries
         .chunk_by(|a, b| {
-            (&a.title, &a.cell.variant, a.cell.constrained) == (&b.title, &b.cell.variant, b.cell.constrained)
+            (&a.title, &a.cell.variant, a.cell.constrained, a.cell.reference)
+                == (&b.title, &b.cell.variant, b.cell.constrained, b.cell.reference)
         })
         .filter(|levels| levels.len() > 1)
     {
         let (levels, cell) = (in_order(levels.to_vec()), levels[0].cell);
-        let wording =
-            text::join(cell.variant.iter().map(String::as_str).chain(cell.constrained.then_some("constrained")), ", ");
+        let wording = text::join(
+            cell.variant
+                .iter()
+                .cloned()
+                .chain(cell.constrained.then(|| "constrained".to_owned()))
+                .chain(cell.reference.map(|help| format!("reference {help}"))),
+            ", ",
+        );
         let model = if several && !wording.is_empty() {
             format!("{} ({wording})", levels[0].title)
         } else {

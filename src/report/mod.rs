@@ -3,6 +3,7 @@
 mod backends;
 pub mod cells;
 mod chart;
+mod dialogues;
 pub mod diff;
 mod effort;
 pub mod export;
@@ -12,6 +13,7 @@ mod method;
 mod needles;
 mod packs;
 pub mod rows;
+pub mod rubrics;
 pub mod show;
 mod speed;
 
@@ -58,8 +60,17 @@ impl Run {
             .chain(state.replies.values().map(|reply| (&reply.head, &reply.answer)));
         let answers = answers
             .filter_map(|(head, answer)| if let Answer::Error(reason) = answer { Some((head, reason)) } else { None });
-        let mut all: Vec<_> =
-            state.failures.iter().map(|failure| (&failure.head, &failure.reason)).chain(speed).chain(answers).collect();
+        let spoilt = state.verdicts.values().filter(|graded| graded.verdict.is_error());
+        let verdicts =
+            spoilt.filter_map(|graded| Some((&state.replies.get(&graded.id)?.head, graded.verdict.reason.as_ref()?)));
+        let mut all: Vec<_> = state
+            .failures
+            .iter()
+            .map(|failure| (&failure.head, &failure.reason))
+            .chain(speed)
+            .chain(answers)
+            .chain(verdicts)
+            .collect();
         all.sort_by_key(|(head, reason)| (head.order.first(), *reason));
         all.chunk_by(|a, b| (&a.0.model, a.1) == (&b.0.model, b.1))
             .map(|same| (&*same[0].0.model, same[0].1.as_str(), same.len()))
@@ -74,7 +85,7 @@ impl Run {
     }
 }
 
-fn add_run(page: &mut Page, run: &Run) -> Result<()> {
+fn add_run(page: &mut Page, run: &Run, runs: &[Run]) -> Result<()> {
     if !run.state.finished {
         page.paragraph(
             "**This run is unfinished**, so its figures cover only a part of the plan. `dyno resume` goes on with it.",
@@ -82,7 +93,7 @@ fn add_run(page: &mut Page, run: &Run) -> Result<()> {
     }
     speed::section(page, run)?;
     needles::section(page, run)?;
-    packs::section(page, run)?;
+    packs::section(page, run, runs)?;
     method::section(page, run);
     Ok(())
 }
@@ -95,7 +106,7 @@ pub fn results(runs: &[Run]) -> Result<Page> {
         if runs.len() > 1 {
             page.heading(1, &format!("Run {}", run.path.file_name().unwrap_or_default().to_string_lossy()));
         }
-        add_run(&mut page, run)?;
+        add_run(&mut page, run, runs)?;
     }
     Ok(page)
 }

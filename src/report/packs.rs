@@ -5,21 +5,21 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::cells::{self, Item, Summary};
-use super::effort;
 use super::markdown::{Page, Row, escape, figure, interval, row};
+use super::{dialogues, effort, rubrics};
 use crate::folder::Run;
 use crate::pack::{Case, Pack};
 use crate::record::Outcome;
 use crate::{digest, stats, text};
 
 /// The columns that say which cell a row is.
-fn names(summary: &Summary) -> Row {
+pub(super) fn names(summary: &Summary) -> Row {
     let cell = summary.cell;
     let effort = text::join(cell.effort.iter().chain(&cell.same_as), " = ");
-    row!["model" => summary.title, "effort" => effort, "variant" => cell.variant.as_deref().unwrap_or_default(), "grammar" => if cell.constrained { "constrained" } else { "" }]
+    row!["model" => summary.title, "effort" => effort, "variant" => cell.variant.as_deref().unwrap_or_default(), "reference" => cell.reference.map(|help| help.to_string()).unwrap_or_default(), "grammar" => if cell.constrained { "constrained" } else { "" }]
 }
 
-fn trimmed(number: f64) -> String {
+pub(super) fn trimmed(number: f64) -> String {
     format!("{number:.2}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
@@ -34,7 +34,7 @@ fn scores(summary: &Summary) -> Row {
     };
     let counts = [Outcome::Partial, Outcome::TooLong, Outcome::Error, Outcome::Pending]
         .map(|outcome| (summary.count(outcome), outcome.to_string()));
-    let beside = [(caused("truncated"), "truncated".to_owned())]
+    let beside = [(caused("truncated"), "truncated".to_owned()), (caused("extraction"), "not extracted".to_owned())]
         .into_iter()
         .chain(counts)
         .filter(|(count, _)| *count > 0)
@@ -106,12 +106,12 @@ fn costs(summary: &Summary) -> Option<Row> {
         ">money" => source.map(|source| format!("{money} ({})", source.replace('_', " "))).unwrap_or_default(),
         ">p50 latency" => format!("{latency:.2} s at {}", text::count(streams, "stream")),
         ">cache hits" => summary.mean(|_, done| cells::cache_hit_rate(done)).map(text::percent).unwrap_or_default(),
-        ">tool calls" => done().map(|done| done.tool_calls).sum::<u32>(),
+        ">tool calls" => done().map(|done| done.tool_calls).chain(summary.items.iter().filter_map(|item| Some(item.verdict?.trace.as_ref()?.tool_calls))).sum::<u32>(),
     ]);
     Some(row)
 }
 
-fn add_pack(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Summary]) -> Result<()> {
+fn add_pack(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Summary], runs: &[Run]) -> Result<()> {
     let frozen = run.setup.manifest.packs.iter().any(|record| record.name == pack.name && record.frozen);
     let scorers: BTreeSet<u32> = run
         .state
@@ -128,7 +128,12 @@ fn add_pack(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Summary]) -> 
         if frozen { "" } else { ", not frozen" },
         text::join(scorers, " and ")
     )));
+    for (_, tools) in run.state.scored_with.iter().filter(|(name, _)| *name == pack.name) {
+        page.paragraph(escape(&format!("Scored with {}.", tools.join("; "))));
+    }
     page.table(summaries.iter().map(|summary| scores(summary)));
+    rubrics::section(page, summaries, runs)?;
+    dialogues::section(page, summaries);
     let tiers: BTreeSet<&str> =
         summaries.iter().flat_map(|summary| &summary.items).filter_map(|item| item.case.tier.as_deref()).collect();
     if pack.reliability {
@@ -162,12 +167,12 @@ fn add_pack(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Summary]) -> 
     effort::section(page, run, pack, summaries)
 }
 
-pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
+pub(super) fn section(page: &mut Page, run: &Run, runs: &[Run]) -> Result<()> {
     let all = cells::all(run);
     for pack in &run.setup.packs {
         let own: Vec<&Summary> = all.iter().filter(|summary| summary.cell.pack == pack.name).collect();
         if !own.is_empty() {
-            add_pack(page, run, pack, &own)?;
+            add_pack(page, run, pack, &own, runs)?;
         }
     }
     Ok(())

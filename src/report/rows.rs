@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::cells;
 use crate::folder::Run;
 use crate::pack::Case;
-use crate::record::{Answer, DeviceKind, Failure, Flash, Head, Job, NeedleRecord, Outcome, Reply, SpeedRecord, Values};
+use crate::record::{
+    Answer, Assessed, DeviceKind, Failure, Flash, Head, Help, Job, NeedleRecord, Outcome, Reply, SpeedRecord, Values,
+};
 use crate::speed::floats;
 use crate::{stats, text};
 
@@ -154,6 +156,11 @@ fn case(run: &Run, reply: &Reply, case: Option<&Case>) -> Values {
         ("effort", "effort", json!(cell.effort)),
         ("variant", "variant", json!(cell.variant)),
         (if cell.constrained { "" } else { "constrain" }, "constrain", json!(cell.constrained)),
+        (
+            if cell.reference.is_some() { "" } else { "reference" },
+            "reference",
+            json!(cell.reference.unwrap_or(Help::None)),
+        ),
     ];
     let pack = run.setup.manifest.packs.iter().find(|pack| pack.name == cell.pack);
     let mut row = start(run, &reply.head, Job::Case, judged.0, &own);
@@ -162,16 +169,29 @@ fn case(run: &Run, reply: &Reply, case: Option<&Case>) -> Values {
         "score": judged.1, "cause": verdict.and_then(|verdict| verdict.cause.as_deref()).or(cause), "reason": verdict.and_then(|verdict| verdict.reason.as_deref()).or(reason),
     })));
     row.extend(completion_fields(Some(&reply.answer)));
-    let cost = cells::money(run, reply);
+    let (cost, trace) = (cells::money(run, reply), verdict.and_then(|verdict| verdict.trace.as_ref()));
     row.extend(object(json!({
         "extracted": verdict.and_then(|verdict| verdict.extracted.as_ref()), "recovered": verdict.map(|verdict| verdict.recovered),
         "tier": case.and_then(|case| case.tier.as_ref()), "split": case.and_then(|case| case.split), "weight": case.map(|case| case.weight),
         "same_as": cell.same_as, "seed": reply.seed, "sampling": reply.sampling, "cached_tokens": done.and_then(|done| done.cached_tokens),
-        "cache_hit_rate": done.and_then(cells::cache_hit_rate), "tool_calls": done.map(|done| done.tool_calls),
+        "cache_hit_rate": done.and_then(cells::cache_hit_rate), "tool_calls": done.map(|done| done.tool_calls + trace.map_or(0, |trace| trace.tool_calls)),
         "cost": cost.map(|(amount, _)| amount), "cost_source": cost.map(|(_, source)| source),
         "pack_version": pack.map(|pack| &pack.version), "pack_hash": pack.map(|pack| &pack.hash),
-        "scorer_version": graded.map_or(run.setup.manifest.scorer_version, |graded| graded.scorer_version),
-    })));
+        "scorer_version": graded.map_or(run.setup.manifest.scorer_version, |graded| graded.scorer_version), })));
+    let (tests, rubric) =
+        (verdict.and_then(|verdict| verdict.tests.as_ref()), verdict.and_then(|verdict| verdict.rubric.as_ref()));
+    let criterion = |own: &Assessed| {
+        let (mark, grader) = own.graded.as_ref().map(|(mark, grader)| (mark, grader)).unzip();
+        json!({"name": own.name, "mark": own.mark(), "measured": own.measured, "facts": own.facts, "graded": mark.map(|mark| mark.score), "grader": grader, "reason": mark.map(|mark| &mark.reason)})
+    };
+    let tools = run.state.scored_with.iter().rfind(|(name, _)| *name == cell.pack);
+    row.extend(object(json!({
+"reference": cell.reference.unwrap_or(Help::None), "scored_with": tools.map(|(_, tools)| tools.join("; ")),
+"tests_passed": tests.map(|tests| tests.passed), "tests_total": tests.map(|tests| tests.total), "tests_failed": tests.map(|tests| &tests.failed),
+"criteria": rubric.map(|rubric| rubric.criteria.iter().map(criterion).collect::<Value>()), "overall": rubric.and_then(|rubric| rubric.overall()),
+"turns": done.map(|done| done.turns.len() + 1), "earlier_turns": done.map(|done| &done.turns).filter(|turns| !turns.is_empty()),
+"course": trace.map(|trace| trace.course), "code_errors": trace.map(|trace| &trace.errors),
+})));
     row
 }
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::markdown::{Page, escape, row};
+use crate::dialogue::with_preface;
 use crate::folder::Run;
 use crate::record::Values;
 use crate::text::{excerpt, join, plain};
@@ -50,17 +51,37 @@ pub fn details(run: &Run, rows: &[Values]) -> Page {
             join(["outcome", "cause"].map(|key| field(row, key)).iter().filter(|word| !word.is_empty()), ", ");
         page.heading(2, &format!("{}, {}, trial {}: {outcome}", item(row), model(run, row), field(row, "trial")));
         let (name, id) = (field(row, "pack"), field(row, "case"));
+        let done = run.state.replies.get(&field(row, "id")).and_then(|reply| reply.answer.completion());
         let messages = run
             .setup
             .pack(&name)
             .zip(cases.get(&(name.as_str(), id.as_str())))
-            .map(|(pack, case)| pack.messages(case, row["variant"].as_str()))
+            .map(|(pack, case)| {
+                with_preface(
+                    pack.messages(case, row["variant"].as_str()),
+                    done.and_then(|done| done.preface.as_deref()),
+                )
+            })
             .unwrap_or_default();
         for message in messages.iter().filter(|_| messages != last) {
             page.paragraph(format!("Prompt ({}):", plain(&message["role"])));
             page.code("", &plain(&message["content"]));
         }
         last = messages;
+        for (turn, number) in done.iter().flat_map(|done| &done.turns).zip(1..) {
+            let calls = Some(join(turn.calls.iter().map(|call| format!("{} {}", call.name, call.arguments)), "\n"));
+            for (title, text) in [
+                ("thinking", &turn.thinking),
+                ("reply", &Some(turn.reply.clone())),
+                ("calls", &calls),
+                ("feedback", &turn.feedback),
+            ] {
+                if let Some(text) = text.as_ref().filter(|text| !text.is_empty()) {
+                    page.paragraph(format!("Turn {number}, {title}:"));
+                    page.code("", text);
+                }
+            }
+        }
         for (title, key) in [
             ("Needle", "needle"),
             ("Question", "question"),
@@ -72,6 +93,14 @@ pub fn details(run: &Run, rows: &[Values]) -> Page {
                 page.paragraph(format!("{title}:"));
                 page.code("", text);
             }
+        }
+        let criteria = row.get("criteria").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object);
+        page.table(criteria.map(|own| {
+let facts = join(own["facts"].as_array().into_iter().flatten().map(plain), "; ");
+row!["criterion" => field(own, "name"), ">mark" => field(own, "mark"), "grader" => field(own, "grader"), "reason" => field(own, "reason"), "measured" => facts]
+}));
+        if let Some(failed @ [_, ..]) = row.get("tests_failed").and_then(Value::as_array).map(Vec::as_slice) {
+            page.paragraph(format!("Tests that failed: {}.", escape(&join(failed.iter().map(plain), ", "))));
         }
         if let Some(reason) = row.get("reason").and_then(Value::as_str) {
             page.paragraph(format!("Why: {}", escape(reason)));

@@ -6,8 +6,10 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::cells::{Column, Selection, columns};
+use super::dialogues::{self, Talk};
 use super::{Subject, scoring};
-use crate::generate::{Generator, Prompt, Request, Update};
+use crate::dialogue::{Dialogue, Reference};
+use crate::generate::{Generator, Prompt, PromptOptions, Request, Update};
 use crate::pack::{Case, Pack};
 use crate::plan::options::{merged, typed};
 use crate::progress::Progress;
@@ -39,7 +41,13 @@ fn ladders(columns: &[Column]) -> Vec<Vec<&Column>> {
     let mut ladders: Vec<Vec<&Column>> = Vec::new();
     for column in columns {
         let key = |column: &'_ Column| {
-            (column.cell.variant.clone(), column.cell.constrained, column.level.values.clone(), column.level.closed)
+            (
+                column.cell.variant.clone(),
+                column.cell.reference,
+                column.cell.constrained,
+                column.level.values.clone(),
+                column.level.closed,
+            )
         };
         match ladders.iter_mut().find(|ladder| key(ladder[0]) == key(column)) {
             Some(ladder) => ladder.push(column),
@@ -93,6 +101,7 @@ pub(super) fn pending<'a>(
                         seed,
                         budgets,
                         schema: schema.clone(),
+                        dialogue: None,
                     });
                     slips.push(Slip { case, index, trial, seed, sampling: sampling.clone(), answers });
                 }
@@ -110,6 +119,41 @@ pub(super) fn pending<'a>(
     Ok(())
 }
 
+/// A dialogue for each budget of a request that takes several turns or reference material; otherwise none.
+pub(super) fn talks<'a>(
+    subject: &'a Subject,
+    pack: &Pack,
+    index: usize,
+    request: &Request,
+    slip: &Slip,
+) -> Vec<Talk<'a>> {
+    let (prepared, task) = (subject.prepared, slip.case.checks.task().filter(|task| task.turns > 1));
+    let talk = |(budget, (_, column)): (usize, &(String, &Column))| {
+        let (variant, library) = (column.cell.variant.as_deref(), prepared.libraries.get(&pack.name));
+        let reference =
+            column.cell.reference.zip(library).map(|(help, library)| Reference { help, library, form: column.form });
+        (task.is_some() || reference.is_some()).then(|| {
+            let mut first = Request { budgets: vec![request.budgets[budget]], ..request.clone() };
+            if column.form.is_some() {
+                dialogues::with_tools(&mut first);
+            }
+            let agent = task.map(|task| prepared.rig.bench(pack).agent(task));
+            let dialogue =
+                Dialogue::new(pack.messages(slip.case, variant), slip.case.question(variant), agent, reference);
+            Talk { request: index, budget, first, dialogue }
+        })
+    };
+    slip.answers.iter().enumerate().filter_map(talk).collect()
+}
+
+/// Lifts the limit on thinking for a pack that asks, unless the plan sets one.
+pub(super) fn limit_thinking(subject: &Subject, generator: &mut dyn Generator, pack: &Pack) -> Result<()> {
+    let asked = subject.setup.plan.job(Job::Case).is_some_and(|values| values.contains_key("max_thinking"));
+    let options: PromptOptions = subject.setup.options(Job::Case)?;
+    generator.limit_thinking(Some(options.max_thinking).filter(|_| asked || !pack.thinks_freely));
+    Ok(())
+}
+
 fn run_pack(
     subject: &Subject,
     generator: &mut dyn Generator,
@@ -118,7 +162,8 @@ fn run_pack(
     selection: &Selection,
 ) -> Result<()> {
     let (columns, journal) = (columns(subject, generator, pack, selection)?, subject.journal);
-    let mut progress = None;
+    let (mut progress, bench) = (None, subject.prepared.rig.bench(pack));
+    limit_thinking(subject, generator, pack)?;
     pending(subject, pack, selection, &columns, &mut |requests, slips, span| {
         let progress = progress.get_or_insert_with(|| {
             Progress::start(format!(
@@ -128,9 +173,20 @@ fn run_pack(
                 text::count(selection.cases(pack).count(), "case")
             ))
         });
+        let (mut single, mut indices, mut several) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, (request, slip)) in requests.into_iter().zip(&slips).enumerate() {
+            match talks(subject, pack, index, &request, slip) {
+                own if own.is_empty() => {
+                    single.push(request);
+                    indices.push(index);
+                }
+                own => several.extend(own),
+            }
+        }
+        let middle = span.0 + (span.1 - span.0) * single.len() as f64 / (single.len() + 3 * several.len()) as f64;
         // Replies are scored on the pool while the generator goes on.
         rayon::in_place_scope(|scope| {
-            generator.generate(requests, &mut |update| {
+            let mut hear = |update, span| {
                 let Update::Answer { request, budget, answer } = update else {
                     return subject.follow(update, progress, span);
                 };
@@ -150,10 +206,21 @@ fn run_pack(
                 }))?;
                 if let Some(completion) = completion {
                     // The journal remembers a failed write, and the next reply stops the run.
-                    scope.spawn(move |_| drop(journal.append(Entry::Verdict(scoring::grade(id, case, &completion)))));
+                    scope.spawn(move |_| {
+                        drop(journal.append(Entry::Verdict(scoring::grade(bench, id, case, &completion))))
+                    });
                 }
                 Ok(())
-            })
+            };
+            if !single.is_empty() {
+                generator.generate(single, &mut |update| match update {
+                    Update::Answer { request, budget, answer } => {
+                        hear(Update::Answer { request: indices[request], budget, answer }, span)
+                    }
+                    other => hear(other, (span.0, middle)),
+                })?;
+            }
+            dialogues::converse(generator, several, &mut |update| hear(update, (middle, span.1)))
         })
     })
 }

@@ -6,9 +6,10 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use super::Subject;
+use crate::dialogue::calls::Form;
 use crate::generate::{Generator, Level};
 use crate::pack::{Case, Pack, Split};
-use crate::record::{Cell, Job};
+use crate::record::{Cell, Help, Job};
 use crate::{digest, text};
 
 /// What the plan picks from its packs.
@@ -20,6 +21,8 @@ pub struct Selection {
     constrain: Vec<bool>,
     split: Option<Split>,
     case: Vec<String>,
+    pub reference: Vec<Help>,
+    pub reference_dir: Option<std::path::PathBuf>,
 }
 
 impl Selection {
@@ -73,6 +76,8 @@ pub struct Column {
     pub cell: Arc<Cell>,
     pub level: Level,
     pub order: u32,
+    /// How it calls tools, where they are offered.
+    pub form: Option<Form>,
 }
 
 /// One hash for all that a cell would send. An error is the template's refusal of the level itself.
@@ -136,7 +141,14 @@ pub(super) fn columns(
                     let (effort, variant) = (level.label.clone(), variant.map(str::to_owned));
                     columns.push((
                         print,
-                        Cell { pack: pack.name.clone(), effort, same_as: Vec::new(), variant, constrained },
+                        Cell {
+                            pack: pack.name.clone(),
+                            effort,
+                            same_as: Vec::new(),
+                            variant,
+                            constrained,
+                            reference: None,
+                        },
                         level,
                     ));
                 }
@@ -151,17 +163,32 @@ pub(super) fn columns(
             pack.name
         ))?;
     }
-    Ok(columns
-        .into_iter()
-        .zip(0..)
-        .map(|((_, cell, level), order)| Column { cell: Arc::new(cell), level, order })
-        .collect())
+    let has_library = subject.prepared.libraries.contains_key(&pack.name);
+    let helps = if has_library { selection.reference.as_slice() } else { &[Help::None] };
+    let mut all = Vec::new();
+    for (&help, (_, cell, level)) in helps.iter().flat_map(|help| columns.iter().map(move |column| (help, column))) {
+        let form = match (matches!(help, Help::Tools | Help::Forced), cell.constrained) {
+            (false, _) => Ok(None),
+            (true, true) => Err(anyhow::anyhow!("a reply under --constrain cannot call a tool")),
+            (true, false) => Form::of(generator, level).map(Some),
+        };
+        match form {
+            Ok(form) => {
+                let cell = Arc::new(Cell { reference: Some(help).filter(|help| *help != Help::None), ..cell.clone() });
+                all.push(Column { cell, level: level.clone(), order: all.len() as u32, form });
+            }
+            Err(error) => subject.fail(Some(&pack.name), format!("reference `{help}` is unsupported: {error:#}"))?,
+        }
+    }
+    Ok(all)
 }
 
 pub(super) fn announce_rejections(subject: &Subject) -> Result<()> {
     let selection: Selection = subject.setup.options(Job::Case)?;
     // A model that cannot be opened at all is dealt with in its turn.
-    let Some(generator) = (!selection.effort.is_empty()).then(|| subject.generator().ok()).flatten() else {
+    let Some(generator) =
+        (!selection.effort.is_empty() || !selection.reference.is_empty()).then(|| subject.generator().ok()).flatten()
+    else {
         return Ok(());
     };
     let known = subject.journal.read(|state| state.failures.len());

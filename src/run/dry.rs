@@ -123,8 +123,20 @@ fn packs(subject: &Subject) -> Result<Vec<Forecast>> {
     let forecast = |pack| {
         let columns = cells::columns(subject, generator.as_ref(), pack, &selection)?;
         let mut forecast = blank(subject, pack.name.clone());
-        cases::pending(subject, pack, &selection, &columns, &mut |requests, _, _| {
-            forecast.add(requests, local.as_mut())
+        local.iter_mut().try_for_each(|local| cases::limit_thinking(subject, local, pack))?;
+        cases::pending(subject, pack, &selection, &columns, &mut |requests, slips, _| {
+            // Of a dialogue, only the first turn is known.
+            let first_turns = |(request, slip)| match cases::talks(subject, pack, 0, &request, slip) {
+                own if own.is_empty() => vec![request],
+                own => own
+                    .iter()
+                    .map(|talk| Request {
+                        dialogue: talk.dialogue.is_open_ended().then(rand::random),
+                        ..talk.next_request(0)
+                    })
+                    .collect(),
+            };
+            forecast.add(requests.into_iter().zip(&slips).flat_map(first_turns).collect(), local.as_mut())
         })?;
         Ok(forecast)
     };

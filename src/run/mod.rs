@@ -2,8 +2,10 @@
 
 mod cases;
 mod cells;
+mod dialogues;
 pub mod dry;
 mod journal;
+pub mod judging;
 mod needles;
 pub mod prepare;
 pub mod scoring;
@@ -25,6 +27,7 @@ pub use prepare::Prepared;
 /// One job of one model, under one combination of engine settings.
 struct Subject<'a> {
     setup: &'a Setup,
+    prepared: &'a Prepared,
     journal: &'a Journal,
     job: Job,
     model: &'a ModelRecord,
@@ -154,6 +157,7 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
             for (combination, index) in axes::combinations(&values, &setup.manifest.devices)?.into_iter().zip(0..) {
                 let subject = Subject {
                     setup,
+                    prepared,
                     journal,
                     job: *job,
                     model,
@@ -178,14 +182,18 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
 
 /// Does whatever the journal lacks. An error is one of the journal's: a model's are recorded in it.
 pub fn execute(prepared: &Prepared, journal: &Journal, offline: bool) -> Result<()> {
-    scoring::score_journal(&prepared.setup, journal, false)?;
+    scoring::score_journal(&prepared.setup, &prepared.rig, journal, false)?;
     let subjects = subjects(prepared, journal, offline)?;
     // Levels that a template rejects are reported before any weights load.
     subjects.iter().filter(|subject| subject.job == Job::Case).try_for_each(cells::announce_rejections)?;
     for subject in &subjects {
         let outcome =
             subject.identity.as_ref().map_or(Ok(()), model::insist_on_generator).and_then(|()| match subject.job {
-                Job::Speed => speed::run(subject),
+                // Even an idle server takes CPU time.
+                Job::Speed => {
+                    prepared.rig.rest();
+                    speed::run(subject)
+                }
                 Job::Needle => needles::run(subject, prepared.filler()?),
                 Job::Case => cases::run(subject),
             });
@@ -194,5 +202,12 @@ pub fn execute(prepared: &Prepared, journal: &Journal, offline: bool) -> Result<
             subject.fail(None, format!("{error:#}"))?;
         }
     }
+    prepared.rig.rest();
+    prepared
+        .setup
+        .manifest
+        .judge
+        .iter()
+        .try_for_each(|judge| judging::run(&prepared.setup, journal, judge, offline))?;
     journal.finish()
 }

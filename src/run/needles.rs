@@ -164,6 +164,7 @@ impl<'a> Sweep<'a> {
         let prompt = Prompt::Tokens { tokens: probe.tokens.clone(), thinking: probe.thinking };
         let seed = digest::seed(&(self.options.seed, probe.spot));
         Ok(Request {
+            dialogue: None,
             prompt,
             sampling: Arc::new(self.sampling(probe.spot.task)?),
             seed,

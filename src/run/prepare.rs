@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::Journal;
 use super::cells::Selection;
+use super::{Journal, judging};
+use crate::dialogue::library::Library;
 use crate::engine::Worker;
 use crate::folder::Setup;
 use crate::generate::{PromptOptions, Remote, effort};
@@ -15,7 +17,8 @@ use crate::model::{self, Registry};
 use crate::needle::Filler;
 use crate::pack::{Files, Pack};
 use crate::plan::{Plan, axes, prices};
-use crate::record::{Build, Entry, Identity, Job, Manifest, ModelEntry, ModelRecord, RUN_FORMAT, Source};
+use crate::record::{Build, Entry, Help, Identity, Job, Manifest, ModelEntry, ModelRecord, RUN_FORMAT, Source};
+use crate::score::{Access, Rig};
 use crate::{input, machine, needle, score, speed, text};
 
 pub struct Prepared {
@@ -23,6 +26,9 @@ pub struct Prepared {
     /// Why a model could not be had, by its label.
     pub problems: HashMap<String, String>,
     filler: Option<Filler>,
+    pub rig: Rig,
+    /// Each pack's reference material, where the plan asks for it.
+    pub libraries: HashMap<String, Arc<Library>>,
 }
 
 impl Prepared {
@@ -40,7 +46,42 @@ fn load_filler(setup: &Setup) -> Result<Option<Filler>> {
     setup.plan.job(Job::Needle).map(|_| Filler::load(&options.haystack)).transpose()
 }
 
-fn obtain(entry: &ModelEntry, offline: bool) -> Result<Option<Identity>> {
+/// The libraries, and the hash of the user's own documentation.
+fn load_libraries(setup: &Setup) -> Result<(HashMap<String, Arc<Library>>, Option<String>)> {
+    let selection: Selection = setup.options(Job::Case)?;
+    if selection.reference.iter().all(|help| *help == Help::None) {
+        ensure!(
+            selection.reference_dir.is_none(),
+            "--reference-dir does nothing alone; add --reference tools, forced or prepend"
+        );
+        return Ok((HashMap::new(), None));
+    }
+    let named = selection.reference_dir.as_deref().map(Library::of_folder).transpose()?.map(Arc::new);
+    let own = |pack: &Pack| (!pack.reference.is_empty()).then(|| Arc::new(Library::new(&pack.reference)));
+    let libraries: HashMap<_, _> =
+        setup.packs.iter().filter_map(|pack| Some((pack.name.clone(), own(pack).or(named.clone())?))).collect();
+    ensure!(
+        !libraries.is_empty(),
+        "--reference: no pack has a reference/ folder; name a folder of documentation with --reference-dir"
+    );
+    ensure!(
+        named.as_ref().is_none_or(|named| Arc::strong_count(named) > 1),
+        "--reference-dir is for packs with no reference/ folder, and each of these has one"
+    );
+    Ok((libraries, named.map(|library| library.hash.clone())))
+}
+
+/// Finds and tries what the chosen cases' checks need. Without `access`, nothing will be scored.
+fn open_rig(setup: &Setup, access: Option<&Access>) -> Result<Rig> {
+    let selection: Selection = setup.options(Job::Case)?;
+    let chosen = |pack| (pack, selection.cases(pack).map(|(case, _)| case).collect::<Vec<_>>());
+    let work: Vec<_> = setup.packs.iter().filter(|_| access.is_some()).map(chosen).collect();
+    let rig = Rig::open(&work, setup.options(Job::Case)?, access.unwrap_or(&Access::default()))?;
+    work.iter().try_for_each(|(pack, cases)| rig.bench(pack).rehearse(cases))?;
+    Ok(rig)
+}
+
+pub(super) fn obtain(entry: &ModelEntry, offline: bool) -> Result<Option<Identity>> {
     match entry.source {
         Source::Endpoint(_) | Source::Saved => Ok(None),
         _ => model::identify(&model::provide(&entry.source, offline)?, entry).map(Some),
@@ -75,6 +116,8 @@ pub fn setup(plan: Plan, packs: Vec<Pack>) -> Result<Setup> {
         models: Vec::new(),
         packs: packs.iter().map(Pack::record).collect(),
         haystack_hash: None,
+        judge: None,
+        reference_hash: None,
         prices: path("prices").map(|path| prices::load(Path::new(path))).transpose()?,
     };
     Ok(Setup { plan, manifest, packs })
@@ -112,7 +155,16 @@ fn check_model(setup: &Setup, entry: &ModelEntry, offline: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn new_run(mut plan: Plan, models: &[Named], base: &Path, registry: &Registry, offline: bool) -> Result<Prepared> {
+/// A dry run starts no server, and looks for no toolchain.
+pub fn new_run(
+    mut plan: Plan,
+    models: &[Named],
+    base: &Path,
+    registry: &Registry,
+    access: &Access,
+    dry: bool,
+) -> Result<Prepared> {
+    let offline = access.offline;
     let mut packs: Vec<Pack> = Vec::new();
     for name in &plan.packs {
         let pack = Pack::open(name, base)?;
@@ -174,6 +226,13 @@ pub fn new_run(mut plan: Plan, models: &[Named], base: &Path, registry: &Registr
         ));
     }
 
+    let libraries;
+    (libraries, setup.manifest.reference_hash) = load_libraries(&setup)?;
+    let rig = open_rig(&setup, (!dry).then_some(access))?;
+    if let Some(label) = setup.plan.job(Job::Case).and_then(|values| values.get("judge")?.as_str()) {
+        let base = if Path::new(label).exists() { Path::new("") } else { base };
+        setup.manifest.judge = Some(judging::engage(label, base, registry, offline)?);
+    }
     let mut problems = HashMap::new();
     for model in &mut setup.manifest.models {
         match obtain(&model.entry, offline) {
@@ -184,11 +243,12 @@ pub fn new_run(mut plan: Plan, models: &[Named], base: &Path, registry: &Registr
     if problems.len() == models.len() {
         bail!(text::join(models.iter().map(|(label, _)| &problems[label]), "\nerror: "));
     }
-    Ok(Prepared { setup, problems, filler })
+    Ok(Prepared { setup, problems, filler, rig, libraries })
 }
 
 /// Refuses to mix results from before and after a change.
-pub fn resumed(setup: Setup, journal: &Journal, offline: bool) -> Result<Prepared> {
+pub fn resumed(setup: Setup, journal: &Journal, access: &Access) -> Result<Prepared> {
+    let offline = access.offline;
     const REMEDY: &str = "put back what was there, or start a new run";
     for (record, copy) in setup.manifest.packs.iter().zip(&setup.packs) {
         if let Some(origin) = record.origin.as_ref().filter(|origin| origin.exists()) {
@@ -207,6 +267,8 @@ pub fn resumed(setup: Setup, journal: &Journal, offline: bool) -> Result<Prepare
         filler.as_ref().map(Filler::hash) == setup.manifest.haystack_hash,
         "the haystack has changed since the run began; {REMEDY}"
     );
+    let (libraries, hash) = load_libraries(&setup)?;
+    ensure!(hash == setup.manifest.reference_hash, "the documentation has changed since the run began; {REMEDY}");
     let (mut problems, mut found) = (HashMap::new(), Vec::new());
     for model in &setup.manifest.models {
         let Some(before) = journal.read(|state| setup.identity(state, &model.label).cloned()) else {
@@ -245,6 +307,7 @@ pub fn resumed(setup: Setup, journal: &Journal, offline: bool) -> Result<Prepare
         );
         found.push(Entry::Note(crate::record::Note { model: setup.plan.models.join(", "), job: Job::Case, text }));
     }
+    let rig = open_rig(&setup, Some(access))?;
     std::iter::once(Entry::Resumed).chain(found).try_for_each(|entry| journal.append(entry))?;
-    Ok(Prepared { setup, problems, filler })
+    Ok(Prepared { setup, problems, filler, rig, libraries })
 }

@@ -81,7 +81,7 @@ pub(super) fn parse(reply: &str, recover: bool, reading: &mut Reading) -> Result
         Some(_) => "the JSON is inside a Markdown fence, which this check's consumer does not remove".to_owned(),
         None => format!("the reply is not JSON: {error}"),
     };
-    Err(Fault { cause: UNREADABLE, reason })
+    Err(Fault::new(UNREADABLE, reason))
 }
 
 /// Equality in which key order does not matter, and 1 is 1.0.
@@ -104,6 +104,7 @@ pub(super) fn check(value: &Value, schema: Option<&str>, equals: Option<&Value>)
                 .filter(|path| !path.is_empty())
                 .map(|path| format!(" at {path}"));
             Fault {
+                share: 0.0,
                 cause: "schema",
                 reason: format!(
                     "the JSON breaks the schema{}: {}",

@@ -58,6 +58,16 @@ fn affirms(text: &[(String, usize)], term: &str) -> bool {
             .any(|(at, run)| run.iter().enumerate().all(|(index, (word, _))| fits(index, word)) && !negated(at))
 }
 
+/// For each group that the text affirms, the first term by which it does.
+pub(super) fn affirmed<'a>(text: &str, groups: &'a [Vec<String>]) -> Vec<&'a str> {
+    let text = words(text);
+    groups
+        .iter()
+        .filter_map(|group| group.iter().find(|term| affirms(&text, term)))
+        .map(|term| term.trim_end_matches('*'))
+        .collect()
+}
+
 pub(super) fn check(reply: &str, groups: &[Vec<String>], none: &[String]) -> Judged {
     let text = words(reply);
     if let Some(group) = groups.iter().find(|group| !group.iter().any(|term| affirms(&text, term))) {
@@ -65,7 +75,7 @@ pub(super) fn check(reply: &str, groups: &[Vec<String>], none: &[String]) -> Jud
     }
     none.iter()
         .find(|term| affirms(&text, term))
-        .map_or(Ok(()), |term| Err(Fault { cause: "forbidden", reason: format!("the text affirms {}", quoted(term)) }))
+        .map_or(Ok(()), |term| Err(Fault::new("forbidden", format!("the text affirms {}", quoted(term)))))
 }
 
 #[cfg(test)]

@@ -45,6 +45,7 @@ pub(super) fn check(reply: &str, unit: Unit, min: usize, max: usize) -> Judged {
     };
     let bound = if count < min { format!("at least {min}") } else { format!("at most {max}") };
     require((min..=max).contains(&count), || Fault {
+        share: 0.0,
         cause: "length",
         reason: format!("the count of {unit} is {count}, but must be {bound}"),
     })

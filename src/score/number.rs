@@ -30,6 +30,7 @@ fn final_number(reply: &str, cut_off: bool) -> Option<Number> {
 
 pub(super) fn check(reply: &str, expected: Number, tolerance: f64, reading: &mut Reading) -> Judged {
     let got = final_number(reply, reading.cut_off).ok_or_else(|| Fault {
+        share: 0.0,
         cause: "no_answer",
         reason: format!("expected {expected}, but the reply has no final number in digits"),
     })?;

@@ -1,5 +1,8 @@
 //! The command line, end to end.
 
+mod cassandra;
+mod code;
+mod dialogues;
 mod effort;
 mod endpoints;
 mod faults;
@@ -7,7 +10,11 @@ mod import_tables;
 mod models;
 mod needles;
 mod packs;
+mod postgres;
 mod prompts;
+mod reference;
+mod rubrics;
+mod sandbox;
 mod scheduler;
 mod scoring;
 mod speed;

@@ -10,7 +10,16 @@ use crate::support::{Place, WANTS_YES, column};
 #[test]
 fn every_built_in_pack_is_frozen_sound_and_says_what_it_is() {
     let place = Place::new();
-    assert_eq!(place.ok("pack check").err, "");
+    // The packs that it leaves out are checked beside the tests of their toolchains and servers.
+    assert_eq!(
+        place
+            .ok("pack check")
+            .says(&[
+                "left out, unless named: algorithms, cassandra, elixir-ttl, fastapi, lru-cache, polyglot, postgres\n"
+            ])
+            .err,
+        ""
+    );
     for pack in place.rows("pack list") {
         let folder =
             std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("packs").join(pack["name"].as_str().unwrap());

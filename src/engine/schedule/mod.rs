@@ -79,7 +79,7 @@ impl Limits {
 
 /// The cache of a dialogue between its turns.
 pub struct Parked {
-    dialogue: u64,
+    pub dialogue: u64,
     slot: Slot,
     tokens: Vec<Token>,
 }
@@ -140,8 +140,10 @@ pub struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    /// `parked` is what the last scheduler on this cache left.
+    /// `parked` is what the last scheduler on this cache left. A dialogue that has no job here has ended.
     pub fn new(jobs: &'a [Job], limits: Limits, parked: Vec<Parked>) -> Scheduler<'a> {
+        let (parked, ended): (Vec<Parked>, Vec<Parked>) =
+            parked.into_iter().partition(|kept| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue)));
         let returns = |&job: &usize| parked.iter().any(|kept| Some(kept.dialogue) == jobs[job].dialogue);
         let (returning, fresh): (Vec<usize>, Vec<usize>) = (0..jobs.len()).partition(returns);
         let mut tree = Tree::new(jobs, fresh, limits.grain());
@@ -160,7 +162,7 @@ impl<'a> Scheduler<'a> {
             free: (0..limits.slots as Slot).filter(|&slot| parked.iter().all(|kept| kept.slot != slot)).collect(),
             parked,
             claimed: Claim::default(),
-            steps: VecDeque::new(),
+            steps: ended.iter().map(|kept| Step::Truncate { slot: kept.slot, length: 0 }).collect(),
         }
     }
 

@@ -3,7 +3,8 @@
 use serde_json::{Value as Json, json};
 
 use super::world;
-use crate::lisp::{Agent, Next, Task, Turn, World};
+use crate::lisp::agent::Turn;
+use crate::lisp::{Agent, Next, Task, World};
 
 fn task(expected: Json, turns: u32) -> Task {
     Task { expected, ordered: true, turns, plan: Vec::new() }

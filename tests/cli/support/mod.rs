@@ -59,6 +59,53 @@ impl Place {
         place
     }
 
+    /// Its data folder is shared and lasts, and has what these built-in packs need.
+    pub fn equipped(packs: &str) -> Place {
+        static INSTALLING: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let (mut place, home) = (Place::new(), format!("{}/home", env!("CARGO_TARGET_TMPDIR")));
+        let turn = INSTALLING.lock();
+        let mut setup = Command::new(env!("CARGO_BIN_EXE_dyno"));
+        setup.arg("setup").args(packs.split(' ')).env("DYNO_HOME", &home).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Ran::of(setup.spawn().unwrap()).exits(0);
+        drop(turn);
+        // Version managers find their programs through the real home folder.
+        place.environment.extend([("DYNO_HOME", home), ("HOME", std::env::var("HOME").unwrap())]);
+        std::fs::create_dir(place.path("tmp")).unwrap();
+        place.environment.push(("TMPDIR", place.path("tmp").display().to_string()));
+        place
+    }
+
+    /// Scores one reply after another to a case, or to each of several.
+    #[track_caller]
+    pub fn score<R: serde::Serialize>(
+        &self,
+        pack: &str,
+        replies: impl IntoIterator<Item = (&'static str, R)>,
+    ) -> Vec<Value> {
+        self.replies(replies);
+        let (pack, flags) = pack.split_once(' ').unwrap_or((pack, ""));
+        self.rows(&format!("score {pack} replies.jsonl {flags}"))
+    }
+
+    /// Writes `replies.jsonl`. A list is the turns of a dialogue.
+    pub fn replies<R: serde::Serialize>(&self, replies: impl IntoIterator<Item = (&'static str, R)>) {
+        let line = |(case, reply): (&str, R)| {
+            let reply = serde_json::json!(reply);
+            let key = if reply.is_array() { "replies" } else { "reply" };
+            format!("{}\n", serde_json::json!({"case": case, key: reply}))
+        };
+        self.write("replies.jsonl", replies.into_iter().map(line).collect::<String>());
+    }
+
+    /// The processes whose working folder is in this place's `tmp`, and what is left there.
+    pub fn leftovers(&self) -> Vec<PathBuf> {
+        let entries = |folder: PathBuf| std::fs::read_dir(folder).unwrap().flatten().map(|entry| entry.path());
+        let inside = |process: &PathBuf| {
+            process.join("cwd").read_link().is_ok_and(|folder| folder.starts_with(self.path("tmp")))
+        };
+        entries("/proc".into()).filter(inside).chain(entries(self.path("tmp"))).collect()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

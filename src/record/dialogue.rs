@@ -1,0 +1,62 @@
+//! The turns of a dialogue, and what scoring makes of them.
+
+use serde::{Deserialize, Serialize};
+
+use super::words;
+
+words!(Help { None = "none", Tools = "tools", Forced = "forced", Prepend = "prepend" });
+words!(TurnKind {
+    /// The case's own environment answered it.
+    Attempt = "attempt",
+    LookUp = "look_up",
+    /// It was meant as a call of a tool, and could not be read.
+    BrokenCall = "broken_call",
+    /// It answered before a look-up that was required.
+    Premature = "premature",
+});
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub arguments: serde_json::Value,
+}
+
+/// A turn before the last.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub kind: TurnKind,
+    pub reply: String,
+    pub thinking: Option<String>,
+    pub calls: Vec<Call>,
+    /// What the model was told next. None for saved replies.
+    pub feedback: Option<String>,
+}
+
+words!(Course {
+    /// Right in one turn.
+    FirstAttempt = "first_attempt",
+    /// Right after turns that ran with no error.
+    Explored = "explored",
+    /// Right after an error in its code.
+    Recovered = "recovered",
+    /// A program ran and gave another value.
+    WrongAnswer = "wrong_answer",
+    /// Its last turn was an error.
+    NeverMended = "never_mended",
+    /// Its programs ran, and none returned.
+    OutOfTurns = "out_of_turns",
+    GaveUp = "gave_up",
+});
+
+/// How a dialogue with the Lisp environment went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trace {
+    pub course: Course,
+    pub turns: u32,
+    /// Turns that ran with no error and did not end the dialogue.
+    pub exploring_turns: u32,
+    pub tool_calls: u32,
+    /// The class of each error, in order.
+    pub errors: Vec<String>,
+}

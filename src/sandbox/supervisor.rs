@@ -1,0 +1,184 @@
+//! The process that watches one job: it enforces the limits, and cleans up however dyno ends.
+
+use std::fs::File;
+use std::io::{PipeReader, Read, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::usage::{self, Clock};
+use super::{DISK, Job, Limit, MEMORY, Mechanism, OUTPUT, Ran, SCRATCH, Step, TASKS, bubblewrap};
+use crate::process;
+
+const TICK: Duration = Duration::from_millis(10);
+const DISK_TICK: Duration = Duration::from_millis(100);
+/// This much of the output is kept from its start, and as much from its end.
+const KEPT: usize = 4096;
+
+pub fn serve() -> Result<()> {
+    let mut line = String::new();
+    std::io::stdin().read_line(&mut line)?;
+    process::adopt_orphans();
+    let ran = run(&serde_json::from_str(&line)?).map_err(|error| format!("{error:#}"));
+    // With dyno gone, no one is left to tell.
+    let _ = serde_json::to_writer(std::io::stdout().lock(), &ran);
+    Ok(())
+}
+
+fn run(job: &Job) -> Result<Ran> {
+    // The outer folder is out of the program's reach, so it cannot swap the scratch folder for a link.
+    let outer = tempfile::Builder::new().prefix("dyno-").tempdir().context("cannot make a scratch folder")?;
+    let scratch = outer.path().canonicalize()?.join("work");
+    let mut ran = Ok(Ran::default());
+    for (index, step) in job.steps.iter().enumerate() {
+        ran = run_step(job.mechanism, step, &scratch).map(|ran| Ran { step: index, ..ran });
+        if !ran.as_ref().is_ok_and(Ran::succeeded) {
+            break;
+        }
+    }
+    if std::fs::remove_dir_all(&scratch).is_err() {
+        unlock(&scratch);
+    }
+    ran
+}
+
+/// Lets folders that a program has locked be removed.
+fn unlock(folder: &Path) {
+    let _ = std::fs::set_permissions(folder, std::fs::Permissions::from_mode(0o700));
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+}
+
+fn run_step(mechanism: Mechanism, step: &Step, scratch: &Path) -> Result<Ran> {
+    std::fs::create_dir_all(scratch.join("tmp"))?;
+    for (name, text) in &step.files {
+        let path = scratch.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(scratch))?;
+        std::fs::write(&path, text).context("cannot write to the scratch folder; free some space")?;
+        std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755))?;
+    }
+    let mut input = tempfile::tempfile()?;
+    input.write_all(step.input.as_bytes())?;
+    input.rewind()?;
+    let (mut child, pipes) = start(mechanism, step, scratch, input)?;
+    let ran = watch(&mut child, pipes, step, scratch);
+    // SAFETY: the call takes plain numbers.
+    unsafe { libc::kill(-(child.id() as i32), libc::SIGKILL) };
+    process::kill_descendants();
+    step.files.iter().for_each(|(name, _)| drop(std::fs::remove_file(scratch.join(name))));
+    ran
+}
+
+fn start(mechanism: Mechanism, step: &Step, scratch: &Path, input: File) -> Result<(Child, [PipeReader; 2])> {
+    let filled = |text: &str| text.replace(SCRATCH, &scratch.to_string_lossy());
+    let mut command = match mechanism {
+        Mechanism::Bubblewrap => bubblewrap::command(step, scratch)?,
+        _ => Command::new(filled(step.command.first().context("the command is empty")?)),
+    };
+    command.args(step.command.iter().skip(usize::from(mechanism != Mechanism::Bubblewrap)).map(|word| filled(word)));
+    command.env_clear().envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C.UTF-8"), ("TZ", "UTC")]);
+    command.env("HOME", scratch).env("TMPDIR", scratch.join("tmp"));
+    command.envs(step.environment.iter().map(|(name, value)| (name, filled(value))));
+    let ((output, to_output), (channel, to_channel)) = (std::io::pipe()?, std::io::pipe()?);
+    command.current_dir(scratch).stdin(input).stdout(to_output.try_clone()?).stderr(to_output);
+    let channel_end = to_channel.as_raw_fd();
+    // SAFETY: this process has one thread, and the calls take plain numbers.
+    unsafe {
+        command.pre_exec(move || {
+            // A session of its own has no terminal to type into.
+            libc::setsid();
+            process::die_with_parent();
+            // Backstops for what could happen between two looks.
+            let limits = [(libc::RLIMIT_DATA, 4 * MEMORY), (libc::RLIMIT_FSIZE, DISK + 1), (libc::RLIMIT_CORE, 0)];
+            for (resource, most) in limits {
+                libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most });
+            }
+            // Descriptors that dyno inherited are not the program's to use.
+            (4..1024).for_each(|descriptor| {
+                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+            });
+            Ok(())
+        });
+    }
+    if mechanism == Mechanism::Landlock {
+        #[cfg(target_os = "linux")]
+        super::landlock::confine(&mut command, step, scratch)?;
+        #[cfg(not(target_os = "linux"))]
+        bail!("it needs Linux");
+    }
+    // SAFETY: as above. It comes last, since descriptor 3 may be in use until then.
+    unsafe {
+        command.pre_exec(move || {
+            libc::dup2(channel_end, 3);
+            libc::fcntl(3, libc::F_SETFD, 0);
+            Ok(())
+        });
+    }
+    let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    Ok((child, [output, channel]))
+}
+
+/// Waits up to `wait` for output, and says whether any pipe had news.
+fn listen(pipes: &mut [(Option<PipeReader>, Vec<u8>); 2], wait: Duration) -> Result<bool> {
+    let descriptor = |index: usize| pipes[index].0.as_ref().map_or(-1, AsRawFd::as_raw_fd);
+    let mut polled = [descriptor(0), descriptor(1), 0].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+    // SAFETY: the array is passed with its true length.
+    let ready = unsafe { libc::poll(polled.as_mut_ptr(), 3, wait.as_millis() as i32) };
+    if polled[2].revents != 0 {
+        bail!("dyno has gone");
+    }
+    for ((pipe, heard), _) in pipes.iter_mut().zip(polled).filter(|(_, polled)| polled.revents != 0) {
+        let mut buffer = [0; 1 << 16];
+        match pipe.as_mut().map_or(Ok(0), |pipe| pipe.read(&mut buffer))? {
+            0 => *pipe = None,
+            count => heard.extend(&buffer[..count]),
+        }
+    }
+    Ok(ready > 0)
+}
+
+fn watch(child: &mut Child, pipes: [PipeReader; 2], step: &Step, scratch: &Path) -> Result<Ran> {
+    let mut pipes = pipes.map(|pipe| (Some(pipe), Vec::new()));
+    let (mut clock, mut looked, mut weighed) = (Clock::start(), Instant::now(), Instant::now());
+    let flooded = |pipes: &[(_, Vec<u8>); 2]| pipes.iter().any(|(_, heard)| heard.len() > OUTPUT);
+    let (status, limit) = loop {
+        let closed = pipes.iter().all(|(pipe, _)| pipe.is_none());
+        listen(&mut pipes, if closed { TICK / 10 } else { TICK })?;
+        if let Some(status) = child.try_wait()? {
+            while !flooded(&pipes) && listen(&mut pipes, Duration::ZERO)? {}
+            let full = !status.success() && usage::disk(scratch, &[]) > DISK;
+            break (status.code(), full.then_some(Limit::Disk));
+        }
+        if flooded(&pipes) {
+            break (None, Some(Limit::Output));
+        }
+        if looked.elapsed() < TICK {
+            continue;
+        }
+        let tree = usage::descendants();
+        looked = Instant::now();
+        let weigh = weighed.elapsed() >= DISK_TICK;
+        let exceeded = [
+            (Limit::Tasks, tree.tasks > TASKS),
+            (Limit::Memory, tree.resident > MEMORY),
+            (Limit::Disk, weigh && usage::disk(scratch, &tree.pids) > DISK),
+            (Limit::Time, clock.charge(&tree) > step.seconds),
+        ];
+        if let Some((limit, _)) = exceeded.into_iter().find(|(_, exceeded)| *exceeded) {
+            break (None, Some(limit));
+        }
+        weighed = if weigh { looked } else { weighed };
+        ensure!(!clock.is_starved(step.seconds), "the machine is too busy to run code; try again when it is quieter");
+    };
+    let [(_, mut output), (_, channel)] = pipes;
+    if output.len() > 2 * KEPT {
+        output.splice(KEPT..output.len() - KEPT, "\n…\n".bytes());
+    }
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&format!("{}/", scratch.display()), "");
+    Ok(Ran { step: 0, status, limit, output: text(&output), channel: text(&channel) })
+}

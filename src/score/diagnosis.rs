@@ -1,0 +1,85 @@
+//! The `diagnosis` check: a cause and a fix, by keywords, from JSON wherever it stands.
+
+use serde_json::Value;
+
+use super::{EXTRACTION, Fault, Judged, Reading, keywords, require};
+use crate::pack::database::Diagnosis;
+use crate::text::{join, plain};
+
+/// A cause that affirms this many rivals is a list of guesses; so is a whole answer with twice as many.
+const HEDGES: usize = 2;
+
+fn all_text(value: &Value) -> String {
+    match value {
+        Value::Array(items) => join(items.iter().map(all_text), ".\n"),
+        Value::Object(fields) => join(fields.values().map(all_text), ".\n"),
+        other => plain(other),
+    }
+}
+
+/// A field by its name, or a longer one such as `root_cause`, at any depth.
+fn field(value: &Value, name: &str) -> Option<String> {
+    let inner: Vec<&Value> = match value {
+        Value::Array(items) => items.iter().collect(),
+        Value::Object(fields) => {
+            let own: Vec<String> = fields
+                .iter()
+                .filter(|(key, _)| key.to_lowercase().contains(name))
+                .map(|(_, own)| all_text(own))
+                .collect();
+            if !own.is_empty() {
+                return Some(own.join(".\n"));
+            }
+            fields.values().collect()
+        }
+        _ => Vec::new(),
+    };
+    Some(join(inner.into_iter().filter_map(|value| field(value, name)), ".\n")).filter(|text| !text.is_empty())
+}
+
+/// The fields of the last JSON value that has them all.
+fn from_json(reply: &str, names: &[String]) -> Option<Vec<String>> {
+    let (mut found, mut at) = (None, 0);
+    while let Some(start) = reply[at..].find(['{', '[']).map(|offset| at + offset) {
+        let mut values = serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>();
+        at = start + 1;
+        if let Some(Ok(value)) = values.next() {
+            found = names.iter().map(|name| field(&value, name)).collect::<Option<_>>().or(found);
+            at = start + values.byte_offset();
+        }
+    }
+    found
+}
+
+/// The text after each field's label, as in `**Cause:** ...`, or in JSON that does not parse.
+fn from_labels(reply: &str, names: &[String]) -> Option<Vec<String>> {
+    let label = |name: &String| {
+        let name = regex::escape(name);
+        regex::Regex::new(&format!(r#"(?im){name}(?:e?s)?["'*_ ]*[:=]|^#+ .*{name}.*$|^\W*{name}\W*$"#))
+            .ok()?
+            .find(reply)
+    };
+    let labels: Vec<regex::Match> = names.iter().map(label).collect::<Option<_>>()?;
+    let next = |from: usize| labels.iter().map(regex::Match::start).filter(|&start| start >= from).min();
+    Some(labels.iter().map(|label| reply[label.end()..next(label.end()).unwrap_or(reply.len())].to_owned()).collect())
+}
+
+pub(super) fn check(reply: &str, diagnosis: &Diagnosis, reading: &mut Reading) -> Judged {
+    let names: Vec<String> = diagnosis.fields.iter().map(|(name, _)| name.to_lowercase()).collect();
+    let texts = from_json(reply, &names).or_else(|| from_labels(reply, &names));
+    let texts =
+        texts.ok_or_else(|| Fault::new(EXTRACTION, format!("the reply has no JSON with {}", names.join(" and "))))?;
+    reading.recovered |= serde_json::from_str::<Value>(reply).is_err();
+    reading
+        .extracted
+        .get_or_insert(join(names.iter().zip(&texts).map(|(name, text)| format!("{name}: {}", text.trim())), "\n"));
+    let rivals = |text: &str| keywords::affirmed(text, &diagnosis.rivals);
+    for (listed, most) in [(rivals(&texts[0]), HEDGES), (rivals(&texts.join(".\n")), 2 * HEDGES)] {
+        require(listed.len() < most, || {
+            Fault::new("hedged", format!("it lists other causes too: {}", listed.join(", ")))
+        })?;
+    }
+    diagnosis.fields.iter().zip(&texts).try_for_each(|((name, groups), text)| {
+        keywords::check(text, groups, &[]).map_err(|fault| Fault::wrong(format!("in `{name}`, {}", fault.reason)))
+    })
+}

@@ -1,0 +1,201 @@
+//! The checks that run a reply's SQL or CQL on a live server.
+
+mod behaviour;
+mod extract;
+mod rows;
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow};
+use regex::Regex;
+
+use super::rig::Bench;
+use super::{EXTRACTION, Fault, Judged, Reading, require};
+use crate::database::statements::{Statement, split};
+use crate::database::{Refusal, Rows, Server, Session, Value, View};
+use crate::pack::database::{Engine, Query};
+use crate::text::{excerpt, join, percent};
+pub(super) use behaviour::check as behaviour;
+use rows::{Closeness, difference};
+
+/// A reply may take this many times as long as the known-good query, however busy the machine is.
+const SLACK: f64 = 20.0;
+
+/// Statements that models add out of habit. dyno manages transactions, settings and statistics itself.
+const HABITS: [&str; 10] =
+    ["BEGIN", "START", "COMMIT", "END", "ROLLBACK", "USE", "SET", "ANALYZE", "VACUUM", "CONSISTENCY"];
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Fault {
+        let cause = match &refusal {
+            Refusal::Timeout(_) => "timeout",
+            Refusal::TooLarge(_) => "too_large",
+            Refusal::Error { .. } => "query",
+        };
+        Fault::new(cause, format!("the statement failed: {refusal}"))
+    }
+}
+
+fn closeness(query: &Query, engine: Engine) -> Closeness {
+    Closeness { tolerance: query.tolerance, wholes: engine == Engine::Cassandra && query.tolerance > 1e-9 }
+}
+
+fn note(statements: &[Statement], reply: &str, reading: &mut Reading) {
+    let text = join(statements.iter().map(|statement| format!("{};", statement.text)), "\n");
+    reading.recovered |= text.trim_end_matches(';') != reply.trim_end_matches(';');
+    reading.extracted.get_or_insert(text);
+}
+
+fn forbidden(statement: &Statement, allowed: &str) -> Fault {
+    Fault::new("forbidden", format!("`{}` is not allowed: the answer is {allowed}", excerpt(&statement.text, 60)))
+}
+
+fn gold_text(query: &Query, engine: Engine) -> Result<String> {
+    match split(&query.text, engine).as_slice() {
+        [only] => Ok(only.text.clone()),
+        _ => Err(anyhow!("the check's `query` must be one statement")),
+    }
+}
+
+/// The known-good rows, and the seconds that a reply may take.
+fn gold(session: &mut dyn Session, query: &Query, engine: Engine) -> Result<(Rows, f64)> {
+    let begun = Instant::now();
+    let rows = session.execute(&gold_text(query, engine)?, SLACK * query.seconds)?;
+    let rows = rows.map_err(|refusal| anyhow!("the check's own query failed: {refusal}"))?;
+    Ok((rows, query.seconds.max(SLACK * begun.elapsed().as_secs_f64())))
+}
+
+/// The last query counts, as a correction follows its mistake; but a finished one before a fragment.
+pub(super) fn rows(bench: Bench, engine: Engine, query: &Query, reply: &str, reading: &mut Reading) -> Judged {
+    let mut blocks = extract::blocks(reply, engine);
+    let whole = |found: &Statement| {
+        found.is_query() && !found.text.contains("...") && found.words.iter().any(|word| word == "FROM")
+    };
+    let merit =
+        |block: &[Statement]| block.iter().map(|found| (found.is_query(), whole(found), found.terminated)).max();
+    let best = (0..blocks.len()).max_by_key(|&index| merit(&blocks[index]));
+    let block = best.map(|index| blocks.swap_remove(index)).unwrap_or_default();
+    if !block.is_empty() {
+        note(&block, reply, reading);
+    }
+    if let Some(other) =
+        block.iter().find(|found| !found.is_query() && !found.starts_with_any(&HABITS) && extract::is_statement(found))
+    {
+        return Err(forbidden(other, "one query"));
+    }
+    let answer =
+        block.iter().rfind(|found| found.is_query()).or(block.iter().find(|found| !found.starts_with_any(&HABITS)));
+    let answer = answer.ok_or_else(|| Fault::new(EXTRACTION, "the reply has no query".to_owned()))?;
+    require(answer.is_query(), || Fault::new("query", format!("`{}` is not a query", excerpt(&answer.text, 60))))?;
+    require(query.allow_filtering || !answer.has("ALLOW", "FILTERING"), || {
+        Fault::new("forbidden", "it uses ALLOW FILTERING, which this case does not call for".to_owned())
+    })?;
+    bench.with_server(|server| {
+        // One transaction, so that now() is the same for both.
+        let mut session = server.session(View::Data)?;
+        let (expected, seconds) = gold(session.as_mut(), query, engine)?;
+        let found = session.execute(&answer.text, seconds)??;
+        difference(&expected, &found, query.ordered, closeness(query, engine))
+            .map_or(Ok(()), |how| Err(Fault::wrong(how)))
+    })
+}
+
+fn cost(session: &mut dyn Session, query: &str, seconds: f64) -> Result<Result<f64, Refusal>> {
+    let read = |rows: Rows| match rows.concat().pop() {
+        Some(Value::Json(plan)) => plan[0]["Plan"]["Total Cost"].as_f64(),
+        _ => None,
+    };
+    match session.execute(&format!("EXPLAIN (FORMAT JSON) {query}"), seconds)? {
+        Ok(rows) => read(rows).context("EXPLAIN gave no cost").map(Ok),
+        Err(refusal) => Ok(Err(refusal)),
+    }
+}
+
+/// Indexes come from anywhere in the reply. The rewrite is its last query that is not the slow one again.
+pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, reading: &mut Reading) -> Judged {
+    static EXPLAIN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\AEXPLAIN\s*(?:\([^)]*\)|(?:(?:ANALYZE|VERBOSE)\s+)*)\s*").expect("a valid pattern")
+    });
+    static CONCURRENTLY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)\s+CONCURRENTLY\b").expect("a valid pattern"));
+    let (engine, slow) = (Engine::Postgres, gold_text(query, Engine::Postgres)?);
+    let squeezed = |text: &str| text.to_lowercase().split_whitespace().collect::<String>();
+    let (mut indexes, mut rewrite) = (Vec::<Statement>::new(), None);
+    for found in extract::blocks(reply, engine)
+        .concat()
+        .iter()
+        .flat_map(|found| split(&EXPLAIN.replace(&found.text, ""), engine))
+    {
+        if found.starts_with_any(&["CREATE INDEX", "CREATE UNIQUE INDEX", "DROP INDEX"]) {
+            let text = CONCURRENTLY.replace(&found.text, "").into_owned();
+            indexes.retain(|earlier| squeezed(&earlier.text) != squeezed(&text));
+            indexes.push(Statement { text, ..found });
+        } else if found.is_query() {
+            rewrite = Some(found)
+                .filter(|found| squeezed(&found.text) != squeezed(&slow) && !found.text.contains("..."))
+                .or(rewrite);
+        } else if !found.starts_with_any(&HABITS) && extract::is_statement(&found) {
+            return Err(forbidden(&found, "indexes, a rewritten query, or both"));
+        }
+    }
+    let fix: Vec<Statement> = indexes.iter().chain(&rewrite).cloned().collect();
+    if fix.is_empty() && squeezed(reply).contains(&squeezed(&slow)) {
+        return Err(Fault::new("slow", "the reply only repeats the slow query".to_owned()));
+    }
+    require(!fix.is_empty(), || Fault::new(EXTRACTION, "the reply has no index and no rewritten query".to_owned()))?;
+    note(&fix, reply, reading);
+    bench.with_server(|server| {
+        let mut session = server.session(View::Tuning)?;
+        let (expected, seconds) = gold(session.as_mut(), query, engine)?;
+        let before = cost(session.as_mut(), &slow, seconds)?
+            .map_err(|refusal| anyhow!("the check's own query failed: {refusal}"))?;
+        for index in &indexes {
+            session.execute(&index.text, 4.0 * seconds)??;
+        }
+        session.execute("SET TRANSACTION READ ONLY", seconds)??;
+        let fixed = rewrite.as_ref().map_or(&slow, |rewrite| &rewrite.text);
+        // The plan comes first: running the query could change the planner's settings.
+        let after = cost(session.as_mut(), fixed, seconds)??;
+        if let Some(how) =
+            difference(&expected, &session.execute(fixed, seconds)??, query.ordered, closeness(query, engine))
+        {
+            return Err(Fault::wrong(format!("the fix changes the result: {how}")));
+        }
+        require(after <= before * (1.0 - margin), || {
+            Fault::new(
+                "slow",
+                format!("the cost goes from {before:.0} to {after:.0}, and must fall by {}", percent(margin)),
+            )
+        })
+    })
+}
+
+/// What makes a known-good query unfit to judge by.
+pub(super) fn audit(server: &mut dyn Server, engine: Engine, query: &Query) -> Result<Option<String>> {
+    static CUT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(?:LIMIT\s+(\d+)|FETCH\s+(?:FIRST|NEXT)\s+(\d+)\s+ROWS?\s+ONLY)\s*\z")
+            .expect("a valid pattern")
+    });
+    let (expected, seconds) = gold(server.session(View::Data)?.as_mut(), query, engine)?;
+    if expected.is_empty() {
+        return Ok(Some("the check's query gives no rows, so any empty result would pass".to_owned()));
+    } else if engine == Engine::Cassandra {
+        return Ok(None);
+    }
+    let text = gold_text(query, engine)?;
+    let tied = CUT.replace(&text, "FETCH FIRST ${1}${2} ROWS WITH TIES");
+    if tied != text
+        && server.session(View::Data)?.execute(&tied, seconds)?.is_ok_and(|rows| rows.len() > expected.len())
+    {
+        return Ok(Some(
+            "the check's query has ties at its LIMIT, so other rows would be as right; add a tie-break".to_owned(),
+        ));
+    }
+    let (reversed, _) = gold(server.session(View::Reversed)?.as_mut(), query, engine)?;
+    Ok(difference(&expected, &reversed, query.ordered, closeness(query, engine)).map(|how| {
+        format!(
+            "the check's query has ties or no fixed result: with the rows stored in reverse, {how}; add a tie-break"
+        )
+    }))
+}
