@@ -86,7 +86,7 @@ impl Args {
         let (answered, pack): (HashSet<&str>, _) =
             (replies.iter().map(|reply| &*reply.case).collect(), &setup.packs[0]);
         let cases = pack.cases.iter().filter(|case| answered.contains(&*case.id)).collect();
-        let rig = Rig::open(&[(pack, cases)], setup.options(Job::Case)?, &access)?;
+        let rig = Rig::rehearsed(&[(pack, cases)], setup.options(Job::Case)?, &access)?;
         let journal = Journal::create(self.out.as_deref(), &setup)?;
         let kept = replies.into_iter().try_for_each(|reply| journal.append(Entry::Reply(reply)));
         let worked = kept.and_then(|()| settle(&setup, rig, &journal, false)).and_then(|()| journal.finish());

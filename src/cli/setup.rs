@@ -12,7 +12,7 @@ use crate::pack::database::Engine;
 use crate::sandbox::toolchain::Toolchain;
 use crate::sandbox::{Sandbox, install};
 use crate::score::rig;
-use crate::text::tell;
+use crate::text::{tell, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,6 +44,16 @@ impl Args {
                 outcomes.push((need.to_string(), found, install::system_command(install::packages(need))));
             }
             if let Some(engine) = pack.database.as_ref().map(|database| database.engine) {
+                // An older PostgreSQL serves, but the packs are written for 18.
+                if engine == Engine::Postgres
+                    && !offline
+                    && postgres::cluster::Installation::find().is_ok_and(|found| found.is_old())
+                    && let Err(why) = postgres::cluster::install()
+                {
+                    warn(format_args!(
+                        "the installed PostgreSQL is used, since a newer one could not be installed: {why:#}"
+                    ));
+                }
                 let install =
                     if engine == Engine::Postgres { postgres::cluster::install } else { cassandra::cluster::install };
                 outcomes.push((

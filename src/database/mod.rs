@@ -134,3 +134,9 @@ fn fresh_name() -> String {
 fn fresh_password() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
+
+fn announce(name: &str) {
+    crate::text::tell(format_args!(
+        "making {name} on the scratch server; if dyno is stopped by a signal, drop it and its role yourself"
+    ));
+}

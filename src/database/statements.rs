@@ -100,6 +100,23 @@ impl Statement {
         self.starts_with_any(&["SELECT", "WITH", "VALUES", "TABLE"])
     }
 
+    /// Whether `word`, at the start of a line, can only begin another statement.
+    fn ends_before(&self, word: &str, engine: Engine) -> bool {
+        let (word, is) = (word.to_uppercase(), |words: &[&str], word: &str| words.contains(&word));
+        let closed = || self.text.matches('(').count() == self.text.matches(')').count();
+        let finished = match engine {
+            Engine::Cassandra => self.words.last().is_some_and(|last| last != "AS"),
+            Engine::Postgres => self.starts_with_any(&["CREATE INDEX", "CREATE UNIQUE INDEX", "ANALYZE", "DROP INDEX"]),
+        };
+        let begins = word == "CREATE"
+            || (finished && is(&["SELECT", "INSERT", "UPDATE", "DELETE", "ANALYZE", "EXPLAIN"], &word));
+        begins
+            && !self.words.is_empty()
+            && !self.starts_with_any(&["GRANT", "REVOKE", "CREATE SCHEMA", "ALTER DEFAULT", "EXPLAIN"])
+            && !self.is_open(engine)
+            && closed()
+    }
+
     /// Whether a semicolon here would be inside a batch, or inside a function's BEGIN ATOMIC body.
     fn is_open(&self, engine: Engine) -> bool {
         let count = |word: &str| self.words.iter().filter(|other| *other == word).count();
@@ -116,6 +133,9 @@ pub fn split(script: &str, engine: Engine) -> Vec<Statement> {
     while let Some((kind, span)) = token(script, at, engine) {
         let (text, gap, mut end) = (&script[span.clone()], &script[at..span.start], span.end);
         line += gap.matches('\n').count();
+        if kind == Kind::Word && gap.ends_with('\n') && current.ends_before(text, engine) {
+            all.push(std::mem::replace(&mut current, blank()));
+        }
         if current.text.is_empty() && text == "\\" {
             // psql's own commands, as in a dump.
             end += script[end..].find('\n').unwrap_or(script.len() - end);
@@ -178,6 +198,16 @@ mod tests {
         }
         let batch = "BEGIN BATCH INSERT a; INSERT b; APPLY BATCH";
         assert_eq!(texts(&format!("// x;\n{batch}; USE k"), Engine::Cassandra), [batch, "USE k"]);
+    }
+
+    #[test]
+    fn a_missing_semicolon_is_made_up_for_where_nothing_else_could_follow() {
+        assert_eq!(texts("CREATE INDEX ON t (a)\n\nSELECT a\nFROM t UNION\nSELECT 1", Engine::Postgres).len(), 2);
+        assert_eq!(
+            texts("CREATE MATERIALIZED VIEW v AS\nSELECT a FROM t\nDELETE FROM t\nINSERT INTO t", Engine::Cassandra)
+                .len(),
+            3
+        );
     }
 
     #[test]

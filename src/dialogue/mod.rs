@@ -104,6 +104,8 @@ impl<'a> Dialogue<'a> {
     }
 
     fn say(&mut self, kind: TurnKind, kept: &str, feedback: String) {
+        // Some servers refuse an empty message.
+        let kept = if kept.trim().is_empty() { "…" } else { kept };
         self.messages.extend([message("assistant", kept), message("user", &feedback)]);
         self.record(kind, Vec::new(), feedback);
     }

@@ -15,6 +15,7 @@ use crate::text::bytes;
 
 /// llama.cpp's limit on sequences.
 const MOST_SLOTS: usize = 256;
+const PLAIN_PROMPTS: std::ops::Range<usize> = 3072..8448;
 const LARGEST_OUTLINE: u32 = 1 << 19;
 
 fn most_thinking(request: &Request) -> u32 {
@@ -136,6 +137,16 @@ fn shaped(model: &Model, work: &Work, jobs: &[Job], parallel: usize) -> (Shape, 
     let flash = match settings.flash_attn {
         Flash::Auto if exact && !settings.quantized_values() => Flash::Off,
         Flash::Auto if on_cpu && layout == CacheLayout::Unified && suits_plain_attention(work, &tree, parallel) => {
+            Flash::Off
+        }
+        // Over a few thousand tokens a CPU reads faster without it too. Beyond that, plain attention's memory grows large.
+        Flash::Auto
+            if on_cpu
+                && parallel == 1
+                && !work.timed
+                && !settings.quantized_values()
+                && PLAIN_PROMPTS.contains(&longest) =>
+        {
             Flash::Off
         }
         chosen => chosen,

@@ -30,7 +30,10 @@ fn read_one(record: &Value) -> Result<(String, Completion)> {
         (None, None) => bail!("`reply` is missing; give the model's text"),
     };
     let is_text = |text: &Value| text.is_string() || text.is_number();
-    ensure!(!turns.is_empty() && turns.iter().all(is_text), "`reply` must be the model's text, in quotes");
+    ensure!(
+        !turns.is_empty() && turns.iter().all(is_text),
+        "`reply` must be the model's text, in quotes; a dialogue's turns go in `replies`"
+    );
     let whole = Completion::scripted(&turns.iter().map(plain).collect::<Vec<_>>());
     let finish = field("finish")
         .map(|finish| serde_json::from_value::<Option<Finish>>(finish.clone()))

@@ -62,6 +62,8 @@ pub struct Check {
     pub partial: bool,
     /// It judges only this non-blank line, counted from 1.
     pub line: Option<usize>,
+    /// What holds when it passes, in words.
+    pub name: Option<Box<str>>,
 }
 
 words!(Unit { Words = "words", Sentences = "sentences", Lines = "lines" });
@@ -287,9 +289,10 @@ impl Check {
     pub(super) fn read(mut table: Table, files: &mut Files) -> Result<Check> {
         let kind = kind(&mut table, files)?;
         let line = table.take::<std::num::NonZeroUsize>("line")?.map(usize::from);
+        let name = table.take("name")?;
         let partial = table.take("partial")?.unwrap_or(false);
         table.finish()?;
-        Ok(Check { kind, partial, line })
+        Ok(Check { kind, partial, line, name })
     }
 }
 

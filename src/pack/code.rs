@@ -89,7 +89,9 @@ impl Language {
 }
 
 pub(super) fn seconds(table: &mut Table) -> Result<f64> {
-    let valid = |seconds: f64| (seconds > 0.0 && seconds <= 3600.0).then_some(seconds).context("use 0 to 3600 seconds");
+    let valid = |seconds: f64| {
+        (seconds > 0.0 && seconds <= 3600.0).then_some(seconds).context("give seconds above 0, up to 3600")
+    };
     Ok(table.take_with("timeout", valid)?.unwrap_or(USUAL_SECONDS))
 }
 
@@ -118,8 +120,16 @@ impl Code {
 
 impl Command {
     pub(super) fn read(table: &mut Table, files: &mut Files) -> Result<Command> {
-        let words = table.need_with("run", |words: Vec<String>| {
-            ensure!(!words.is_empty(), r#"give the program and its arguments, as in ["python3", "parse.py"]"#);
+        let words = table.need_with("run", |words: serde_json::Value| {
+            let words = serde_json::from_value::<Vec<String>>(words).ok().filter(|words| !words.is_empty());
+            let words =
+                words.context(r#"give the program and its arguments as a list, as in ["python3", "parse.py"]"#)?;
+            let is_script = |word: &&String| {
+                !word.contains(' ')
+                    && !word.starts_with('/')
+                    && [".py", ".rb", ".sh", ".exs", ".go"].iter().any(|end| word.ends_with(end))
+            };
+            words.iter().filter(is_script).try_for_each(|script| files.peek(script).map(drop))?;
             Ok(words)
         })?;
         let mut paths: Vec<String> = table.take("files")?.unwrap_or_default();

@@ -66,6 +66,8 @@ pub struct Diagnosis {
     /// The first names the cause.
     pub fields: Vec<(String, Groups)>,
     pub rivals: Groups,
+    /// Phrases in which a keyword means something else.
+    pub ignore: Vec<String>,
 }
 
 fn identifier(name: String) -> Result<String> {
@@ -159,6 +161,10 @@ impl Diagnosis {
     pub(super) fn read(table: &mut Table) -> Result<Diagnosis> {
         let fields = Some(entries(table, "fields", groups)?).filter(|fields| !fields.is_empty());
         let rivals = table.as_written("rivals").take_with("rivals", groups)?.unwrap_or_default();
-        Ok(Diagnosis { fields: table.required("fields", fields)?, rivals })
+        Ok(Diagnosis {
+            fields: table.required("fields", fields)?,
+            rivals,
+            ignore: table.take("ignore")?.unwrap_or_default(),
+        })
     }
 }

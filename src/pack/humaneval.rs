@@ -18,14 +18,19 @@ pub fn fits(grid: &Grid) -> bool {
     ["prompt", "test", "entry_point"].iter().all(|name| column(grid, name).is_some())
 }
 
-/// The problem's `check` function, as one unittest test. It may call helpers that the prompt defines.
-fn tests(check: &str, entry: &str) -> String {
+/// The problem's `check` function, as one unittest test. Its helpers are the prompt's, never the reply's.
+fn tests(prompt: &str, check: &str, entry: &str) -> String {
     format!(
-        "import unittest\n\nimport solution\n\n\
-         globals().update({{name: value for name, value in vars(solution).items() if not name.startswith(\"__\")}})\n\n\
-         {}\n\n\nclass Problem(unittest.TestCase):\n    def test_{entry}(self):\n        check(solution.{entry})\n",
+        "{}\n\n\nimport unittest\n\nfrom solution import {entry}\n\n{}\n\n\n\
+         class Problem(unittest.TestCase):\n    def test_{entry}(self):\n        check({entry})\n",
+        prompt.trim(),
         check.trim()
     )
+}
+
+/// A prompt may end with its function's first line.
+fn with_body(prompt: &str) -> String {
+    if prompt.trim_end().ends_with(':') { format!("{}\n    pass", prompt.trim_end()) } else { prompt.to_owned() }
 }
 
 pub fn import(grid: &Grid, out: &Path) -> Result<Pack> {
@@ -64,7 +69,7 @@ pub fn import(grid: &Grid, out: &Path) -> Result<Pack> {
             );
             write(folder, &format!("cases/{id}.md"), &question)?;
             write(folder, &format!("checks/{id}.toml"), &toml::to_string(&checks)?)?;
-            write(folder, &tests_path, &tests(&check, &entry))?;
+            write(folder, &tests_path, &tests(&with_body(&prompt), &check, &entry))?;
             write(folder, &prelude_path, &prompt)?;
         }
         Ok(())

@@ -15,9 +15,9 @@ pub mod new;
 pub mod rubric;
 mod table;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -52,6 +52,7 @@ pub struct Pack {
     pub reference: Vec<(String, String)>,
     /// Thinking may go on to the end of the context, unless the plan limits it.
     pub thinks_freely: bool,
+    shared_sentences: OnceLock<HashSet<String>>,
     system: Option<String>,
 }
 
@@ -114,6 +115,7 @@ impl Pack {
             database: table.table("database")?.map(|table| database::Database::read(table, &mut files)).transpose()?,
             world: table.table("lisp")?.map(|table| lisp::read_world(table, &mut files)).transpose()?,
             reference: Vec::new(),
+            shared_sentences: OnceLock::new(),
             hash: String::new(),
             frozen: false,
             cases: Vec::new(),
@@ -178,6 +180,24 @@ impl Pack {
         );
         self.cases.shrink_to_fit();
         Ok(())
+    }
+
+    /// What sets a case apart: its own text, less the sentences that other cases have too.
+    pub fn topic(&self, case: &Case, variant: Option<&str>) -> String {
+        fn sentences(text: &str) -> impl Iterator<Item = &str> {
+            text.split("\n\n").flat_map(|part| part.split(". ")).map(str::trim)
+        }
+        let shared = self.shared_sentences.get_or_init(|| {
+            let mut seen = HashSet::new();
+            self.cases
+                .iter()
+                .flat_map(|case| sentences(case.question(None)))
+                .filter(|own| !seen.insert(*own))
+                .map(str::to_owned)
+                .collect()
+        });
+        let own = crate::text::join(sentences(case.question(variant)).filter(|own| !shared.contains(*own)), "\n");
+        if own.is_empty() { case.question(variant).to_owned() } else { own }
     }
 
     /// The pack as the user named it.

@@ -38,14 +38,23 @@ fn criterion(mut table: Table, files: &mut Files) -> Result<Criterion> {
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
         valid.then_some(name).context("use up to 40 letters, digits, spaces, - and _")
     })?;
-    let (ask, by) = (table.take_with("ask", question)?, table.take::<Grader>("by")?);
+    let (ask, by) = (
+        table.take_with("ask", question)?,
+        table.take_with("by", |who: String| {
+            Ok(serde_json::from_value::<Grader>(who.replace("human", "person").into())?)
+        })?,
+    );
     let mut measures = Vec::new();
     for mut table in table.tables("check")? {
-        let (label, fatal) = (table.take::<String>("name")?, table.take("fatal")?.unwrap_or(false));
+        let fatal = table.take("fatal")?.unwrap_or(false);
         let nested = table.error("a criterion cannot hold a rubric, a judge or a dialogue");
         let check = Check::read(table, files)?;
         ensure!(!matches!(check.kind, Kind::Rubric(_) | Kind::Lisp(_)), nested);
-        measures.push(Measure { name: label.unwrap_or_else(|| format!("check {}", measures.len() + 1)), fatal, check });
+        measures.push(Measure {
+            name: check.name.as_deref().map_or_else(|| format!("check {}", measures.len() + 1), str::to_owned),
+            fatal,
+            check,
+        });
     }
     table.finish()?;
     if by.is_some() || measures.is_empty() {
@@ -82,8 +91,9 @@ impl Rubric {
     /// The `judge` and `human` checks: one question, passed at a threshold.
     pub(super) fn read_single(table: &mut Table, by: Grader) -> Result<Rubric> {
         let ask = Some((by, table.need_with("ask", question)?));
-        let least = table
-            .take_with("threshold", |mark: u8| (2..=TOP_MARK).contains(&mark).then_some(mark).context("use 2 to 5"))?;
+        let least = table.take_with("threshold", |mark: f64| {
+            (2..=TOP_MARK).find(|&own| f64::from(own) == mark).context("give the lowest mark that passes, from 2 to 5")
+        })?;
         let criteria = vec![Criterion { name: "score".to_owned(), ask, measures: Vec::new() }];
         Ok(Rubric { scoring: Scoring::Threshold(least.unwrap_or(4)), needle_cap: false, criteria })
     }

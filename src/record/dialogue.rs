@@ -46,7 +46,9 @@ words!(Course {
     NeverMended = "never_mended",
     /// Its programs ran, and none returned.
     OutOfTurns = "out_of_turns",
-    GaveUp = "gave_up",
+    /// The next turn did not fit.
+OutOfContext = "out_of_context",
+GaveUp = "gave_up",
 });
 
 /// How a dialogue with the Lisp environment went.

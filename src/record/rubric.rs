@@ -119,7 +119,11 @@ impl Verdict {
     pub fn settle(&mut self, gradings: &[Grading]) {
         let Some(rubric) = &mut self.rubric else { return };
         for criterion in &mut rubric.criteria {
-            let allowed = gradings.iter().rev().filter(|grading| criterion.by.is_some_and(|by| by <= grading.by));
+            // A person's mark stands, whenever the judge gave its own.
+            let newest = |by| gradings.iter().rev().filter(move |grading| grading.by == by);
+            let allowed = newest(Grader::Person)
+                .chain(newest(Grader::Judge))
+                .filter(|grading| criterion.by.is_some_and(|by| by <= grading.by));
             let marks = allowed.filter_map(|grading| Some((grading.marks.as_ref().ok()?, &grading.grader)));
             criterion.graded = marks
                 .filter_map(|(marks, grader)| {

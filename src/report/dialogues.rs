@@ -47,6 +47,7 @@ fn course_row(summary: &Summary) -> Row {
         (Course::WrongAnswer, "wrong answer"),
         (Course::NeverMended, "error never mended"),
         (Course::OutOfTurns, "out of turns"),
+        (Course::OutOfContext, "out of context"),
         (Course::GaveUp, "gave up"),
     ];
     let count = |(course, name): (Course, &str)| {

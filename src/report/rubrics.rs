@@ -9,7 +9,7 @@ use super::markdown::{Page, Row, escape, row};
 use super::needles;
 use super::packs::{names, trimmed};
 use crate::folder::Run;
-use crate::record::{Assessment, FATAL_CAP, Grader, Layout, Reply, Retrieval, Role, Scoring, TOP_MARK};
+use crate::record::{Assessment, FATAL_CAP, Grader, Job, Layout, Reply, Retrieval, Role, Scoring, TOP_MARK};
 use crate::stats;
 use crate::text::{count, join, percent, tokens};
 
@@ -44,7 +44,10 @@ fn sweeps_of(run: &Run, reply: &Reply, runs: &[Run]) -> Result<Sweeps> {
             } else if let Some(record) = isolated().find(|record| record.retrieval == Some(Retrieval::Hallucination)) {
                 return Ok(Sweeps::Fatal(format!("a hallucination at {}", tokens(record.spot.length))));
             }
-            found = Sweeps::Clean;
+            // The grid alone can confirm no cliff.
+            if !other.setup.options::<crate::needle::Options>(Job::Needle)?.no_confirm {
+                found = Sweeps::Clean;
+            }
         }
     }
     Ok(found)
@@ -57,8 +60,9 @@ fn mean(trials: &[&Assessment], figure: impl Fn(&Assessment) -> Option<f64>) -> 
 }
 
 fn case_row(summary: &Summary, reply: &Reply, trials: &[&Assessment], runs: &[Run]) -> Result<Row> {
-    let (first, mut row) = (trials[0], names(summary));
-    row.extend(row!["case" => reply.case, ">trials" => if trials.len() > 1 { trials.len().to_string() } else { String::new() }]);
+    let (mut row, all) = (names(summary), summary.items.iter().filter(|item| item.reply.case == reply.case).count());
+    row.extend(row!["case" => reply.case, ">trials marked" => format!("{} of {all}", trials.len())]);
+    let Some(first) = trials.first() else { return Ok(row) };
     for (index, criterion) in first.criteria.iter().enumerate() {
         row.push((
             format!(">{}", criterion.name),
@@ -124,12 +128,12 @@ pub(super) fn section(page: &mut Page, summaries: &[&Summary], runs: &[Run]) -> 
     let (mut rows, mut graders) = (Vec::new(), BTreeSet::new());
     for summary in summaries {
         let mut cases: BTreeMap<&str, (&Reply, Vec<&Assessment>)> = BTreeMap::new();
-        for (item, assessment) in summary.items.iter().filter_map(|item| Some((item, item.verdict?.rubric.as_deref()?)))
-        {
-            graders
-                .extend(assessment.criteria.iter().filter_map(|criterion| Some(criterion.graded.as_ref()?.1.as_str())));
-            if !matches!(assessment.scoring, Scoring::Threshold(_)) {
-                cases.entry(&item.reply.case).or_insert((item.reply, Vec::new())).1.push(assessment);
+        for (item, rubric) in summary.items.iter().filter_map(|item| Some((item, item.case.checks.rubric()?))) {
+            let assessment = item.verdict.and_then(|verdict| verdict.rubric.as_deref());
+            let criteria = assessment.into_iter().flat_map(|own| &own.criteria);
+            graders.extend(criteria.filter_map(|criterion| Some(criterion.graded.as_ref()?.1.as_str())));
+            if !matches!(rubric.scoring, Scoring::Threshold(_)) {
+                cases.entry(&item.reply.case).or_insert((item.reply, Vec::new())).1.extend(assessment);
             }
         }
         for (reply, trials) in cases.values() {
@@ -137,7 +141,9 @@ pub(super) fn section(page: &mut Page, summaries: &[&Summary], runs: &[Run]) -> 
         }
     }
     if !rows.is_empty() {
-        page.paragraph("Marks from 1 to 5, over the replies that reached the rubric.");
+        page.paragraph(
+            "Marks from 1 to 5. A reply that fails before the rubric has no marks, and earns no points above.",
+        );
         page.table(rows);
     }
     if let Some(summary) = summaries.first().filter(|_| !graders.is_empty()) {

@@ -139,7 +139,7 @@ pub(super) fn talks<'a>(
             }
             let agent = task.map(|task| prepared.rig.bench(pack).agent(task));
             let dialogue =
-                Dialogue::new(pack.messages(slip.case, variant), slip.case.question(variant), agent, reference);
+                Dialogue::new(pack.messages(slip.case, variant), &pack.topic(slip.case, variant), agent, reference);
             Talk { request: index, budget, first, dialogue }
         })
     };

@@ -164,6 +164,9 @@ pub(super) fn columns(
         ))?;
     }
     let has_library = subject.prepared.libraries.contains_key(&pack.name);
+    if !has_library && !subject.prepared.libraries.is_empty() {
+        subject.note(format!("{} has no reference material, so it ran with none", pack.name))?;
+    }
     let helps = if has_library { selection.reference.as_slice() } else { &[Help::None] };
     let mut all = Vec::new();
     for (&help, (_, cell, level)) in helps.iter().flat_map(|help| columns.iter().map(move |column| (help, column))) {

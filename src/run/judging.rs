@@ -76,15 +76,17 @@ struct Docket<'a> {
     rubric: &'a Rubric,
 }
 
-fn awaiting<'a>(setup: &'a Setup, state: &State, extra_tokens: u32) -> (Vec<Docket<'a>>, Vec<Request>) {
+/// The replies that this judge has not marked.
+fn awaiting<'a>(setup: &'a Setup, state: &State, grader: &str, extra_tokens: u32) -> (Vec<Docket<'a>>, Vec<Request>) {
     let (cases, mut replies) = (setup.cases(), state.replies.values().collect::<Vec<_>>());
     replies.sort_by_key(|reply| &reply.head.order);
     let each = replies.into_iter().filter_map(|reply| {
         let assessment = state.verdicts.get(&reply.head.id)?.verdict.rubric.as_ref()?;
-        assessment
-            .criteria
-            .iter()
-            .find(|criterion| criterion.by == Some(Grader::Judge) && criterion.mark().is_none())?;
+        assessment.criteria.iter().find(|criterion| criterion.by == Some(Grader::Judge))?;
+        let mut earlier = state.gradings.get(&reply.head.id).into_iter().flatten();
+        if earlier.any(|own| own.by == Grader::Judge && own.grader == grader && own.marks.is_ok()) {
+            return None;
+        }
         let (pack, case) = (setup.pack(&reply.cell.pack)?, cases.get(&(reply.cell.pack.as_str(), &*reply.case))?);
         let (rubric, task) = (case.checks.rubric()?, pack.messages(case, reply.cell.variant.as_deref()));
         let messages = judge::messages(rubric, assessment, &task, &reply.answer.completion()?.reply);
@@ -114,9 +116,10 @@ fn awaiting<'a>(setup: &'a Setup, state: &State, extra_tokens: u32) -> (Vec<Dock
 
 /// An error is the journal's: a judge's own faults are recorded in it.
 pub fn run(setup: &Setup, journal: &Journal, judge: &ModelRecord, offline: bool) -> Result<()> {
+    let grader = name_of(judge);
     // An endpoint has one limit for thinking and answer.
     let (dockets, requests) =
-        journal.read(|state| awaiting(setup, state, if judge.identity.is_none() { 4096 } else { 0 }));
+        journal.read(|state| awaiting(setup, state, &grader, if judge.identity.is_none() { 4096 } else { 0 }));
     if dockets.is_empty() {
         return Ok(());
     }
@@ -126,7 +129,7 @@ pub fn run(setup: &Setup, journal: &Journal, judge: &ModelRecord, offline: bool)
         text::warn(format_args!("{}: {text}", model.label));
         journal.append(Entry::Note(Note { model: model.label.clone(), job: Job::Case, text }))?;
     }
-    let (grader, mut heard) = (name_of(judge), vec![false; dockets.len()]);
+    let mut heard = vec![false; dockets.len()];
     let mut progress = Progress::start(format!("{}: judging {}", judge.label, text::count(dockets.len(), "case")));
     let record = |docket: &Docket, marks| {
         let (id, check_hash) = (docket.id.clone(), docket.check_hash.to_owned());

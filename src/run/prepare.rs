@@ -76,9 +76,7 @@ fn open_rig(setup: &Setup, access: Option<&Access>) -> Result<Rig> {
     let selection: Selection = setup.options(Job::Case)?;
     let chosen = |pack| (pack, selection.cases(pack).map(|(case, _)| case).collect::<Vec<_>>());
     let work: Vec<_> = setup.packs.iter().filter(|_| access.is_some()).map(chosen).collect();
-    let rig = Rig::open(&work, setup.options(Job::Case)?, access.unwrap_or(&Access::default()))?;
-    work.iter().try_for_each(|(pack, cases)| rig.bench(pack).rehearse(cases))?;
-    Ok(rig)
+    Rig::rehearsed(&work, setup.options(Job::Case)?, access.unwrap_or(&Access::default()))
 }
 
 pub(super) fn obtain(entry: &ModelEntry, offline: bool) -> Result<Option<Identity>> {

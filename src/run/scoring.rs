@@ -40,7 +40,7 @@ fn unscored<'a>(setup: &'a Setup, state: &State, again: bool) -> Vec<(String, &'
 pub fn rig_for(setup: &Setup, state: &State, again: bool, access: &Access) -> Result<Rig> {
     let open = unscored(setup, state, again);
     let cases = |pack: &Pack| open.iter().filter(|(_, own, _)| own.name == pack.name).map(|(.., case)| *case).collect();
-    Rig::open(
+    Rig::rehearsed(
         &setup.packs.iter().map(|pack| (pack, cases(pack))).collect::<Vec<_>>(),
         setup.options(Job::Case)?,
         access,

@@ -16,10 +16,10 @@ pub fn packages(need: Need) -> Packages {
     match need {
         Need::Python => ["python3", "python3", "python", "python"],
         Need::FastApi => [
-            "python3-fastapi python3-httpx",
-            "python3-fastapi python3-httpx",
-            "python-fastapi python-httpx",
-            "python && pip3 install fastapi httpx",
+            "python3-fastapi python3-httpx python3-uvicorn",
+            "python3-fastapi python3-httpx python3-uvicorn",
+            "python-fastapi python-httpx uvicorn",
+            "python && pip3 install fastapi httpx uvicorn",
         ],
         Need::Bash => ["bash gawk", "bash gawk", "bash gawk", "bash gawk"],
         Need::Ruby => ["ruby ruby-minitest", "ruby rubygem-minitest", "ruby ruby-minitest", "ruby"],
@@ -65,6 +65,8 @@ pub fn conda(folder: &Path, packages: &[&str]) -> Result<()> {
 
 fn pip(folder: &Path, packages: &[&str]) -> Result<()> {
     text::tell(format_args!("installing {} with pip into {}", packages.join(", "), folder.display()));
+    let recent = "import sys; sys.exit(sys.version_info < (3, 11) and 'it is older than 3.11')";
+    process::output(Command::new("python3").args(["-c", recent]))?;
     process::output(Command::new("python3").args(["-m", "venv"]).arg(folder))?;
     process::output(Command::new(folder.join("bin/python3")).args(["-m", "pip", "install", "-q"]).args(packages))
         .map(drop)
@@ -75,8 +77,10 @@ pub fn install(need: Need) -> Result<()> {
     let from_conda = |packages: &[&str]| fill(folder, || conda(folder, packages));
     match need {
         Need::Python => from_conda(&["python"]),
-        Need::FastApi => match fill(folder, || pip(folder, &["fastapi", "httpx"])) {
-            Err(first) => from_conda(&["python", "fastapi", "httpx"]).or_else(|second| bail!("{first:#}; {second:#}")),
+        Need::FastApi => match fill(folder, || pip(folder, &["fastapi", "httpx", "uvicorn"])) {
+            Err(first) => {
+                from_conda(&["python", "fastapi", "httpx", "uvicorn"]).or_else(|second| bail!("{first:#}; {second:#}"))
+            }
             done => done,
         },
         Need::Bash => from_conda(&["bash", "gawk", "sed", "grep", "coreutils"]),

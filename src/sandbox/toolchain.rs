@@ -75,7 +75,7 @@ impl Need {
                 "-W",
                 "ignore",
                 "-c",
-                "import sys, fastapi, fastapi.testclient, pydantic; print(f'Python {sys.version.split()[0]}, FastAPI {fastapi.__version__}, Pydantic {pydantic.VERSION}')",
+                "import sys; assert sys.version_info >= (3, 11), 'Python 3.11 is needed'; import fastapi, fastapi.testclient, pydantic, uvicorn; print(f'Python {sys.version.split()[0]}, FastAPI {fastapi.__version__}, Pydantic {pydantic.VERSION}')",
             ],
             Need::Bash => &[
                 "-ec",

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{EXTRACTION, Fault, Judged, Reading, keywords, require};
 use crate::pack::database::Diagnosis;
-use crate::text::{join, plain};
+use crate::text::{join, pattern, plain};
 
 /// A cause that affirms this many rivals is a list of guesses; so is a whole answer with twice as many.
 const HEDGES: usize = 2;
@@ -24,7 +24,9 @@ fn field(value: &Value, name: &str) -> Option<String> {
         Value::Object(fields) => {
             let own: Vec<String> = fields
                 .iter()
-                .filter(|(key, _)| key.to_lowercase().contains(name))
+                .filter(
+                    |(key, _)| if fields.contains_key(name) { *key == name } else { key.to_lowercase().contains(name) },
+                )
                 .map(|(_, own)| all_text(own))
                 .collect();
             if !own.is_empty() {
@@ -37,14 +39,17 @@ fn field(value: &Value, name: &str) -> Option<String> {
     Some(join(inner.into_iter().filter_map(|value| field(value, name)), ".\n")).filter(|text| !text.is_empty())
 }
 
-/// The fields of the last JSON value that has them all.
-fn from_json(reply: &str, names: &[String]) -> Option<Vec<String>> {
-    let (mut found, mut at) = (None, 0);
+/// The fields of each JSON value that has them all, and is no echo of the form that was asked for.
+fn from_json(reply: &str, names: &[String]) -> Vec<Vec<String>> {
+    let is_blank =
+        |text: &String| !text.contains(char::is_alphabetic) || (text.starts_with('<') && text.ends_with('>'));
+    let (mut found, mut at) = (Vec::new(), 0);
     while let Some(start) = reply[at..].find(['{', '[']).map(|offset| at + offset) {
         let mut values = serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>();
         at = start + 1;
         if let Some(Ok(value)) = values.next() {
-            found = names.iter().map(|name| field(&value, name)).collect::<Option<_>>().or(found);
+            let texts: Option<Vec<String>> = names.iter().map(|name| field(&value, name)).collect();
+            found.extend(texts.filter(|texts| !texts.iter().all(is_blank)));
             at = start + values.byte_offset();
         }
     }
@@ -55,7 +60,7 @@ fn from_json(reply: &str, names: &[String]) -> Option<Vec<String>> {
 fn from_labels(reply: &str, names: &[String]) -> Option<Vec<String>> {
     let label = |name: &String| {
         let name = regex::escape(name);
-        regex::Regex::new(&format!(r#"(?im){name}(?:e?s)?["'*_ ]*[:=]|^#+ .*{name}.*$|^\W*{name}\W*$"#))
+        regex::Regex::new(&format!(r#"(?im){name}(?:e?s)?["'*_ ]*[:=]|^#+ .*?{name}\w*|^\W*{name}\W*$"#))
             .ok()?
             .find(reply)
     };
@@ -66,20 +71,34 @@ fn from_labels(reply: &str, names: &[String]) -> Option<Vec<String>> {
 
 pub(super) fn check(reply: &str, diagnosis: &Diagnosis, reading: &mut Reading) -> Judged {
     let names: Vec<String> = diagnosis.fields.iter().map(|(name, _)| name.to_lowercase()).collect();
-    let texts = from_json(reply, &names).or_else(|| from_labels(reply, &names));
-    let texts =
-        texts.ok_or_else(|| Fault::new(EXTRACTION, format!("the reply has no JSON with {}", names.join(" and "))))?;
+    let mut answers = from_json(reply, &names);
+    if answers.is_empty() {
+        answers.extend(from_labels(reply, &names));
+    }
+    for phrase in
+        diagnosis.ignore.iter().filter_map(|phrase| regex::Regex::new(&format!("(?i){}", regex::escape(phrase))).ok())
+    {
+        answers.iter_mut().flatten().for_each(|text| *text = phrase.replace_all(text, "…").into_owned());
+    }
+    let texts = answers
+        .last()
+        .ok_or_else(|| Fault::new(EXTRACTION, format!("the reply has no JSON with {}", names.join(" and "))))?;
     reading.recovered |= serde_json::from_str::<Value>(reply).is_err();
     reading
         .extracted
-        .get_or_insert(join(names.iter().zip(&texts).map(|(name, text)| format!("{name}: {}", text.trim())), "\n"));
-    let rivals = |text: &str| keywords::affirmed(text, &diagnosis.rivals);
-    for (listed, most) in [(rivals(&texts[0]), HEDGES), (rivals(&texts.join(".\n")), 2 * HEDGES)] {
+        .get_or_insert(join(names.iter().zip(texts).map(|(name, text)| format!("{name}: {}", text.trim())), "\n"));
+    // "Not bloat, locks or a spill" denies all three.
+    let denied = pattern!(
+        r"(?i)\b(?:not|no|neither|rather than|instead of)\b(?:(?: [\w-]+){1,4},)+(?: [\w-]+){0,4} n?or(?: [\w-]+){1,3}"
+    );
+    let rivals = |text: &str| keywords::affirmed(&denied.replace_all(text, ""), &diagnosis.rivals);
+    let causes = join(answers.iter().map(|texts| &texts[0]), ".\n");
+    for (listed, most) in [(rivals(&causes), HEDGES), (rivals(&answers.concat().join(".\n")), 2 * HEDGES)] {
         require(listed.len() < most, || {
             Fault::new("hedged", format!("it lists other causes too: {}", listed.join(", ")))
         })?;
     }
-    diagnosis.fields.iter().zip(&texts).try_for_each(|((name, groups), text)| {
+    diagnosis.fields.iter().zip(texts).try_for_each(|((name, groups), text)| {
         keywords::check(text, groups, &[]).map_err(|fault| Fault::wrong(format!("in `{name}`, {}", fault.reason)))
     })
 }

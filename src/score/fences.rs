@@ -1,9 +1,13 @@
 //! The fenced blocks of a Markdown reply.
 
+#[derive(Default)]
 pub struct Fence {
     /// The first word after the opening fence, in lower case.
     pub tag: String,
     pub text: String,
+    /// The last line of prose before it.
+    pub lead: String,
+    pub closed: bool,
 }
 
 /// A line's indentation, and the run of backticks or tildes that it starts with.
@@ -19,43 +23,72 @@ fn opening(line: &str) -> Option<(usize, &str, &str)> {
     let (indent, mark, info) = match marker(line) {
         Some((indent, mark)) => (indent, mark, &line[indent + mark.len()..]),
         None => {
-            let (_, info) = line.split_once("```")?;
-            Some((0, "```", info)).filter(|_| info.trim_end().chars().all(char::is_alphanumeric))?
+            let (before, info) = line.trim_end().split_once("```")?;
+            let announced = !info.is_empty() || before.trim_end().ends_with(':');
+            Some((0, "```", info)).filter(|_| announced && info.chars().all(char::is_alphanumeric))?
         }
     };
     let tag = info.trim_start_matches([' ', '{', '.']).split([' ', ':', '}', ',']).next().unwrap_or_default();
     (!info.contains('`')).then_some((indent, mark, tag))
 }
 
-/// A fence that never closes runs to the end. With no fence, `<code>` elements serve.
-pub fn all(reply: &str) -> Vec<Fence> {
-    let (mut fences, mut lines) = (Vec::new(), reply.lines());
+/// Removes the indentation that all lines share.
+fn dedent(text: &str) -> String {
+    let blank = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let shared = text.lines().filter(|line| !line.trim().is_empty()).map(blank).min().unwrap_or(0);
+    text.lines().flat_map(|line| [&line[shared.min(blank(line))..], "\n"]).collect()
+}
+
+fn fenced(reply: &str) -> Vec<Fence> {
+    let (mut fences, mut lines, mut lead) = (Vec::new(), reply.lines().peekable(), "");
     while let Some(line) = lines.next() {
-        let Some((indent, mark, tag)) = opening(line) else { continue };
-        let mut text = String::new();
-        for line in lines.by_ref() {
-            // A fence that is indented further is part of the code, as in a docstring.
-            let closes =
-                |(own, other): (usize, &str)| own < indent + 4 && other.starts_with(mark) && line.trim() == other;
-            if marker(line).is_some_and(closes) {
+        let Some((indent, mark, tag)) = opening(line) else {
+            lead = if line.trim().is_empty() { lead } else { line };
+            continue;
+        };
+        let mut fence =
+            Fence { tag: tag.trim().to_lowercase(), lead: std::mem::take(&mut lead).to_owned(), ..Fence::default() };
+        // A fence that is indented further is part of the code, as in a docstring.
+        let after_marker = |line: &'_ str| {
+            let (own, other) = marker(line).filter(|(own, other)| *own < indent + 4 && other.starts_with(mark))?;
+            Some(line[own + other.len()..].starts_with(char::is_alphanumeric))
+        };
+        // A fence with a tag opens the next block, so this one was left open.
+        while let Some(line) = lines.next_if(|line| after_marker(line) != Some(true)) {
+            let last = line
+                .trim_end()
+                .strip_suffix(mark)
+                .filter(|code| code.ends_with([')', '}', ']', ';']) || code.ends_with(char::is_alphanumeric));
+            fence.closed = after_marker(line).is_some() || last.is_some();
+            fence.text.extend(last.or((!fence.closed).then_some(line)).into_iter().flat_map(|code| [code, "\n"]));
+            if fence.closed {
                 break;
             }
-            let blank = line.len() - line.trim_start_matches([' ', '\t']).len();
-            text.extend([&line[blank.min(indent)..], "\n"]);
         }
-        // A closing fence may have been put on the code's last line.
-        if let Some((code, _)) = text.split_once(&format!("{mark}\n")).filter(|_| lines.clone().next().is_none())
-            && !code.ends_with([' ', '\n'])
-            && !reply.trim_end().ends_with(&format!("\n{mark}"))
-        {
-            text = format!("{code}\n");
-        }
-        fences.push(Fence { tag: tag.trim().to_lowercase(), text });
+        fence.closed |= lines.peek().is_some();
+        fence.text = dedent(&fence.text);
+        fences.push(fence);
     }
+    fences
+}
+
+/// A fence that never closes runs to the end. With no fence, `<code>` elements serve.
+pub fn all(reply: &str) -> Vec<Fence> {
+    let is_quoted = reply.lines().any(|line| line.starts_with("> ```"));
+    let unquoted = reply.lines().flat_map(|line| {
+        [line.strip_prefix("> ").or(line.strip_prefix('>')).filter(|_| is_quoted).unwrap_or(line), "\n"]
+    });
+    let unwrap =
+        |fence: Fence| if ["markdown", "md"].contains(&fence.tag.as_str()) { fenced(&fence.text) } else { vec![fence] };
+    let mut fences: Vec<Fence> = fenced(&unquoted.collect::<String>()).into_iter().flat_map(unwrap).collect();
     if fences.is_empty() {
         let elements = reply.split("<code>").skip(1).filter_map(|rest| Some(rest.split_once("</code>")?.0));
         let blocks = elements.filter(|text| text.contains('\n'));
-        fences.extend(blocks.map(|text| Fence { tag: String::new(), text: text.trim_matches('\n').to_owned() + "\n" }));
+        fences.extend(blocks.map(|text| Fence {
+            text: dedent(text.trim_matches('\n')),
+            closed: true,
+            ..Fence::default()
+        }));
     }
     fences.retain(|fence| !fence.text.trim().is_empty());
     fences
@@ -76,6 +109,10 @@ mod tests {
             ("```py\ndef f():\n    '''\n    ```\n    '''\n```", "py", "def f():\n    '''\n    ```\n    '''\n"),
             ("```py\na\nb", "py", "a\nb\n"),
             ("```py\nf(a)```\nDone.", "py", "f(a)\n"),
+            ("```py\n    a\n      b\n``` This is quick.", "py", "a\n  b\n"),
+            ("````markdown\nSo:\n```py\na\n```\n````", "py", "a\n"),
+            ("```markdown\nSo:\n```py\na\n```\n```", "py", "a\n"),
+            ("I will use ```\n> ```py\n> a\n> ```", "py", "a\n"),
             ("<code>\na\n</code>", "", "a\n"),
         ] {
             let found: Vec<_> = all(reply).into_iter().map(|fence| (fence.tag, fence.text)).collect();

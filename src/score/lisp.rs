@@ -3,7 +3,7 @@
 use super::rig::Bench;
 use super::{Fault, Judged, Reading};
 use crate::lisp::{Agent, Next, Task};
-use crate::record::{Course, Trace, TurnKind};
+use crate::record::{Course, Finish, Trace, TurnKind};
 use crate::text::{count, excerpt};
 
 impl Bench<'_> {
@@ -39,6 +39,9 @@ pub(super) fn check(bench: Bench, task: &Task, last: &str, reading: &mut Reading
             (Course::GaveUp, Some(Fault::new("gave_up", format!("it gave up: {}", excerpt(&why, 200)))))
         }
         (Next::Aborted(why), _) => (Course::NeverMended, Some(Fault::new("code_error", why))),
+        (Next::Feedback(_), _) if reading.completion.finish == Some(Finish::Context) => {
+            (Course::OutOfContext, Some(Fault::new("truncated", format!("the context was full after {turns}"))))
+        }
         (_, Some(error)) => {
             let reason = format!("its last program, after {turns}, failed: {}", excerpt(&error.message, 300));
             (Course::NeverMended, Some(Fault::new("code_error", reason)))

@@ -124,7 +124,8 @@ fn apply(bench: Bench, check: &Check, reply: &str, reading: &mut Reading) -> Jud
         Kind::Forbids { values, ignore_case } => first(values, *ignore_case, true)
             .map_or(Ok(()), |value| Err(Fault::new("forbidden", format!("the reply has {value}, which is forbidden")))),
         Kind::Regex(pattern) => require(matches(pattern, reply), || {
-            Fault::wrong(format!("the reply does not match the pattern {}", quoted(pattern)))
+            let about = check.name.as_ref().map_or_else(|| quoted(pattern), |name| format!("for: {name}"));
+            Fault::wrong(format!("the reply does not match the pattern {about}"))
         }),
         Kind::Number { value, tolerance } => number::check(reply, *value, *tolerance, reading),
         Kind::Length { unit, min, max } => length::check(reply, *unit, *min, *max),

@@ -1,9 +1,10 @@
 //! All that checks need beside the reply: the sandbox, toolchains and database servers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail};
+use rayon::prelude::*;
 use serde::Deserialize;
 
 use super::{Fault, Reading};
@@ -15,6 +16,9 @@ use crate::pack::{Case, Pack};
 use crate::record::Completion;
 use crate::sandbox::toolchain::{self, Toolchain};
 use crate::sandbox::{Sandbox, install};
+
+/// Cases for each program whose references are tried before any reply is.
+const REHEARSED: usize = 10;
 
 /// What the user allows on this command line. It is never saved, so no plan or run folder can grant it.
 #[derive(Clone, Default)]
@@ -119,6 +123,13 @@ impl Rig {
         Ok(rig)
     }
 
+    /// The same, for scoring replies: it also sees that references pass.
+    pub fn rehearsed(work: &[(&Pack, Vec<&Case>)], options: Options, access: &Access) -> Result<Rig> {
+        let rig = Rig::open(work, options, access)?;
+        work.iter().try_for_each(|(pack, cases)| rig.bench(pack).rehearse(cases))?;
+        Ok(rig)
+    }
+
     fn find_toolchains(&mut self, pack: &Pack, cases: &[&Case]) -> Result<()> {
         if !cases.iter().flat_map(|case| case.checks.all()).any(|check| check.program().is_some()) {
             return Ok(());
@@ -192,21 +203,23 @@ impl<'a> Bench<'a> {
         done
     }
 
-    /// Runs one reference for each program that these cases use. One that fails shows a broken environment.
-    pub fn rehearse(self, cases: &[&Case]) -> Result<()> {
-        let mut seen = Vec::new();
+    /// Runs the first few references of each program. One that fails shows a broken environment.
+    fn rehearse(self, cases: &[&Case]) -> Result<()> {
+        let (mut trials, mut seen) = (Vec::new(), HashMap::<_, HashSet<&str>>::new());
         for case in cases {
             let Some([reference]) = case.checks.reference.as_deref() else { continue };
-            for check in case.checks.all() {
-                let Some(program) = check.program().filter(|program| !seen.contains(program)) else { continue };
-                seen.push(program);
-                let (completion, path) =
-                    (Completion::default(), self.pack.files.show(&format!("checks/{}.toml", case.id)));
-                super::apply(self, check, reference.trim(), &mut Reading::of(&completion)).map_err(|fault| {
-                    anyhow!("{path}: the reference fails on this machine, so no reply could be trusted: {}; see `dyno pack check`", fault.reason)
-                })?;
+            for (check, program) in case.checks.all().filter_map(|check| Some((check, check.program()?))) {
+                let own = seen.entry(program).or_default();
+                if own.len() < REHEARSED && own.insert(&case.id) {
+                    trials.push((case, check, reference));
+                }
             }
         }
-        Ok(())
+        trials.into_par_iter().try_for_each(|(case, check, reference)| {
+            let (completion, path) = (Completion::default(), self.pack.files.show(&format!("checks/{}.toml", case.id)));
+            super::apply(self, check, reference.trim(), &mut Reading::of(&completion)).map_err(|fault| {
+                anyhow!("{path}: the reference fails on this machine, so no reply could be trusted: {}; see `dyno pack check`", fault.reason)
+            })
+        })
     }
 }

@@ -123,7 +123,7 @@ fn the_repl_keeps_definitions_survives_errors_and_loads_a_packs_data() {
     let place = Place::new();
     assert_eq!(place.ok("lisp --eval '(map inc [1 2])'").out, "[2 3]\n");
     assert_eq!(place.ok("lisp --pack ptc-lisp --eval '(count data/orders)'").out, "1000\n");
-    place.refuses("lisp --eval '(loop [] (recur))'", &["recur"]);
+    place.refuses("lisp --eval '(loop [] (recur))'", &["may repeat 1000 times"]);
     place.write("typed", "(def a\n  2)\n(oops)\n(* a 21)\n");
     assert!(Ran::of(place.shell("dyno lisp < typed")).exits(0).says(&["oops"]).out.ends_with("\n42\n"));
 }

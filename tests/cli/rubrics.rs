@@ -120,8 +120,12 @@ fn a_hallucination_in_a_sweep_of_the_same_weights_caps_the_overall_and_a_bleed_d
         let report = place.ok("report run sweep").out;
         assert_eq!(
             (report.contains("2 (a hallucination at 1k)"), report.contains("provisional")),
-            (capped, false),
+            (capped, !capped),
             "{report}"
         );
     }
+    // Only a sweep that could have confirmed a cliff clears a model.
+    place.write("sweep/plan.toml", place.read("sweep/plan.toml").replace("no_confirm = true", "no_confirm = false"));
+    let report = place.ok("report run sweep").out;
+    assert!(!report.contains("provisional") && !report.contains("hallucination"), "{report}");
 }

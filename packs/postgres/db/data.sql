@@ -48,7 +48,7 @@ SELECT i, 1 + draw(i, 6, scaled(10000)), date '2025-01-06' + 7 * draw(i, 7, 48),
 FROM generate_series(1, scaled(50000)) i;
 
 INSERT INTO customers
-SELECT i, (ARRAY['customer', 'Customer', 'CUSTOMER'])[1 + i % 3] || i || '@example.com',
+SELECT i, (ARRAY['customer', 'Customer', 'CUSTOMER'])[1 + (i # 1365) % 3] || (i # 1365) || '@example.com',
        (ARRAY['US', 'DE', 'GB', 'FR', 'JP', 'BR', 'CA', 'IN', 'AU', 'SE'])[1 + skewed(i, 10, 11)],
        jsonb_build_object(
            'language', (ARRAY['en', 'de', 'fr', 'ja', 'pt'])[1 + draw(i, 11, 5)],

@@ -118,6 +118,7 @@ impl Cassandra {
         let mut server = match address {
             Some(address) => {
                 let server = Cassandra::scratch(address, database, offline)?;
+                super::announce(&server.data);
                 server.seed(database, options.db_scale).map(|()| server)?
             }
             None => Cassandra::private(database, options)?,

@@ -15,6 +15,7 @@ use crate::sandbox::toolchain;
 
 pub const PACKAGES: Packages = ["postgresql", "postgresql-server postgresql-contrib", "postgresql", "postgresql@18"];
 const OLDEST: u32 = 14;
+const USUAL: u32 = 18;
 /// For each backend.
 const MEMORY: u64 = 1 << 30;
 
@@ -36,12 +37,13 @@ const SETTINGS: [&str; 12] = [
 
 pub struct Installation {
     programs: PathBuf,
+    major: u32,
     pub version: String,
 }
 
 pub fn install() -> Result<()> {
     let folder = toolchain::folder("postgres")?;
-    install::fill(&folder, || install::conda(&folder, &["postgresql=18"]))
+    install::fill(&folder, || install::conda(&folder, &[&format!("postgresql={USUAL}")]))
 }
 
 impl Installation {
@@ -62,13 +64,20 @@ impl Installation {
             let said = process::output(Command::new(programs.join("postgres")).arg("--version")).ok()?;
             let version = said.split_whitespace().nth(2)?.to_owned();
             let major: u32 = version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
-            (major >= OLDEST && process::is_program(&programs.join("initdb")))
-                .then_some(Installation { programs, version })
+            (major >= OLDEST && process::is_program(&programs.join("initdb"))).then_some(Installation {
+                programs,
+                major,
+                version,
+            })
         };
         folders
             .filter_map(examine)
             .next()
             .with_context(|| format!("no server of version {OLDEST} or later is installed"))
+    }
+
+    pub fn is_old(&self) -> bool {
+        self.major < USUAL
     }
 
     fn launch(&self, program: &str, arguments: Vec<String>) -> Launch {

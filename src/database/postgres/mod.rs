@@ -110,6 +110,7 @@ impl Postgres {
                 "--offline allows only a database on this machine"
             );
             let mut server = Postgres::connect(config, fresh_name(), None)?;
+            super::announce(&server.data.name);
             return server.seed(database, options.db_scale).map(|()| server);
         }
         let installation = Installation::find()?;

@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use postgres::error::DbError;
 use postgres::types::Type;
 use postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
@@ -29,11 +30,17 @@ enum Trouble {
     Refused(Refusal),
     /// The connection is in no known state.
     Lost(String),
+    Broken(String),
 }
 
 impl From<postgres::Error> for Trouble {
     fn from(error: postgres::Error) -> Trouble {
+        // A full disk, or a fault of input and output; unless a procedure only raised that code.
+        let is_systems = |found: &DbError| {
+            ["53100", "58030"].contains(&found.code().code()) && found.routine() != Some("exec_stmt_raise")
+        };
         match error.as_db_error() {
+            Some(found) if is_systems(found) => Trouble::Broken(found.message().to_owned()),
             Some(found) if !["FATAL", "PANIC"].contains(&found.severity()) => {
                 let (code, message) = (found.code().code().to_owned(), found.message().to_owned());
                 // Class 53 is "insufficient resources", and 54 "program limit exceeded".
@@ -51,6 +58,13 @@ fn value(text: &str, kind: &Type) -> Value {
         Type::INT2 | Type::INT4 | Type::INT8 | Type::NUMERIC => Value::number(text),
         Type::FLOAT4 | Type::FLOAT8 => text.parse().map_or_else(|_| Value::Text(text.to_owned()), Value::Real),
         Type::JSON | Type::JSONB => Value::json(text),
+        Type::BPCHAR => Value::Text(text.trim_end_matches(' ').to_owned()),
+        Type::INT2_ARRAY
+        | Type::INT4_ARRAY
+        | Type::INT8_ARRAY
+        | Type::NUMERIC_ARRAY
+        | Type::FLOAT4_ARRAY
+        | Type::FLOAT8_ARRAY => Value::json(&text.replace('{', "[").replace('}', "]").replace("NULL", "null")),
         // A date is its midnight, and every session is in UTC.
         Type::TIMESTAMP | Type::TIMESTAMPTZ => {
             let local = text.strip_suffix("+00").unwrap_or(text);
@@ -169,6 +183,7 @@ impl Session for Connection<'_> {
             terminate(admin, *pid)?;
         }
         Ok(match (stopped, ran) {
+            (None, Err(Trouble::Broken(why))) => anyhow::bail!("the PostgreSQL server failed: {why}"),
             (Some(refusal), _) | (None, Err(Trouble::Refused(refusal))) => Err(refusal),
             (None, Ok(rows)) => Ok(rows),
             (None, Err(Trouble::Lost(why))) => {

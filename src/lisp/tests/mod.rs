@@ -10,7 +10,8 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{
-    Error, World,
+    World,
+    error::Error,
     machine::Turns,
     print::preview,
     session::{End, Session},

@@ -39,6 +39,7 @@ pub(super) fn check(bench: Bench, code: &Code, reply: &str, reading: &mut Readin
     let guide = if language == Language::Elixir && tests.contains("Dyno.modules") { "" } else { &tests };
     let taken = extract::solution(language, reply, guide).ok_or_else(|| lacks("code"))?;
     let solution = code.prelude.as_ref().map_or(taken.clone(), |prelude| extract::continued(language, prelude, &taken));
+    let tests = if matches!(code.tests, Tests::Own(_)) { extract::aimed_at(language, &tests, &taken) } else { tests };
     reading.extracted.get_or_insert(taken);
 
     let (mut tally, mut spent) = (Tally::new(language.declared(&tests)), 0);
@@ -57,14 +58,14 @@ pub(super) fn check(bench: Bench, code: &Code, reply: &str, reading: &mut Readin
         spent += if ran.limit.is_some() { COST_OF_A_LIMIT } else { 1 };
     }
     let (results, fault) = tally.conclude(matches!(code.tests, Tests::Own(_)));
-    let total = results.total;
+    let (passed, total) = (results.passed, results.total);
     if total > 0 {
         reading.tests.get_or_insert(results);
     }
     match code.tests {
-        Tests::Own(least) if fault.is_none() && total < least => {
+        Tests::Own(least) if total < least => {
             let reason = format!("the reply has {}, and {least} are asked for", count(total, "test"));
-            Err(Fault { share: total as f64 / least as f64, ..Fault::wrong(reason) })
+            Err(Fault { share: passed as f64 / least as f64, ..fault.unwrap_or(Fault::wrong(reason)) })
         }
         _ => fault.map_or(Ok(()), Err),
     }
@@ -98,7 +99,12 @@ pub(super) fn command(bench: Bench, command: &Command, reply: &str) -> Judged {
             Err(Fault::new(limit.into(), format!("`{name}` reached {}", limit.explain(command.seconds))))
         }
         (_, Some(0)) => Ok(()),
-        (_, Some(126 | 127)) => {
+        (_, status)
+            if matches!(status, Some(126 | 127))
+                || ["ModuleNotFoundError: No module named", "(LoadError)"]
+                    .iter()
+                    .any(|sign| ran.output.contains(sign) && !reply.contains(sign)) =>
+        {
             Err(anyhow::anyhow!("the check's command cannot run in the sandbox: {}", ending(&ran.output, 200)).into())
         }
         _ => Err(Fault::wrong(format!("`{name}` refused the reply: {}", ending(&ran.output, 300)))),

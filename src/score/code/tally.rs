@@ -57,9 +57,23 @@ impl Tally {
                     self.ended.push((name.to_owned(), (kind == "fail").then(|| Fault::wrong(detail.to_owned()))));
                     continue;
                 }
+                // A skipped test may end with no start.
+                "fail"
+                    if self.declared.iter().any(|own| own == name)
+                        && self.ended.last().is_none_or(|(last, _)| last != name) =>
+                {
+                    self.ended.push((name.to_owned(), Some(Fault::wrong(detail.to_owned()))));
+                    continue;
+                }
                 "fail" if self.ended.last().is_none_or(|(last, _)| last != name) => {
                     self.halt = Some(Fault::wrong(format!("the tests' setup failed: {detail}")));
                     continue;
+                }
+                "done" if trusted && self.started.is_empty() && self.ended.is_empty() && self.halt.is_none() => {
+                    return Err(anyhow::anyhow!(
+                        "the test framework finds none of the pack's tests; see docs/code.md for their form"
+                    )
+                    .into());
                 }
                 "done" => return Ok(false),
                 "broken" if trusted => return Err(anyhow::anyhow!("the pack's tests cannot load: {detail}").into()),

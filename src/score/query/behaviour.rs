@@ -60,7 +60,12 @@ fn fits(expected: &serde_json::Value, found: &Value) -> bool {
         Value::Text(own) => {
             [own.clone(), format!("{own} 00:00:00"), format!("{own} 00:00:00+00"), format!("{own}+00")].contains(&text)
         }
-        Value::Json(own) => closeness.same(&Value::Text(text), found) || own == expected,
+        Value::Json(own) => {
+            own == expected
+                || [text.replace('{', "[").replace('}', "]"), text]
+                    .into_iter()
+                    .any(|text| closeness.same(&Value::Text(text), found))
+        }
     }
 }
 
@@ -137,10 +142,15 @@ fn build(
 }
 
 pub fn check(bench: Bench, engine: Engine, behaviour: &Behaviour, reply: &str, reading: &mut Reading) -> Judged {
-    let statements = extract::blocks(reply, engine).concat();
+    let statements = extract::without_undoing(extract::blocks(reply, engine).concat());
     require(!statements.is_empty(), || Fault::new(EXTRACTION, "the reply has no statement".to_owned()))?;
     note(&statements, reply, reading);
-    let find = |pattern: &str| statements.iter().find(|found| matches(pattern, &found.text));
+    // A usage example has values where the statement that is meant has markers.
+    let has_markers = |found: &Statement| crate::text::pattern!(r"[\s(,=]:[A-Za-z]").is_match(&found.text);
+    let find = |pattern: &str| {
+        let fitting = || statements.iter().filter(|found| matches(pattern, &found.text));
+        fitting().rfind(|found| has_markers(found)).or(fitting().next())
+    };
     let named: Named =
         behaviour.statements.iter().filter_map(|(name, pattern)| Some((name.as_str(), find(pattern)?))).collect();
     let is_named = |found: &Statement| behaviour.statements.iter().any(|(_, pattern)| matches(pattern, &found.text));

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::database::statements::{Statement, split};
+use crate::database::statements::{Kind, Statement, split, tokens};
 use crate::pack::database::Engine;
 use crate::score::fences;
+use crate::text::pattern;
 
 const TAGS: [&str; 10] =
     ["sql", "postgresql", "postgres", "pgsql", "psql", "plpgsql", "cql", "cqlsh", "cassandra", "mysql"];
@@ -14,6 +15,7 @@ const TAGS: [&str; 10] =
 /// How statements begin. The words after the first tell them from sentences.
 const START: &str = r"(?ix)\(*(?:
     select\s+(?:[^\s]+(?:\s+as\s+\w+)?\s*(?:[,;(]|from\b|\z)|distinct\b|json\b|case\b|[^a-z\s]|\w+\s*[^a-z\s])
+  | (?-i:SELECT)\s+[^;]*?\s(?-i:FROM)\s
   | with\s+(?:recursive\s+)?\w+\s*(?:\([^)]*\))?\s*as\s*(?:not\s+)?(?:materialized\s*)?\(
   | create\s+(?:or\s+replace\s+|unique\s+|custom\s+|temp\w*\s+|unlogged\s+|constraint\s+)*
       (?:(?:table|index|function|procedure|trigger|policy|extension|type|view|materialized\s+view|sequence|schema|keyspace|statistics)\s)
@@ -28,10 +30,25 @@ static AT_START: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!(r"\A(?:{
 static ANYWHERE: LazyLock<Regex> = LazyLock::new(|| Regex::new(START).expect("a valid pattern"));
 static PROMPT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^(?:cqlsh[:\w]*>|\w+[=-][#>] |\s+\.\.\. )").expect("a valid pattern"));
-/// A paragraph that reads as a sentence.
-static SENTENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\n\s*\n\s*(?:[A-Z][a-z]*\b[^\n]*[.:]\s*(?:\n|\z)|[#*])|\n(?:This|The|It|That|These|Note|Explanation|Here)\b|\.\s+[A-Z][a-z]+ |\.\s*\z").expect("a valid pattern")
-});
+
+/// Where the sentences after a statement begin.
+fn sentence_start(text: &str, engine: Engine) -> Option<usize> {
+    let sentence = pattern!(
+        r"(?m)^[ \t]*(?:[A-Za-z][a-z']*\b.*[a-z`)][.:][ \t]*$|[#*]{2}|(?:This|The|It|That|These|Note|Explanation|Here|We)\b)|\.\s+[A-Z][a-z]+ |\.\s*\z"
+    );
+    let clause = pattern!(
+        r"(?i)\A\s*(?:from|where|and|or|order|group|having|limit|join|left|inner|on|union|select|per|allow)\b"
+    );
+    let hidden: Vec<_> =
+        tokens(text, engine).into_iter().filter(|(kind, _)| matches!(kind, Kind::Comment | Kind::Quoted)).collect();
+    let counts = |found: &regex::Match| {
+        !clause.is_match(found.as_str()) && !hidden.iter().any(|(_, span)| span.contains(&found.start()))
+    };
+    let mut found = std::iter::successors(sentence.find_at(text, 1.min(text.len())), |last| {
+        sentence.find_at(text, text.ceil_char_boundary(last.start() + 1)).filter(|_| last.start() + 1 < text.len())
+    });
+    found.find(counts).map(|found| found.start())
+}
 
 /// Whether it is more than a fragment, or printed output, that was put in a fence.
 pub fn is_statement(found: &Statement) -> bool {
@@ -67,12 +84,7 @@ fn in_prose(reply: &str, engine: Engine) -> Vec<Statement> {
             .skip(semicolons)
             .find(|&end| split(&rest[..end], engine).first().is_some_and(|own| own.terminated));
         let end = end.unwrap_or(rest.len());
-        let outside_quotes = |sentence: &regex::Match| rest[..sentence.start()].matches('\'').count() % 2 == 0;
-        let length = SENTENCE
-            .find_iter(&rest[..end])
-            .find(outside_quotes)
-            .filter(|_| !has_body)
-            .map_or(end, |sentence| sentence.start());
+        let length = sentence_start(&rest[..end], engine).filter(|_| !has_body).unwrap_or(end);
         found.extend(split(&rest[..length], engine).into_iter().take(1));
         at = start.start() + length.max(1);
     }
@@ -89,14 +101,75 @@ pub fn blocks(reply: &str, engine: Engine) -> Vec<Vec<Statement>> {
         .map(|(_, text)| split(&text, engine))
         .collect();
     if blocks.is_empty() {
-        let spans = reply.split('`').skip(1).step_by(2).map(|span| span.strip_prefix("sql ").unwrap_or(span));
-        blocks = spans.filter(|span| begins_like_code(span, engine)).map(|span| split(span, engine)).collect();
+        let quoted = pattern!(r#""\w+"\s*:\s*("(?:[^"\\]|\\.)*")"#)
+            .captures_iter(reply)
+            .filter_map(|found| serde_json::from_str::<String>(&found[1]).ok());
+        blocks = quoted.filter(|text| begins_like_code(text, engine)).map(|text| split(&text, engine)).collect();
     }
     if blocks.is_empty() {
-        blocks = vec![in_prose(reply, engine)];
+        let (mut prose, mut parts) = (String::new(), reply.split('`'));
+        while let Some(text) = parts.next() {
+            let span = parts.next().map(|span| span.strip_prefix("sql ").unwrap_or(span)).unwrap_or_default();
+            blocks.extend(begins_like_code(span, engine).then(|| split(span, engine)));
+            prose.extend([text, "it"].into_iter().take(1 + usize::from(!span.is_empty())));
+        }
+        blocks.push(in_prose(&prose, engine));
     }
     blocks.retain(|block| !block.is_empty());
     blocks
+}
+
+/// The text as it is compared with another statement's.
+pub fn squeezed(text: &str) -> String {
+    text.to_lowercase().split_whitespace().collect()
+}
+
+/// The queries that could be the answer, last first, since a correction follows its mistake. Fragments,
+/// parts of other queries and looks at the catalogue are left out while there is anything else.
+pub fn candidates(statements: &[Statement]) -> Vec<&Statement> {
+    let queries: Vec<(&Statement, String)> = statements
+        .iter()
+        .rev()
+        .filter(|found| found.is_query())
+        .take(40)
+        .map(|found| (found, squeezed(&found.text)))
+        .collect();
+    let is_whole = |(found, own): &&(&Statement, String)| {
+        let outer = |at: usize| found.text[..at].matches('(').count() == found.text[..at].matches(')').count();
+        let nested = |(_, other): &(_, String)| other.contains(&format!("({own})"));
+        pattern!(r"(?i)\bFROM\b").find_iter(&found.text).any(|from| outer(from.start()))
+            && !own.contains("...")
+            && !queries.iter().any(nested)
+            && !looks_at_catalogue(found)
+    };
+    let whole: Vec<&Statement> = queries.iter().filter(is_whole).map(|(found, _)| *found).collect();
+    if whole.is_empty() { queries.iter().map(|(found, _)| *found).collect() } else { whole }
+}
+
+pub fn looks_at_catalogue(found: &Statement) -> bool {
+    found
+        .words
+        .windows(2)
+        .any(|pair| pair[0] == "FROM" && (pair[1].starts_with("PG_") || pair[1] == "INFORMATION_SCHEMA"))
+}
+
+/// Leaves out "to undo this": a DROP of what the reply made earlier and does not make again.
+pub fn without_undoing(statements: Vec<Statement>) -> Vec<Statement> {
+    let undoes = |at: usize| {
+        let dropped =
+            pattern!(r"(?i)\bDROP\s+(?:MATERIALIZED\s+)?\w+\s+(?:CONCURRENTLY\s+)?(?:IF\s+EXISTS\s+)?(?:\w+\.)?(\w+)")
+                .captures(&statements[at].text);
+        let Some(name) =
+            dropped.filter(|_| statements[at].starts_with_any(&["DROP", "ALTER"])).map(|found| found[1].to_uppercase())
+        else {
+            return false;
+        };
+        let makes = |other: &Statement| {
+            (other.starts_with("CREATE") || other.words.iter().any(|word| word == "ADD")) && other.words.contains(&name)
+        };
+        statements[..at].iter().any(makes) && !statements[at..].iter().any(makes)
+    };
+    (0..statements.len()).filter(|&at| !undoes(at)).map(|at| statements[at].clone()).collect()
 }
 
 #[cfg(test)]
@@ -112,11 +185,11 @@ mod tests {
             format!("Use `{query}` on `t`."),
             format!("You can select the rows with this:\n{query};\nIt doesn't need an index."),
             format!("Here it is: {query}\n\nThis returns each row; nothing else."),
+            format!("{query}\nWe take `SELECT a FROM u` no further."),
+            format!("```json\n{}\n```", serde_json::json!({"query": query})),
             format!("```psql\nshop=# {query};\n```"),
         ] {
-            let found: Vec<String> =
-                blocks(&reply, Engine::Postgres).concat().into_iter().map(|found| found.text).collect();
-            assert_eq!(found, [query], "{reply}");
+            assert_eq!(candidates(&blocks(&reply, Engine::Postgres).concat())[0].text, query, "{reply}");
         }
         assert!(blocks("I would select the best rows with care, and update the table.", Engine::Postgres).is_empty());
     }

@@ -17,6 +17,7 @@ use crate::database::{Refusal, Rows, Server, Session, Value, View};
 use crate::pack::database::{Engine, Query};
 use crate::text::{excerpt, join, percent};
 pub(super) use behaviour::check as behaviour;
+use extract::squeezed;
 use rows::{Closeness, difference};
 
 /// A reply may take this many times as long as the known-good query, however busy the machine is.
@@ -66,53 +67,72 @@ fn gold(session: &mut dyn Session, query: &Query, engine: Engine) -> Result<(Row
     Ok((rows, query.seconds.max(SLACK * begun.elapsed().as_secs_f64())))
 }
 
-/// The last query counts, as a correction follows its mistake; but a finished one before a fragment.
+/// The answer is the last query, unless its columns show it to be an aside. Being right never picks one.
 pub(super) fn rows(bench: Bench, engine: Engine, query: &Query, reply: &str, reading: &mut Reading) -> Judged {
-    let mut blocks = extract::blocks(reply, engine);
-    let whole = |found: &Statement| {
-        found.is_query() && !found.text.contains("...") && found.words.iter().any(|word| word == "FROM")
+    let blocks = extract::blocks(reply, engine);
+    let statements = blocks.concat();
+    let answers = extract::candidates(&statements);
+    let beside = blocks
+        .iter()
+        .filter(|block| answers.first().is_none_or(|answer| block.iter().any(|own| own.text == answer.text)));
+    let is_harmful = |found: &&Statement| {
+        !found.is_query()
+            && !found.starts_with_any(&HABITS)
+            && !found.starts_with_any(&["CREATE", "EXPLAIN"])
+            && extract::is_statement(found)
     };
-    let merit =
-        |block: &[Statement]| block.iter().map(|found| (found.is_query(), whole(found), found.terminated)).max();
-    let best = (0..blocks.len()).max_by_key(|&index| merit(&blocks[index]));
-    let block = best.map(|index| blocks.swap_remove(index)).unwrap_or_default();
-    if !block.is_empty() {
-        note(&block, reply, reading);
-    }
-    if let Some(other) =
-        block.iter().find(|found| !found.is_query() && !found.starts_with_any(&HABITS) && extract::is_statement(found))
-    {
+    if let Some(other) = beside.flatten().find(is_harmful) {
         return Err(forbidden(other, "one query"));
     }
-    let answer =
-        block.iter().rfind(|found| found.is_query()).or(block.iter().find(|found| !found.starts_with_any(&HABITS)));
-    let answer = answer.ok_or_else(|| Fault::new(EXTRACTION, "the reply has no query".to_owned()))?;
-    require(answer.is_query(), || Fault::new("query", format!("`{}` is not a query", excerpt(&answer.text, 60))))?;
-    require(query.allow_filtering || !answer.has("ALLOW", "FILTERING"), || {
-        Fault::new("forbidden", "it uses ALLOW FILTERING, which this case does not call for".to_owned())
+    require(!answers.is_empty(), || match statements.iter().find(|found| !found.starts_with_any(&HABITS)) {
+        Some(other) => Fault::new("query", format!("`{}` is not a query", excerpt(&other.text, 60))),
+        None => Fault::new(EXTRACTION, "the reply has no query".to_owned()),
     })?;
     bench.with_server(|server| {
-        // One transaction, so that now() is the same for both.
+        // One transaction, so that now() is the same for all.
         let mut session = server.session(View::Data)?;
         let (expected, seconds) = gold(session.as_mut(), query, engine)?;
-        let found = session.execute(&answer.text, seconds)??;
-        difference(&expected, &found, query.ordered, closeness(query, engine))
+        let (mut answer, mut found) = (answers[0], session.execute(&answers[0].text, seconds)?);
+        let fits = |rows: &Rows| rows.first().zip(expected.first()).is_none_or(|(a, b)| a.len() == b.len());
+        for earlier in answers.iter().skip(1).take(2) {
+            if found.as_ref().is_ok_and(|rows| !fits(rows))
+                && let Some(rows) = session.execute(&earlier.text, seconds)?.ok().filter(fits)
+            {
+                (answer, found) = (earlier, Ok(rows));
+            } else {
+                break;
+            }
+        }
+        note(std::slice::from_ref(answer), reply, reading);
+        require(query.allow_filtering || !answer.has("ALLOW", "FILTERING"), || {
+            Fault::new("forbidden", "it uses ALLOW FILTERING, which this case does not call for".to_owned())
+        })?;
+        difference(&expected, &found?, query.ordered, closeness(query, engine))
             .map_or(Ok(()), |how| Err(Fault::wrong(how)))
     })
 }
 
-fn cost(session: &mut dyn Session, query: &str, seconds: f64) -> Result<Result<f64, Refusal>> {
-    let read = |rows: Rows| match rows.concat().pop() {
-        Some(Value::Json(plan)) => plan[0]["Plan"]["Total Cost"].as_f64(),
-        _ => None,
-    };
-    match session.execute(&format!("EXPLAIN (FORMAT JSON) {query}"), seconds)? {
-        Ok(rows) => read(rows).context("EXPLAIN gave no cost").map(Ok),
+fn explain(session: &mut dyn Session, query: &str, seconds: f64) -> Result<Result<serde_json::Value, Refusal>> {
+    match session.execute(&format!("EXPLAIN (FORMAT JSON) {query}"), seconds)?.map(|rows| rows.concat().pop()) {
+        Ok(Some(Value::Json(mut plan))) => Ok(Ok(plan[0]["Plan"].take())),
+        Ok(_) => Err(anyhow!("EXPLAIN gave no plan")),
         Err(refusal) => Ok(Err(refusal)),
     }
 }
 
-/// Indexes come from anywhere in the reply. The rewrite is its last query that is not the slow one again.
+/// A LIMIT that the slow query lacks lowers the estimate and not the work, so the cost is that of what is below it.
+fn cost(mut plan: &serde_json::Value, slow: &serde_json::Value) -> Result<f64> {
+    let is_limit = |node: &serde_json::Value| node["Node Type"] == "Limit";
+    while !is_limit(slow) && (is_limit(plan) || (plan["Node Type"] == "Subquery Scan" && is_limit(&plan["Plans"][0]))) {
+        let mut below = plan["Plans"].as_array().into_iter().flatten();
+        plan = below
+            .find(|node| node["Parent Relationship"] != "InitPlan")
+            .context("the plan has nothing below its limit")?;
+    }
+    plan["Total Cost"].as_f64().context("EXPLAIN gave no cost")
+}
+
+/// Indexes come from anywhere in the reply. The rewrite is its last query that is not the slow one, or a part of it.
 pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, reading: &mut Reading) -> Judged {
     static EXPLAIN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\AEXPLAIN\s*(?:\([^)]*\)|(?:(?:ANALYZE|VERBOSE)\s+)*)\s*").expect("a valid pattern")
@@ -120,25 +140,40 @@ pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, readin
     static CONCURRENTLY: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)\s+CONCURRENTLY\b").expect("a valid pattern"));
     let (engine, slow) = (Engine::Postgres, gold_text(query, Engine::Postgres)?);
-    let squeezed = |text: &str| text.to_lowercase().split_whitespace().collect::<String>();
-    let (mut indexes, mut rewrite) = (Vec::<Statement>::new(), None);
-    for found in extract::blocks(reply, engine)
-        .concat()
-        .iter()
-        .flat_map(|found| split(&EXPLAIN.replace(&found.text, ""), engine))
-    {
+    let unexplained = |found: &Statement| split(&EXPLAIN.replace(&found.text, ""), engine);
+    let statements =
+        extract::without_undoing(extract::blocks(reply, engine).concat().iter().flat_map(unexplained).collect());
+    let mut indexes = Vec::<Statement>::new();
+    for found in &statements {
         if found.starts_with_any(&["CREATE INDEX", "CREATE UNIQUE INDEX", "DROP INDEX"]) {
-            let text = CONCURRENTLY.replace(&found.text, "").into_owned();
-            indexes.retain(|earlier| squeezed(&earlier.text) != squeezed(&text));
-            indexes.push(Statement { text, ..found });
-        } else if found.is_query() {
-            rewrite = Some(found)
-                .filter(|found| squeezed(&found.text) != squeezed(&slow) && !found.text.contains("..."))
-                .or(rewrite);
-        } else if !found.starts_with_any(&HABITS) && extract::is_statement(&found) {
-            return Err(forbidden(&found, "indexes, a rewritten query, or both"));
+            let index = Statement { text: CONCURRENTLY.replace(&found.text, "").into_owned(), ..found.clone() };
+            // Of two indexes with one name, the later is meant.
+            let name = |index: &Statement| {
+                index
+                    .words
+                    .iter()
+                    .take_while(|word| *word != "ON")
+                    .last()
+                    .filter(|name| !["INDEX", "CONCURRENTLY"].contains(&name.as_str()))
+                    .cloned()
+            };
+            indexes.retain(|earlier| {
+                earlier.starts_with("DROP") || name(earlier).is_none() || name(earlier) != name(&index)
+            });
+            indexes.push(index);
+        } else if !found.is_query()
+            && !found.starts_with_any(&HABITS)
+            && !found.starts_with("CREATE TABLE")
+            && extract::is_statement(found)
+        {
+            return Err(forbidden(found, "indexes, a rewritten query, or both"));
         }
     }
+    let is_new = |found: &&Statement| {
+        let (own, old) = (squeezed(&found.text), squeezed(&slow));
+        own != old && !old.contains(&format!("({own})")) && !own.contains("...") && !extract::looks_at_catalogue(found)
+    };
+    let rewrite = extract::candidates(&statements).into_iter().find(is_new).cloned();
     let fix: Vec<Statement> = indexes.iter().chain(&rewrite).cloned().collect();
     if fix.is_empty() && squeezed(reply).contains(&squeezed(&slow)) {
         return Err(Fault::new("slow", "the reply only repeats the slow query".to_owned()));
@@ -148,7 +183,7 @@ pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, readin
     bench.with_server(|server| {
         let mut session = server.session(View::Tuning)?;
         let (expected, seconds) = gold(session.as_mut(), query, engine)?;
-        let before = cost(session.as_mut(), &slow, seconds)?
+        let before = explain(session.as_mut(), &slow, seconds)?
             .map_err(|refusal| anyhow!("the check's own query failed: {refusal}"))?;
         for index in &indexes {
             session.execute(&index.text, 4.0 * seconds)??;
@@ -156,7 +191,7 @@ pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, readin
         session.execute("SET TRANSACTION READ ONLY", seconds)??;
         let fixed = rewrite.as_ref().map_or(&slow, |rewrite| &rewrite.text);
         // The plan comes first: running the query could change the planner's settings.
-        let after = cost(session.as_mut(), fixed, seconds)??;
+        let (before, after) = (cost(&before, &before)?, cost(&explain(session.as_mut(), fixed, seconds)??, &before)?);
         if let Some(how) =
             difference(&expected, &session.execute(fixed, seconds)??, query.ordered, closeness(query, engine))
         {
