@@ -2,6 +2,7 @@
 //!
 //! The product is the command line and its files; this library only holds the program.
 
+mod bundle;
 mod chat;
 mod cli;
 mod database;

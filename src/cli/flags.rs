@@ -163,7 +163,7 @@ impl<const SET: usize> clap::FromArgMatches for Flags<SET> {
 pub struct ModelsFile {
     /// A models.toml to add to the usual ones
     #[arg(long = "models", value_name = "FILE")]
-    path: Option<PathBuf>,
+    pub path: Option<PathBuf>,
 }
 
 impl ModelsFile {

@@ -9,7 +9,7 @@ use super::output::{self, Ending, Format, Output};
 use super::{Status, doctor};
 use crate::folder::Run;
 use crate::plan::Plan;
-use crate::record::{Job, Values};
+use crate::record::{Job, Shard, Values};
 use crate::report::{self, rows};
 use crate::run::{self, Journal, prepare};
 use crate::score::Access;
@@ -37,6 +37,9 @@ struct Common {
     /// Print the work, the memory that it needs and whether it fits; load no weights
     #[arg(long)]
     dry_run: bool,
+    /// Do only share I of N, from 1; `dyno merge` joins them
+    #[arg(long, value_name = "I/N", value_parser = Shard::parse)]
+    shard: Option<Shard>,
 }
 
 impl Common {
@@ -61,7 +64,8 @@ impl Common {
             false => self.models.named_or_starter().into_iter().map(|label| (label, Path::new(""))).collect(),
         };
         self.out.as_deref().filter(|_| !self.dry_run).map(Journal::check_vacant).transpose()?;
-        let prepared = prepare::new_run(plan, &models, base, &self.models.file.load(base)?, access, self.dry_run)?;
+        let mut prepared = prepare::new_run(plan, &models, base, &self.models.file.load(base)?, access, self.dry_run)?;
+        prepared.setup.manifest.shard = self.shard;
         if self.dry_run {
             let journal = Journal::default();
             let forecasts = run::dry::forecast(&prepared, &journal, offline)?;

@@ -1,11 +1,14 @@
 //! The command line: parse, call the library, print.
 
+mod bundle;
+mod completions;
 mod diff;
 mod doctor;
 mod flags;
 mod grade;
 mod lisp;
 mod measure;
+mod merge;
 mod model;
 mod output;
 mod pack;
@@ -15,11 +18,12 @@ mod resume;
 mod score;
 mod setup;
 mod show;
+mod submit;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{database, engine, run, sandbox, text};
 
@@ -62,7 +66,7 @@ enum Command {
     Resume(resume::Args),
     /// A run's results one by one: prompt, thinking, reply, and why it failed
     Show(show::Args),
-    /// Tables from one run or several
+    /// Tables from one run or several: Markdown, HTML, JUnit, JSON or CSV
     Report(report::Args),
     /// What changed between two runs
     Diff(diff::Args),
@@ -82,6 +86,15 @@ enum Command {
     Model(model::Command),
     /// Devices, CPU features, memory, and what is missing
     Doctor(doctor::Args),
+    /// Gather all that a plan needs, for a machine with no network
+    Bundle(bundle::Args),
+    /// Spread a plan over a cluster
+    #[command(subcommand)]
+    Submit(submit::Command),
+    /// Join the shards of a plan into one run
+    Merge(merge::Args),
+    /// A shell's completion script, or the man pages
+    Completions(completions::Args),
 }
 
 fn dispatch() -> Result<Status> {
@@ -115,6 +128,10 @@ fn dispatch() -> Result<Status> {
         Command::Pack(command) => command.run(offline),
         Command::Model(command) => command.run(offline),
         Command::Doctor(args) => args.run(),
+        Command::Submit(command) => command.run(offline),
+        Command::Bundle(args) => args.run(offline),
+        Command::Merge(args) => args.run(),
+        Command::Completions(args) => args.run(Cli::command()),
     }
 }
 

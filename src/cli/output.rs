@@ -125,6 +125,9 @@ impl Ending {
             format!("the results are safe; make room, then run: dyno resume {}", run.path.display())
         })?;
         if !run.has_results() {
+            if run.setup.manifest.shard.is_some() && run.errors().is_empty() {
+                tell("this shard has no work; `dyno merge` needs its folder all the same");
+            }
             return Ok(tell_errors(run, false));
         }
         print(|out| self.format.write_runs(&page, runs, out))?;
@@ -133,7 +136,9 @@ impl Ending {
             report::doubts(run).into_iter().for_each(crate::text::warn);
         }
         let bar = run.setup.plan.job(Job::Case).and_then(|values| values.get("min_pass")?.as_f64());
-        let unmet = bar.map(|bar| cells::below(run, bar)).unwrap_or_default();
+        // A shard cannot clear a gate or miss it; the merged run does.
+        let unmet =
+            bar.filter(|_| run.setup.manifest.shard.is_none()).map(|bar| cells::below(run, bar)).unwrap_or_default();
         unmet.iter().for_each(|why| tell(format_args!("gate not met: {why}")));
         let status = tell_errors(run, true).max(if unmet.is_empty() { Status::Done } else { Status::GateNotMet });
         self.advice.iter().for_each(tell);

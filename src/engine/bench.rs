@@ -152,6 +152,7 @@ impl Bencher<'_> {
         let resident = take_peak_memory().map(|peak| peak.saturating_sub(self.prefill.2.len() as u64));
         let (model_type, model_size, model_n_params) = self.model.summary();
         Ok(Measurement {
+            reported: None,
             samples_ns,
             first_token_ns,
             prefill_tokens,

@@ -98,6 +98,9 @@ impl Machine {
                 }
                 Ok(Arc::new(items))
             }
+            Value::Map(map) if map.keys().any(|key| key.name() == Some("results")) => {
+                expected("a vector; a search's hits are its (:results page)", value)
+            }
             Value::Map(_) | Value::Set(_) => expected("a vector, such as (vec coll) or sort-by makes", value),
             _ => expected("a collection", value),
         }

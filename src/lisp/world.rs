@@ -56,7 +56,8 @@ impl World {
 
     /// The tools, and a line for each data set. It shows too few fields to stand in for `fields`.
     pub fn inventory(&self) -> String {
-        let tools = (!self.documents.is_empty()).then(|| tools::SIGNATURES.to_string());
+        let tools = (!self.documents.is_empty())
+            .then(|| format!("Tools, which reach the documents and no data set:\n{}", tools::SIGNATURES));
         let sets = self.sets().map(|(name, value)| match value {
             Value::Vector(rows) => {
                 let sample: Vec<_> = rows.iter().take(SAMPLE_ROWS).map(sample).collect();
@@ -66,7 +67,7 @@ impl World {
             Value::Map(map) => format!("{name}: a map of {} entries, {}", map.len(), sample(value)),
             _ => format!("{name}: {}", sample(value)),
         });
-        tools.into_iter().chain(sets).collect::<Vec<_>>().join("\n")
+        sets.chain(tools).collect::<Vec<_>>().join("\n")
     }
 
     /// A line for each data set that has fields, naming those of any row.

@@ -81,6 +81,9 @@ pub struct Finding {
     pub unresolved: Vec<u32>,
     /// Neighbouring lengths between which recall at least halves.
     pub cliffs: Vec<(u32, u32)>,
+    /// It comes from the grid alone.
+    #[serde(skip)]
+    pub unconfirmed: bool,
 }
 
 #[derive(PartialEq)]

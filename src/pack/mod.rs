@@ -13,7 +13,7 @@ mod lisp;
 mod lock;
 pub mod new;
 pub mod rubric;
-mod table;
+pub mod table;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};

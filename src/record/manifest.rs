@@ -10,7 +10,7 @@ use super::{Device, Values};
 /// The version of the run folder's format.
 pub const RUN_FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub created: String,
@@ -29,9 +29,12 @@ pub struct Manifest {
     /// Of the documentation that `--reference-dir` names.
     #[serde(default)]
     pub reference_hash: Option<String>,
+    /// None for a whole run.
+    #[serde(default)]
+    pub shard: Option<super::Shard>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Build {
     pub dyno: String,
     pub llama_cpp: String,
@@ -43,7 +46,7 @@ pub struct Build {
     pub glslc: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub cpu: String,
     pub cores: u32,

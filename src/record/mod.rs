@@ -7,6 +7,7 @@ mod manifest;
 mod needle;
 mod rubric;
 mod settings;
+mod shard;
 mod speed;
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ pub use manifest::*;
 pub use needle::*;
 pub use rubric::*;
 pub use settings::*;
+pub use shard::*;
 pub use speed::*;
 
 /// Settings by the names of their long flags.

@@ -41,9 +41,12 @@ impl fmt::Display for Test {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measurement {
     pub samples_ns: Vec<u64>,
+    /// The mean rate and its deviation, as another tool gave them.
+    #[serde(skip)]
+    pub reported: Option<(f64, Option<f64>)>,
     /// From the start of each repetition until the first logits were ready.
     pub first_token_ns: Vec<u64>,
     /// Untimed tokens evaluated to reach the depth, beyond what earlier tests left.

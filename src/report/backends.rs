@@ -65,7 +65,11 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
         .iter()
         .flat_map(|run| measured(run).into_iter().map(move |(record, found)| (run, record, found)))
         .collect();
-    if entries.is_empty() || (runs.len() == 1 && entries.iter().all(|entry| column(entry) == column(&entries[0]))) {
+    if entries.is_empty()
+        || (runs.len() == 1
+            && !runs[0].is_imported()
+            && entries.iter().all(|entry| column(entry) == column(&entries[0])))
+    {
         return;
     }
     // Of repeated runs the newest counts, never the best.
@@ -97,6 +101,7 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
     ];
     for (what, fact) in facts {
         let mut distinct: Vec<String> = entries.iter().map(|(run, ..)| fact(run)).collect();
+        distinct.retain(|fact| !fact.is_empty());
         distinct.sort();
         distinct.dedup();
         notes.extend(

@@ -113,18 +113,23 @@ pub fn all(run: &Run) -> Vec<Summary<'_>> {
     summaries
 }
 
+/// A cell's own settings in words.
+pub fn setting(cell: &Cell) -> String {
+    let (effort, reference) = (
+        cell.effort.as_ref().map(|effort| format!("effort {effort}")),
+        cell.reference.map(|help| format!("reference {help}")),
+    );
+    text::join(
+        [effort, cell.variant.clone(), cell.constrained.then(|| "constrained".to_owned()), reference]
+            .into_iter()
+            .flatten(),
+        ", ",
+    )
+}
+
 impl<'a> Summary<'a> {
-    /// The cell's own settings in words.
     pub fn setting(&self) -> String {
-        let effort = self.cell.effort.as_ref().map(|effort| format!("effort {effort}"));
-        text::join(
-            effort
-                .into_iter()
-                .chain(self.cell.variant.clone())
-                .chain(self.cell.constrained.then(|| "constrained".to_owned()))
-                .chain(self.cell.reference.map(|help| format!("reference {help}"))),
-            ", ",
-        )
+        setting(self.cell)
     }
 
     pub fn name(&self) -> String {
@@ -179,7 +184,10 @@ impl<'a> Summary<'a> {
             .failures
             .iter()
             .any(|failure| failure.pack.is_none() && failure.head.order.get(..3) == head.order.get(..3));
-        self.run.state.finished && !cut_short && self.items.iter().all(|item| item.score.is_some())
+        self.run.state.finished
+            && self.run.setup.manifest.shard.is_none()
+            && !cut_short
+            && self.items.iter().all(|item| item.score.is_some())
     }
 
     /// A figure of every reply; None unless all of them have it, since a part would mislead.

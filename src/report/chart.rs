@@ -15,7 +15,7 @@ fn document(width: f64, height: f64, title: &str, body: &str) -> String {
     let title = text(16.0, 26.0, "start", "font-size=\"14\" font-weight=\"bold\"", title);
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-         font-family=\"sans-serif\" font-size=\"12\" fill=\"#222\">\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{title}{body}</svg>\n"
+         font-family=\"sans-serif\" font-size=\"12\" fill=\"#222\">\n<rect class=\"paper\" width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{title}{body}</svg>\n"
     )
 }
 
@@ -43,7 +43,7 @@ pub fn heat_map(title: &str, lengths: &[u32], depths: &[f64], cells: &[Vec<Resul
                 wide - 2.0,
                 high - 2.0
             );
-            let ink = if cell.is_ok_and(|score| score > 0.55) { "fill=\"#fff\"" } else { "" };
+            let ink = if cell.is_ok_and(|score| score > 0.55) { "fill=\"#fff\"" } else { "fill=\"#111\"" };
             body += &text(x + wide / 2.0 - 1.0, y + 17.0, "middle", ink, &cell.map_or_else(str::to_owned, percent));
         }
     }
@@ -58,58 +58,105 @@ pub struct Point {
     pub on_frontier: bool,
 }
 
-/// Pass rates with their intervals against cost, and a line through the cells that nothing beats.
-pub fn quality_against_cost(title: &str, unit: &str, points: &[Point]) -> String {
-    let (left, top, wide, high) = (64.0, 52.0, 560.0, 280.0);
-    let most = points.iter().map(|point| point.cost).fold(f64::MIN_POSITIVE, f64::max);
-    let magnitude = 10f64.powf((most / 4.0).log10().floor());
-    let step =
-        [1.0, 2.0, 5.0, 10.0, 20.0].map(|n| n * magnitude).into_iter().find(|step| step * 4.6 >= most).unwrap_or(most);
-    let (x, y) = (|cost: f64| left + wide * cost / (5.0 * step), |rate: f64| top + high * (1.0 - rate));
-    let mut body = text(
-        left + wide / 2.0,
-        top + high + 38.0,
-        "middle",
-        "",
-        &format!("mean {unit} a case; bars are 95% intervals of the pass rate, and the line is the frontier"),
-    );
-    for tick in (0..=5).map(f64::from) {
-        body += &format!("<path d=\"M{left} {:.1}h{wide}\" stroke=\"#ddd\"/>\n", y(tick / 5.0));
-        body += &text(left - 8.0, y(tick / 5.0) + 4.0, "end", "", &percent(tick / 5.0));
-        body += &text(
-            x(tick * step),
-            top + high + 18.0,
-            "middle",
-            "",
-            &format!("{:.*}", (-step.log10().floor()).clamp(0.0, 9.0) as usize, tick * step),
-        );
+const LEFT: f64 = 64.0;
+const TOP: f64 = 52.0;
+const WIDE: f64 = 440.0;
+const HIGH: f64 = 220.0;
+
+/// Two axes from 0, each in five round steps.
+struct Plot {
+    steps: [f64; 2],
+    body: String,
+    series: usize,
+}
+
+fn step_for(most: f64) -> f64 {
+    let magnitude = 10f64.powf((most.max(f64::MIN_POSITIVE) / 4.0).log10().floor());
+    [1.0, 2.0, 5.0, 10.0, 20.0].map(|n| n * magnitude).into_iter().find(|step| step * 4.6 >= most).unwrap_or(most)
+}
+
+fn round(value: f64, step: f64) -> String {
+    format!("{value:.*}", (-step.log10().floor()).clamp(0.0, 9.0) as usize)
+}
+
+impl Plot {
+    fn new(steps: [f64; 2], about: &str, label: impl Fn(f64) -> String) -> Plot {
+        let mut plot = Plot { steps, body: text(LEFT + WIDE / 2.0, TOP + HIGH + 38.0, "middle", "", about), series: 0 };
+        for tick in (0..=5).map(f64::from) {
+            let (x, y) = plot.at(tick * steps[0], tick * steps[1]);
+            plot.body += &format!("<path class=\"grid\" d=\"M{LEFT} {y:.1}h{WIDE}\" stroke=\"#ddd\"/>\n");
+            plot.body += &text(LEFT - 8.0, y + 4.0, "end", "", &label(tick * steps[1]));
+            plot.body += &text(x, TOP + HIGH + 18.0, "middle", "", &round(tick * steps[0], steps[0]));
+        }
+        plot
     }
+
+    fn at(&self, x: f64, y: f64) -> (f64, f64) {
+        (LEFT + WIDE * x / (5.0 * self.steps[0]), TOP + HIGH * (1.0 - y / (5.0 * self.steps[1])))
+    }
+
+    fn line(&mut self, points: impl Iterator<Item = (f64, f64)>, look: &str) {
+        let corners = crate::text::join(points.map(|(x, y)| self.at(x, y)).map(|(x, y)| format!("{x:.1},{y:.1}")), " ");
+        self.body += &format!("<polyline points=\"{corners}\" fill=\"none\" {look}/>\n");
+    }
+
+    fn dot(&mut self, (x, y): (f64, f64), colour: &str, label: &str) {
+        let (x, y) = self.at(x, y);
+        self.body += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"5\" fill=\"{colour}\"/>\n");
+        self.body += &text(x + 7.0, y - 7.0, "start", "", label);
+    }
+
+    /// Adds a series to the legend, and gives its colour and its letter.
+    fn series(&mut self, name: &str) -> (&'static str, char) {
+        let (colour, letter) = (SERIES[self.series % SERIES.len()], char::from(b'A' + (self.series % 26) as u8));
+        let y = TOP + HIGH + 62.0 + 18.0 * self.series as f64;
+        self.body += &format!("<circle cx=\"{}\" cy=\"{}\" r=\"5\" fill=\"{colour}\"/>\n", LEFT + 5.0, y - 4.0);
+        self.body += &text(LEFT + 16.0, y, "start", "", &format!("{letter}: {name}"));
+        self.series += 1;
+        (colour, letter)
+    }
+
+    fn finish(self, title: &str) -> String {
+        document(LEFT + WIDE + 72.0, TOP + HIGH + 62.0 + 18.0 * self.series as f64, title, &self.body)
+    }
+}
+
+/// Scores with their intervals against a cost or a speed, and a line through the cells that nothing beats.
+pub fn quality_against(title: &str, axis: &str, points: &[Point]) -> String {
+    let most = points.iter().map(|point| point.cost).fold(0.0, f64::max);
+    let mut plot =
+        Plot::new([step_for(most), 0.2], &format!("{axis}; bars are 95% intervals, dashes the frontier"), percent);
     let mut frontier: Vec<&Point> = points.iter().filter(|point| point.on_frontier).collect();
     frontier.sort_by(|a, b| a.cost.total_cmp(&b.cost));
-    let corners =
-        crate::text::join(frontier.iter().map(|point| format!("{:.1},{:.1}", x(point.cost), y(point.rate.value))), " ");
-    body += &format!("<polyline points=\"{corners}\" fill=\"none\" stroke=\"#222\" stroke-dasharray=\"5 4\"/>\n");
-    let mut series: Vec<&str> = points.iter().map(|point| point.series.as_str()).collect();
-    series.dedup();
-    for (index, name) in series.iter().enumerate() {
-        let (colour, letter) = (SERIES[index % SERIES.len()], char::from(b'A' + (index % 26) as u8));
-        for point in points.iter().filter(|point| point.series == *name) {
-            let (across, down) = (x(point.cost), y(point.rate.value));
-            body += &format!(
-                "<path d=\"M{across:.1} {:.1}V{:.1}\" stroke=\"{colour}\" opacity=\"0.4\"/>\n",
-                y(point.rate.low),
-                y(point.rate.high)
+    plot.line(
+        frontier.iter().map(|point| (point.cost, point.rate.value)),
+        r##"class="frontier" stroke="#222" stroke-dasharray="5 4""##,
+    );
+    for own in points.chunk_by(|a, b| a.series == b.series) {
+        let (colour, letter) = plot.series(&own[0].series);
+        for Point { cost, rate, label, .. } in own {
+            plot.line(
+                [(*cost, rate.low), (*cost, rate.high)].into_iter(),
+                &format!(r#"stroke="{colour}" stroke-width="2" opacity="0.5""#),
             );
-            body += &format!("<circle cx=\"{across:.1}\" cy=\"{down:.1}\" r=\"5\" fill=\"{colour}\"/>\n");
-            body += &text(across + 7.0, down - 7.0, "start", "", &format!("{letter} {}", point.label));
+            plot.dot((*cost, rate.value), colour, &format!("{letter} {label}"));
         }
-        body += &text(
-            left,
-            top + high + 62.0 + 18.0 * index as f64,
-            "start",
-            &format!("fill=\"{colour}\""),
-            &format!("{letter}: {name}"),
-        );
     }
-    document(left + wide + 72.0, top + high + 62.0 + 18.0 * series.len() as f64, title, &body)
+    plot.finish(title)
+}
+
+/// Each line is a name, and its rate at each depth.
+pub fn over_depth(title: &str, lines: &[(String, Vec<(f64, f64)>)]) -> String {
+    let most =
+        |of: fn(&(f64, f64)) -> f64| step_for(lines.iter().flat_map(|(_, points)| points).map(of).fold(0.0, f64::max));
+    let steps = [most(|point| point.0), most(|point| point.1)];
+    let mut plot = Plot::new(steps, "tokens already in the cache", |rate| round(rate, steps[1]));
+    for (name, points) in lines {
+        let (colour, letter) = plot.series(name);
+        plot.line(points.iter().copied(), &format!(r#"stroke="{colour}" stroke-width="2""#));
+        for (index, &point) in points.iter().enumerate() {
+            plot.dot(point, colour, &if index + 1 == points.len() { letter.to_string() } else { String::new() });
+        }
+    }
+    plot.finish(title)
 }

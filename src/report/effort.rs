@@ -256,7 +256,7 @@ pub(super) fn section(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Sum
             })
             .collect();
         let title = format!("Quality against cost on {}", pack.name);
-        page.image("cost", &title, chart::quality_against_cost(&title, &unit, &points));
+        page.image("cost", &title, chart::quality_against(&title, &format!("mean {unit} a case"), &points));
         let frontier =
             rated.iter().zip(&points).filter(|(_, point)| point.on_frontier).map(|((summary, ..), _)| summary.name());
         page.paragraph(escape(&format!(

@@ -48,17 +48,52 @@ macro_rules! row {
 }
 pub(crate) use row;
 
-enum Block {
+pub struct Column {
+    pub title: String,
+    pub right: bool,
+    pub cells: Vec<String>,
+}
+
+/// Only `Text` holds Markdown. The rest hold text as it stands.
+pub enum Block {
+    Heading(usize, String),
     Text(String),
-    Image { file: String, about: String, svg: String },
+    /// Small print, which may have `code` in it.
+    Caption(String),
+    List(Vec<String>),
+    Code(String, String),
+    Table(Vec<Column>),
+    Image {
+        file: String,
+        about: String,
+        svg: String,
+    },
 }
 
 #[derive(Default)]
 pub struct Page(Vec<Block>);
 
+fn table(columns: &[Column]) -> String {
+    let mut lines = vec![String::from("|"); columns.first().map_or(0, |column| column.cells.len()) + 2];
+    for Column { title, right, cells } in columns {
+        let (title, cells): (_, Vec<String>) = (escape(title), cells.iter().map(|cell| escape(cell)).collect());
+        let width = cells.iter().chain([&title]).map(|cell| cell.width()).max().unwrap_or(0).max(3);
+        let rule = format!("{}{}", "-".repeat(width - 1), if *right { ':' } else { '-' });
+        for (line, cell) in lines.iter_mut().zip([title, rule].into_iter().chain(cells)) {
+            let padding = " ".repeat(width - cell.width());
+            *line += &if *right { format!(" {padding}{cell} |") } else { format!(" {cell}{padding} |") };
+        }
+    }
+    lines.join("\n")
+}
+
 impl Page {
+    pub fn blocks(&self) -> &[Block] {
+        &self.0
+    }
+
     pub fn heading(&mut self, level: usize, text: &str) {
-        self.paragraph(format!("{} {}", "#".repeat(level), escape(text)));
+        self.0.push(Block::Heading(level, text.to_owned()));
     }
 
     /// Markdown as it stands: outside text in it must have been escaped.
@@ -66,47 +101,38 @@ impl Page {
         self.0.push(Block::Text(markdown.into()));
     }
 
+    pub fn caption(&mut self, text: String) {
+        self.0.push(Block::Caption(text));
+    }
+
     pub fn list(&mut self, items: impl IntoIterator<Item = String>) {
-        let lines = crate::text::join(items.into_iter().map(|item| format!("- {}", escape(&item))), "\n");
-        self.0.extend((!lines.is_empty()).then_some(Block::Text(lines)));
+        self.0.extend(Some(items.into_iter().collect::<Vec<_>>()).filter(|items| !items.is_empty()).map(Block::List));
     }
 
     pub fn code(&mut self, language: &str, text: &str) {
-        let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-        let fence = "`".repeat(3.max(longest + 1));
-        self.paragraph(format!("{fence}{language}\n{}\n{fence}", printable(text.trim_end())));
+        self.0.push(Block::Code(language.to_owned(), text.trim_end().to_owned()));
     }
 
     /// Columns that are empty throughout are left out.
     pub fn table(&mut self, rows: impl IntoIterator<Item = Row>) {
         let rows: Vec<Row> = rows.into_iter().collect();
-        let mut names: Vec<&str> = Vec::new();
-        for (name, _) in rows.iter().flatten() {
-            names.extend((!names.contains(&name.as_str())).then_some(name.as_str()));
-        }
-        let mut lines = vec![String::from("|"); rows.len() + 2];
-        for name in names {
-            let cells: Vec<String> = rows
-                .iter()
-                .map(|row| row.iter().find(|(other, _)| other == name).map_or(String::new(), |(_, cell)| escape(cell)))
-                .collect();
-            if cells.iter().all(String::is_empty) {
-                continue;
+        let names: indexmap::IndexSet<&str> = rows.iter().flatten().map(|(name, _)| name.as_str()).collect();
+        let column = |name: &str| {
+            let cell =
+                |row: &Row| row.iter().find(|(other, _)| other == name).map_or(String::new(), |(_, cell)| cell.clone());
+            Column {
+                title: name.trim_start_matches('>').to_owned(),
+                right: name.starts_with('>'),
+                cells: rows.iter().map(cell).collect(),
             }
-            let (right, title) = (name.starts_with('>'), escape(name.trim_start_matches('>')));
-            let width = cells.iter().chain([&title]).map(|cell| cell.width()).max().unwrap_or(0).max(3);
-            let rule = format!("{}{}", "-".repeat(width - 1), if right { ':' } else { '-' });
-            for (line, cell) in lines.iter_mut().zip([title, rule].into_iter().chain(cells)) {
-                let padding = " ".repeat(width - cell.width());
-                *line += &if right { format!(" {padding}{cell} |") } else { format!(" {cell}{padding} |") };
-            }
-        }
-        self.0.extend((!rows.is_empty()).then(|| Block::Text(lines.join("\n"))));
+        };
+        let columns = names.into_iter().map(column).filter(|column| column.cells.iter().any(|cell| !cell.is_empty()));
+        self.0.extend((!rows.is_empty()).then(|| Block::Table(columns.collect())));
     }
 
     pub fn image(&mut self, stem: &str, about: &str, svg: String) {
         let file = format!("{stem}-{}.svg", self.images().filter(|(file, _)| file.starts_with(stem)).count() + 1);
-        self.0.push(Block::Image { file, about: escape(about), svg });
+        self.0.push(Block::Image { file, about: about.to_owned(), svg });
     }
 
     /// Each picture's file name and contents.
@@ -119,8 +145,16 @@ impl Page {
     /// Pictures are linked only where their files will lie beside the text.
     pub fn render(&self, with_images: bool) -> String {
         let blocks = self.0.iter().filter_map(|block| match block {
+            Block::Heading(level, text) => Some(format!("{} {}", "#".repeat(*level), escape(text))),
             Block::Text(text) => Some(text.clone()),
-            Block::Image { file, about, .. } => with_images.then(|| format!("![{about}]({file})")),
+            Block::Caption(text) => Some(escape(text)),
+            Block::List(items) => Some(crate::text::join(items.iter().map(|item| format!("- {}", escape(item))), "\n")),
+            Block::Code(language, text) => {
+                let fence = "`".repeat(3.max(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1));
+                Some(format!("{fence}{language}\n{}\n{fence}", printable(text)))
+            }
+            Block::Table(columns) => Some(table(columns)),
+            Block::Image { file, about, .. } => with_images.then(|| format!("![{}]({file})", escape(about))),
         });
         crate::text::join(blocks, "\n\n") + "\n"
     }

@@ -1,14 +1,92 @@
 //! The end of a report: what went wrong, and what the figures were made with.
 
+use serde_json::Value;
+
 use super::markdown::Page;
 use crate::folder::Run;
+use crate::plan::Kind;
+use crate::plan::options::{Arity, OPTIONS};
 use crate::record::{EngineUse, Job, Source};
+use crate::text::pattern;
 use crate::{digest, text};
 
 /// Reports get published, and a home folder names its owner.
 pub fn without_home(text: &str) -> String {
     let home = dirs::home_dir().map(|home| format!("{}/", home.display())).filter(|home| home.len() > 2);
     home.map_or_else(|| text.to_owned(), |home| text.replace(&home, "~/"))
+}
+
+/// Text with no host, and no one's home folder, wherever the run was made.
+pub fn anonymous(text: &str) -> String {
+    if !text.contains('/') {
+        return text.to_owned();
+    }
+    let text = pattern!(r"(?:/home/[^/\s]+|/Users/[^/\s]+|/root)/").replace_all(&without_home(text), "~/").into_owned();
+    pattern!(r"(https?://)[^/\s]+").replace_all(&text, "${1}HOST").into_owned()
+}
+
+/// The command that repeats one job. Files are named without their folders.
+fn command(run: &Run, job: Job) -> String {
+    let plan = &run.setup.plan;
+    let bare = |name: &str| match name.starts_with("hf:") || name.contains("://") {
+        true => anonymous(name),
+        false => name.trim_end_matches('/').rsplit('/').next().unwrap_or(name).to_owned(),
+    };
+    let saved = run.setup.manifest.models.iter().any(|model| matches!(model.entry.source, Source::Saved));
+    let mut words = vec![
+        "dyno".to_owned(),
+        match job {
+            Job::Case if saved => "score".to_owned(),
+            Job::Case => "run".to_owned(),
+            other => other.to_string(),
+        },
+    ];
+    words.extend(plan.packs.iter().filter(|_| job == Job::Case).map(|pack| bare(pack)));
+    words.extend(
+        plan.models.iter().flat_map(|model| {
+            if saved { vec!["REPLIES.jsonl".to_owned()] } else { vec!["-m".to_owned(), bare(model)] }
+        }),
+    );
+    for (opt, value) in OPTIONS.iter().filter_map(|opt| Some((opt, plan.job(job)?.get(opt.key)?))) {
+        let shown = |value: &Value| match value {
+            Value::Array(pair) => text::join(pair, ","),
+            Value::Bool(flag) => u8::from(*flag).to_string(),
+            Value::String(path) if matches!(opt.kind, Kind::Path) || opt.key == "judge" => bare(path),
+            other => text::plain(other),
+        };
+        let items: Vec<String> =
+            value.as_array().map_or_else(|| vec![shown(value)], |items| items.iter().map(shown).collect());
+        let items = if opt.arity == Arity::Repeated { items } else { vec![items.join(",")] };
+        words.extend(items.iter().map(|item| format!("--{}={item}", opt.key.replace('_', "-"))));
+    }
+    text::join(words.iter().map(|word| text::quoted_for_shell(word)), " ")
+}
+
+/// What one job's tables were made with.
+pub(super) fn caption(run: &Run, job: Job) -> String {
+    let (manifest, day) = (&run.setup.manifest, run.setup.manifest.created.get(..10).unwrap_or_default());
+    if run.is_imported() {
+        return format!(
+            "Measured by llama-bench {} on {}, {day}. It records no hash of the weights, and the device that was asked for.",
+            manifest.build.llama_cpp, manifest.machine.cpu
+        );
+    }
+    let weights = manifest.models.iter().filter_map(|model| {
+        Some(format!(
+            "; {} {}",
+            run.name(&model.label),
+            digest::short(&run.setup.identity(&run.state, &model.label)?.weights_hash)
+        ))
+    });
+    format!(
+        "{}, {}; dyno {}, llama.cpp {}{}; {day}. To repeat it: `{}`",
+        manifest.machine.cpu,
+        text::count(manifest.machine.cores as usize, "core"),
+        manifest.build.dyno,
+        manifest.build.llama_cpp,
+        weights.collect::<String>(),
+        command(run, job)
+    )
 }
 
 fn engine_line(run: &Run, used: &EngineUse) -> String {
@@ -40,16 +118,12 @@ pub(super) fn section(page: &mut Page, run: &Run) {
     if !errors.is_empty() {
         page.heading(2, "Errors");
         page.list(errors.iter().take(50).map(|(model, reason, rows)| {
-            format!("{} ({}): {}", run.name(model), text::count(*rows, "row"), without_home(reason))
+            format!("{} ({}): {}", run.name(model), text::count(*rows, "row"), anonymous(reason))
         }));
     }
     let (build, machine) = (&manifest.build, &manifest.machine);
-    let mut lines: Vec<String> = run
-        .state
-        .notes
-        .iter()
-        .map(|note| format!("{}: {}.", run.name(&note.model), without_home(&note.text)))
-        .collect();
+    let mut lines: Vec<String> =
+        run.state.notes.iter().map(|note| format!("{}: {}.", run.name(&note.model), anonymous(&note.text))).collect();
     let glslc = build.glslc.as_ref().map(|version| format!("; glslc {version}")).unwrap_or_default();
     lines.push(format!(
         "dyno {}, llama.cpp {} ({}; {}{glslc}).",

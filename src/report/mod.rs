@@ -8,9 +8,14 @@ pub mod diff;
 mod effort;
 pub mod export;
 mod forecast;
+pub mod html;
+pub mod junit;
+pub mod llama_bench;
 pub mod markdown;
 mod method;
+pub mod need;
 mod needles;
+pub mod overview;
 mod packs;
 pub mod rows;
 pub mod rubrics;
@@ -20,7 +25,7 @@ mod speed;
 use anyhow::Result;
 
 use crate::folder::Run;
-use crate::record::{Answer, Values};
+use crate::record::{Answer, Job, Values};
 use crate::text;
 pub use forecast::forecast;
 pub use markdown::Page;
@@ -29,12 +34,12 @@ impl Run {
     /// A model's name in tables: a file's folder is left out, unless two files share a name.
     pub fn name(&self, label: &str) -> String {
         let short = |label: &'_ str| {
-            if label.contains("://") || label.starts_with("hf:") {
-                label
-            } else {
-                label.trim_end_matches('/').rsplit('/').next().unwrap_or(label)
+            match label.split_once("://").and(label.rsplit_once('#')) {
+                // An endpoint's host stays out of what is published.
+                Some((_, model)) => format!("{model} (endpoint)"),
+                None if label.starts_with("hf:") => label.to_owned(),
+                None => label.trim_end_matches('/').rsplit('/').next().unwrap_or(label).to_owned(),
             }
-            .to_owned()
         };
         let twins: Vec<_> =
             self.setup.manifest.models.iter().filter(|model| short(&model.label) == short(label)).collect();
@@ -42,6 +47,15 @@ impl Run {
             Some(index) => format!("{} ({})", short(label), index + 1),
             None => short(label),
         }
+    }
+
+    fn title_of_folder(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Whether it was read from llama-bench's results.
+    fn is_imported(&self) -> bool {
+        self.setup.manifest.build.dyno.is_empty()
     }
 
     /// The name, and the settings that vary.
@@ -85,30 +99,61 @@ impl Run {
     }
 }
 
-fn add_run(page: &mut Page, run: &Run, runs: &[Run]) -> Result<()> {
+/// With `captions`, each job's tables say what they were made with, so that they can be quoted alone.
+fn add_run(page: &mut Page, run: &Run, runs: &[Run], captions: bool) -> Result<()> {
+    if let Some(shard) = run.setup.manifest.shard {
+        page.paragraph(format!(
+            "**This is shard {}/{}**, so its figures cover only a part of the plan. `dyno merge` joins the shards.",
+            shard.index, shard.count
+        ));
+    }
     if !run.state.finished {
         page.paragraph(
             "**This run is unfinished**, so its figures cover only a part of the plan. `dyno resume` goes on with it.",
         );
     }
-    speed::section(page, run)?;
-    needles::section(page, run)?;
-    packs::section(page, run, runs)?;
+    for job in [Job::Speed, Job::Needle, Job::Case] {
+        let before = page.blocks().len();
+        match job {
+            Job::Speed => speed::section(page, run)?,
+            Job::Needle => needles::section(page, run)?,
+            Job::Case => packs::section(page, run, runs)?,
+        }
+        if captions && page.blocks().len() > before {
+            page.caption(method::caption(run, job));
+        }
+    }
     method::section(page, run);
     Ok(())
 }
 
-/// RESULTS.md for one run; for several, their joined tables and then each in turn.
-pub fn results(runs: &[Run]) -> Result<Page> {
-    let mut page = Page::default();
-    backends::section(&mut page, runs);
+fn add_all(page: &mut Page, runs: &[Run], captions: bool) -> Result<()> {
+    backends::section(page, runs);
     for run in runs {
         if runs.len() > 1 {
-            page.heading(1, &format!("Run {}", run.path.file_name().unwrap_or_default().to_string_lossy()));
+            page.heading(
+                1,
+                &format!("{} {}", if run.is_imported() { "llama-bench:" } else { "Run" }, run.title_of_folder()),
+            );
         }
-        add_run(&mut page, run, runs)?;
+        if run.is_imported() {
+            page.caption(method::caption(run, Job::Speed));
+        } else {
+            add_run(page, run, runs, captions)?;
+        }
     }
-    Ok(page)
+    Ok(())
+}
+
+/// The runs' joined tables, and then each in turn.
+pub fn add_results(page: &mut Page, runs: &[Run]) -> Result<()> {
+    add_all(page, runs, true)
+}
+
+/// What a run prints when it ends, and keeps as RESULTS.md.
+pub fn results(runs: &[Run]) -> Result<Page> {
+    let mut page = Page::default();
+    add_all(&mut page, runs, false).map(|()| page)
 }
 
 /// Warnings about speed rows, for outputs that have no place for a note.

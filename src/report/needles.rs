@@ -33,7 +33,8 @@ pub fn sweeps(run: &Run) -> Result<Vec<Sweep<'_>>> {
         let finding = assess(&Evidence::of(records.iter().copied()), &options, task)
             .ok()
             .flatten()
-            .filter(|_| run.state.finished);
+            .filter(|_| run.state.finished)
+            .map(|finding| Finding { unconfirmed: options.no_confirm, ..finding });
         (run.title(&head.model, &head.axes), task, finding)
     };
     Ok(groups

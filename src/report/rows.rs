@@ -41,7 +41,8 @@ pub(super) fn bench_fields(run: &Run, record: &SpeedRecord) -> Values {
     let (manifest, settings, offload, test) =
         (&run.setup.manifest, &record.settings, &record.settings.offload, &record.test);
     let measured = record.result.as_ref().ok();
-    let (times, rates) = measured.map(|found| (floats(&found.samples_ns), found.rates(test))).unwrap_or_default();
+    let (times, (mean, deviation)) =
+        measured.map(|found| (floats(&found.samples_ns), found.rate(test))).unwrap_or_default();
     let gpus =
         manifest.devices.iter().filter(|device| device.kind != DeviceKind::Cpu).map(|device| &device.description);
     let shares = offload.tensor_split.split('/').map(|share| format!("{:.2}", share.parse().unwrap_or(0.0)));
@@ -66,7 +67,7 @@ pub(super) fn bench_fields(run: &Run, record: &SpeedRecord) -> Values {
         "no_host": offload.no_host, "repack": offload.repack, "fit_target": 0, "fit_min_ctx": 0,
         "n_prompt": test.n_prompt, "n_gen": test.n_gen, "n_depth": test.n_depth, "test_time": record.test_time,
         "avg_ns": stats::mean(&times).map(|time| time as u64), "stddev_ns": stats::deviation(&times).map(|time| time as u64),
-        "avg_ts": stats::mean(&rates), "stddev_ts": stats::deviation(&rates),
+        "avg_ts": mean, "stddev_ts": deviation,
     })));
     fields
 }
@@ -96,8 +97,17 @@ fn speed(run: &Run, record: &SpeedRecord) -> Values {
         "noisy": measured.and_then(|found| found.is_noisy(test)),
         "logits_kl": record.agreement.and_then(|agreement| agreement.kl), "diverges": record.agreement.map(|agreement| agreement.diverges()),
         "overridden": record.overridden, "llama_cpp": run.setup.manifest.build.llama_cpp, "cpu_features": run.setup.manifest.build.cpu_features.join(" "),
-        "reason": record.result.as_ref().err(),
-    })));
+        "reason": record.result.as_ref().err(), })));
+    if run.is_imported() {
+        let unmeasured = "load_ms shared_memory cache_bytes prefill_tokens flash_attn_used layers_offloaded layers_total cpu_features cpu_mask cpu_strict poll devices tensor_split tensor_buft_overrides load_mode lazy_mode embeddings no_host repack fit_target fit_min_ctx";
+        row.extend(unmeasured.split(' ').map(|name| (name.to_owned(), Value::Null)));
+        row["gpu_info"] = json!(
+            measured
+                .map(|found| &found.placement)
+                .filter(|own| own.backend != "CPU")
+                .map(|own| &own.device_description)
+        );
+    }
     row
 }
 

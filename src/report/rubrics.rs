@@ -9,7 +9,7 @@ use super::markdown::{Page, Row, escape, row};
 use super::needles;
 use super::packs::{names, trimmed};
 use crate::folder::Run;
-use crate::record::{Assessment, FATAL_CAP, Grader, Job, Layout, Reply, Retrieval, Role, Scoring, TOP_MARK};
+use crate::record::{Assessment, FATAL_CAP, Grader, Layout, Reply, Retrieval, Role, Scoring, TOP_MARK};
 use crate::stats;
 use crate::text::{count, join, percent, tokens};
 
@@ -45,7 +45,7 @@ fn sweeps_of(run: &Run, reply: &Reply, runs: &[Run]) -> Result<Sweeps> {
                 return Ok(Sweeps::Fatal(format!("a hallucination at {}", tokens(record.spot.length))));
             }
             // The grid alone can confirm no cliff.
-            if !other.setup.options::<crate::needle::Options>(Job::Needle)?.no_confirm {
+            if !finding.unconfirmed {
                 found = Sweeps::Clean;
             }
         }

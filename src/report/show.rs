@@ -8,11 +8,11 @@ use crate::folder::Run;
 use crate::record::Values;
 use crate::text::{excerpt, join, plain};
 
-fn field(row: &Values, key: &str) -> String {
+pub(super) fn field(row: &Values, key: &str) -> String {
     row.get(key).filter(|value| !value.is_null()).map(plain).unwrap_or_default()
 }
 
-fn item(row: &Values) -> String {
+pub(super) fn item(row: &Values) -> String {
     match field(row, "job").as_str() {
         "speed" => field(row, "test"),
         "needle" if !field(row, "length").is_empty() => format!(
@@ -26,7 +26,7 @@ fn item(row: &Values) -> String {
     }
 }
 
-fn model(run: &Run, row: &Values) -> String {
+pub(super) fn model(run: &Run, row: &Values) -> String {
     let mut axes = row.get("axes").and_then(Value::as_object).cloned().unwrap_or_default();
     axes.retain(|key, _| !["length", "depth"].contains(&key.as_str()));
     run.title(&field(row, "model"), &axes)

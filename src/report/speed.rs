@@ -3,10 +3,11 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::chart;
 use super::markdown::{Page, Row, figure, row};
 use crate::folder::Run;
-use crate::record::{Measurement, Settings, Source, SpeedRecord, Tuned};
-use crate::{stats, text};
+use crate::record::{Measurement, Settings, Source, SpeedRecord, Test, Tuned};
+use crate::text;
 
 /// llama-bench's column for each setting that it shows only when it is set.
 const COLUMNS: [(&str, &str); 18] = [
@@ -41,8 +42,8 @@ pub(super) fn measured(run: &Run) -> Vec<(&SpeedRecord, &Measurement)> {
 }
 
 pub(super) fn rate(record: &SpeedRecord, found: &Measurement) -> String {
-    let rates = found.rates(&record.test);
-    format!("{} ± {}", figure(stats::mean(&rates), 2), figure(stats::deviation(&rates), 2))
+    let (mean, deviation) = found.rate(&record.test);
+    format!("{} ± {}", figure(mean, 2), figure(deviation, 2))
 }
 
 /// What makes a row doubtful, in a word each.
@@ -83,6 +84,20 @@ fn tuned_lines(run: &Run, tuned: &Tuned) -> Result<String> {
         };
     }
     Ok(toml::to_string(&json!({"models": {name: entry}}))?)
+}
+
+/// One chart for each test that ran at several depths, with a line for each model.
+fn depth_charts(page: &mut Page, run: &Run, measured: &[(&SpeedRecord, &Measurement)]) {
+    let mut tests: indexmap::IndexMap<String, indexmap::IndexMap<String, Vec<(f64, f64)>>> = Default::default();
+    for (record, found) in measured {
+        let lines = tests.entry(Test { n_depth: 0, ..record.test }.to_string()).or_default();
+        let point = found.rate(&record.test).0.map(|rate| (f64::from(record.test.n_depth), rate));
+        lines.entry(run.title(&record.head.model, &record.head.axes)).or_default().extend(point);
+    }
+    for (test, lines) in tests.into_iter().filter(|(_, lines)| lines.values().any(|points| points.len() > 1)) {
+        let title = format!("{test} over depth, in tokens a second");
+        page.image("depth", &title, chart::over_depth(&title, &lines.into_iter().collect::<Vec<_>>()));
+    }
 }
 
 pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
@@ -141,6 +156,7 @@ pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
     notes.sort();
     notes.dedup();
     page.list(notes);
+    depth_charts(page, run, &measured);
     for tuned in &run.state.tuned {
         page.paragraph(format!(
             "The best settings found are {:.2} times as fast as the first ones tried. For models.toml:",

@@ -68,10 +68,16 @@ pub(super) fn pending<'a>(
     columns: &'a [Column],
     visit: Visit<'_, 'a>,
 ) -> Result<()> {
-    let (ladders, key, total) = (ladders(columns), subject.key(), selection.cases(pack).count());
+    let share = subject.cases_in_share()?;
+    let cases = || {
+        selection
+            .cases(pack)
+            .filter(|(_, index)| share.as_ref().is_none_or(|share| share.contains(&(pack.name.as_str(), *index))))
+    };
+    let (ladders, key, total) = (ladders(columns), subject.key(), cases().count());
     let (none, job) = (Values::new(), subject.setup.plan.job(Job::Case));
     let (mut requests, mut slips, mut bytes, mut begun) = (Vec::new(), Vec::new(), 0, 0);
-    for (done, (case, index)) in (1..).zip(selection.cases(pack)) {
+    for (done, (case, index)) in (1..).zip(cases()) {
         let decoding = merged([
             &subject.model.entry.sampling,
             &pack.decoding,

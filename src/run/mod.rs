@@ -6,11 +6,13 @@ mod dialogues;
 pub mod dry;
 mod journal;
 pub mod judging;
+pub mod merge;
 mod needles;
 pub mod prepare;
 pub mod scoring;
 mod speed;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -36,6 +38,8 @@ struct Subject<'a> {
     combination: Combination,
     /// The start of its results' order.
     place: [u32; 3],
+    /// Its model, job and combination, each with their number, by which a shard knows its own.
+    stretch: [(usize, usize); 3],
     offline: bool,
 }
 
@@ -47,6 +51,28 @@ impl Subject<'_> {
             axes: Arc::new(self.combination.axes.clone()),
             order: [&self.place, order].concat(),
         }
+    }
+
+    /// The cases that this run has of the subject's, by their pack and index; None when it has them all. They
+    /// are dealt out in the order of their prompts, so that those with one preamble stay together.
+    fn cases_in_share(&self) -> Result<Option<HashSet<(&str, u32)>>> {
+        let Some(shard) = self.setup.manifest.shard else { return Ok(None) };
+        let (selection, mut all): (cells::Selection, _) = (self.setup.options(Job::Case)?, Vec::new());
+        for pack in &self.setup.packs {
+            let mut own: Vec<_> = selection.cases(pack).collect();
+            own.sort_by_cached_key(|(case, _)| (case.system.clone(), case.prompt(None)));
+            all.extend(own.into_iter().map(|(_, index)| (pack.name.as_str(), index)));
+        }
+        let owns = |rank: usize| shard.owns(&[self.stretch.as_slice(), &[(rank, all.len())]].concat());
+        Ok(Some((0..all.len()).filter(|&rank| owns(rank)).map(|rank| all[rank]).collect()))
+    }
+
+    /// A speed job and a needle sweep are never split.
+    fn has_share(&self) -> Result<bool> {
+        Ok(match self.job {
+            Job::Case => self.cases_in_share()?.is_none_or(|cases| !cases.is_empty()),
+            _ => self.setup.manifest.shard.is_none_or(|shard| shard.owns(&self.stretch)),
+        })
     }
 
     /// Names the model, its weights and template, and the settings that vary.
@@ -144,9 +170,10 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
         setup.manifest.models.iter().zip(0..).filter(|(model, _)| !matches!(model.entry.source, Source::Saved))
     {
         let identity = journal.read(|state| setup.identity(state, &model.label).cloned());
-        for (job, values) in &setup.plan.jobs {
+        for (position, (job, values)) in setup.plan.jobs.iter().enumerate() {
             let mut values = values.clone();
-            if identity.is_none() {
+            // A local model that could not be had is still cut up as on the machines that have it.
+            if matches!(model.entry.source, Source::Endpoint(_)) {
                 values.clear();
             } else if *job == Job::Speed && setup.options::<crate::speed::Options>(*job)?.tune {
                 // The search goes through these lists itself.
@@ -154,7 +181,12 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
                     .iter()
                     .for_each(|(key, _)| drop(values.shift_remove(*key)));
             }
-            for (combination, index) in axes::combinations(&values, &setup.manifest.devices)?.into_iter().zip(0..) {
+            let mut combinations = axes::combinations(&values, &setup.manifest.devices)?;
+            let count = combinations.len();
+            if identity.is_none() {
+                combinations.iter_mut().for_each(|combination| combination.axes.clear());
+            }
+            for (combination, index) in combinations.into_iter().zip(0..) {
                 let subject = Subject {
                     setup,
                     prepared,
@@ -164,11 +196,16 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
                     identity: identity.clone(),
                     combination,
                     place: [number, *job as u32, index],
+                    stretch: [
+                        (number as usize, setup.manifest.models.len()),
+                        (position, setup.plan.jobs.len()),
+                        (index as usize, count),
+                    ],
                     offline,
                 };
                 match prepared.problems.get(&model.label) {
-                    Some(problem) if index == 0 => subject.fail(None, problem.clone())?,
-                    Some(_) => {}
+                    _ if !subject.has_share()? => {}
+                    Some(problem) => subject.fail(None, problem.clone())?,
                     None if identity.is_none() && *job != Job::Case => {
                         subject.note(format!("an endpoint cannot do the {job} job, so it was left out"))?
                     }

@@ -16,7 +16,7 @@ use crate::generate::{PromptOptions, Remote, effort};
 use crate::model::{self, Registry};
 use crate::needle::Filler;
 use crate::pack::{Files, Pack};
-use crate::plan::{Plan, axes, prices};
+use crate::plan::{Plan, axes, options, prices};
 use crate::record::{Build, Entry, Help, Identity, Job, Manifest, ModelEntry, ModelRecord, RUN_FORMAT, Source};
 use crate::score::{Access, Rig};
 use crate::{input, machine, needle, score, speed, text};
@@ -116,6 +116,7 @@ pub fn setup(plan: Plan, packs: Vec<Pack>) -> Result<Setup> {
         haystack_hash: None,
         judge: None,
         reference_hash: None,
+        shard: None,
         prices: path("prices").map(|path| prices::load(Path::new(path))).transpose()?,
     };
     Ok(Setup { plan, manifest, packs })
@@ -242,6 +243,28 @@ pub fn new_run(
         bail!(text::join(models.iter().map(|(label, _)| &problems[label]), "\nerror: "));
     }
     Ok(Prepared { setup, problems, filler, rig, libraries })
+}
+
+/// Checks a plan that other machines will run, and fetches its models. `named` replaces the plan's own.
+pub fn for_elsewhere(path: &Path, named: Vec<String>, registry: &Registry, offline: bool) -> Result<Setup> {
+    let (plan, base) = (Plan::load(path)?, path.parent().unwrap_or(Path::new("")));
+    let mut models: Vec<Named> = named.into_iter().map(|label| (label, Path::new(""))).collect();
+    if models.is_empty() {
+        models.extend(plan.models.iter().map(|label| (label.clone(), base)));
+    }
+    if models.is_empty() {
+        models.push((model::STARTER.to_owned(), base));
+    }
+    // Their devices are not this machine's.
+    let mut checked = plan.clone();
+    for (_, values) in &mut checked.jobs {
+        options::of_groups(&[options::Group::Engine]).for_each(|opt| drop(values.shift_remove(opt.key)));
+    }
+    let Prepared { mut setup, problems, .. } =
+        new_run(checked, &models, base, registry, &Access { offline, ..Access::default() }, true)?;
+    ensure!(problems.is_empty(), text::join(problems.values(), "\nerror: "));
+    setup.plan.jobs = plan.jobs;
+    Ok(setup)
 }
 
 /// Refuses to mix results from before and after a change.

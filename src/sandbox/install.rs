@@ -72,25 +72,33 @@ fn pip(folder: &Path, packages: &[&str]) -> Result<()> {
         .map(drop)
 }
 
-pub fn install(need: Need) -> Result<()> {
-    let folder = &toolchain::folder(&need.to_string())?;
-    let from_conda = |packages: &[&str]| fill(folder, || conda(folder, packages));
+/// conda-forge's packages for a toolchain, and the gems that it lacks.
+pub fn from_conda_forge(need: Need) -> (&'static [&'static str], &'static [&'static str]) {
     match need {
-        Need::Python => from_conda(&["python"]),
-        Need::FastApi => match fill(folder, || pip(folder, &["fastapi", "httpx", "uvicorn"])) {
-            Err(first) => {
-                from_conda(&["python", "fastapi", "httpx", "uvicorn"]).or_else(|second| bail!("{first:#}; {second:#}"))
-            }
-            done => done,
-        },
-        Need::Bash => from_conda(&["bash", "gawk", "sed", "grep", "coreutils"]),
-        Need::Ruby => from_conda(&["ruby"]),
-        Need::Sinatra => fill(folder, || {
-            conda(folder, &["ruby"])?;
-            let mut gem = Command::new(folder.join("bin/gem"));
-            process::output(gem.args(["install", "--no-document", "sinatra", "rack-test", "minitest"])).map(drop)
-        }),
-        Need::Go => from_conda(&["go-nocgo"]),
-        Need::Elixir => from_conda(&["elixir"]),
+        Need::Python => (&["python"], &[]),
+        Need::FastApi => (&["python", "fastapi", "httpx", "uvicorn"], &[]),
+        Need::Bash => (&["bash", "gawk", "sed", "grep", "coreutils"], &[]),
+        Need::Ruby => (&["ruby"], &[]),
+        Need::Sinatra => (&["ruby"], &["sinatra", "rack-test", "minitest"]),
+        Need::Go => (&["go-nocgo"], &[]),
+        Need::Elixir => (&["elixir"], &[]),
     }
+}
+
+pub fn gems(prefix: &Path, gems: &[&str]) -> Result<()> {
+    if !gems.is_empty() {
+        let mut ruby = Command::new(prefix.join("bin/ruby"));
+        process::output(ruby.arg("-x").arg(prefix.join("bin/gem")).args(["install", "--no-document"]).args(gems))?;
+    }
+    Ok(())
+}
+
+pub fn install(need: Need) -> Result<()> {
+    let (folder, (packages, own_gems)) = (&toolchain::folder(&need.to_string())?, from_conda_forge(need));
+    let by_conda = || fill(folder, || conda(folder, packages).and_then(|()| gems(folder, own_gems)));
+    if need != Need::FastApi {
+        return by_conda();
+    }
+    fill(folder, || pip(folder, &packages[1..]))
+        .or_else(|first| by_conda().or_else(|second| bail!("{first:#}; {second:#}")))
 }

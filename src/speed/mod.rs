@@ -85,9 +85,18 @@ impl Measurement {
         self.samples_ns.iter().map(|&sample| tokens * 1e9 / sample as f64).collect()
     }
 
-    pub fn is_noisy(&self, test: &Test) -> Option<bool> {
+    /// The mean of the rates, and their standard deviation.
+    pub fn rate(&self, test: &Test) -> (Option<f64>, Option<f64>) {
         let rates = self.rates(test);
-        Some(stats::deviation(&rates)? > NOISY * stats::mean(&rates)?)
+        self.reported.map_or_else(
+            || (stats::mean(&rates), stats::deviation(&rates)),
+            |(mean, deviation)| (Some(mean), deviation),
+        )
+    }
+
+    pub fn is_noisy(&self, test: &Test) -> Option<bool> {
+        let (mean, deviation) = self.rate(test);
+        Some(deviation? > NOISY * mean?)
     }
 
     /// Until the first logits. It leaves out loading, tokenizing and sampling.

@@ -74,7 +74,7 @@ const LOGGING: &str = r#"<configuration>
 
 pub struct Installation {
     java: PathBuf,
-    jars: Vec<PathBuf>,
+    pub jars: Vec<PathBuf>,
     /// Measures the sizes of objects for Cassandra.
     agent: PathBuf,
     pub version: String,

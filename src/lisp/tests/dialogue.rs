@@ -133,7 +133,7 @@ fn the_type_of_an_answer_hides_its_keys_its_length_and_whether_it_is_whole() {
 
 #[test]
 fn the_inventory_shows_two_fields_and_the_schema_all() {
-    assert!(world().inventory().ends_with(
+    assert!(world().inventory().starts_with(
         "data/pets: 3 items, [{:id 1 :pet_name \"Ada\" ...} {:id 2 :pet_name \"Bo\" ...} {:id 3 :pet_name \"Cy\" ...}]"
     ));
     assert_eq!(world().fields(), "data/pets: :id :pet_name :kind :kilos :born");

@@ -1,0 +1,104 @@
+//! `dyno submit`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Status;
+use super::flags::ModelsFile;
+use super::output::say;
+
+use crate::run::prepare;
+
+use crate::process;
+use crate::text::{quoted_for_shell, tell};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// A job array with one shard a task, and a merge job after it
+    Slurm {
+        plan: PathBuf,
+        /// [default: one for each model]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+        shards: Option<u32>,
+        /// For the scripts, the logs, the shards and `merged`; every node must see it [default: runs/<timestamp>]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Write the scripts, and submit nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        models: ModelsFile,
+        /// Options for sbatch, after --, such as --partition=gpu --gpus=1
+        #[arg(last = true, value_name = "SBATCH")]
+        sbatch: Vec<String>,
+    },
+}
+
+/// Slurm reads `%` in a log's name as a pattern.
+fn submit(folder: &Path, script: &str, log: &str, options: &[String]) -> Result<String> {
+    let mut sbatch = std::process::Command::new("sbatch");
+    sbatch.arg("--parsable").arg(format!("--output={}/{log}", folder.display().to_string().replace('%', "%%")));
+    let said = process::output(sbatch.args(options).arg(folder.join(script)))?;
+    let id = said.lines().last().unwrap_or_default().split(';').next().unwrap_or_default().trim();
+    ensure!(id.parse::<u64>().is_ok(), "sbatch gave no job id: {said}");
+    Ok(id.to_owned())
+}
+
+impl Command {
+    pub(super) fn run(self, offline: bool) -> Result<Status> {
+        let Command::Slurm { plan: path, shards, out, dry_run, models, sbatch } = self;
+        ensure!(
+            dry_run || process::on_path("sbatch").is_some(),
+            "sbatch is not on the PATH; run this on a Slurm login node, or give --dry-run"
+        );
+        // Nodes may have no network, so models are fetched here.
+        let setup = prepare::for_elsewhere(&path, Vec::new(), &models.load(path.parent().unwrap_or(&path))?, offline)?;
+        let count = shards.unwrap_or(setup.manifest.models.len() as u32);
+        let folder =
+            out.unwrap_or_else(|| Path::new("runs").join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()));
+        let folder = &std::path::absolute(folder)?;
+        ensure!(
+            folder.read_dir().map_or(true, |mut entries| entries.next().is_none()),
+            "{} is not empty; choose another --out",
+            folder.display()
+        );
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        let quoted = |path: &Path| quoted_for_shell(&path.display().to_string());
+        let (dyno, place) = (quoted(&std::env::current_exe()?), quoted(folder));
+        let start = format!("set -eu\ncd {}", quoted(&std::env::current_dir()?));
+        let flags = models.path.iter().map(|file| format!(" --models {}", quoted(file))).collect::<String>();
+        let offline = if offline { " --offline" } else { "" };
+        let task = format!(
+            "#!/bin/sh\n#SBATCH --job-name=dyno\n#SBATCH --array=1-{count}\n#SBATCH --requeue\n#SBATCH --open-mode=append\n{start}\n\
+             shard={place}/shard-$SLURM_ARRAY_TASK_ID\n\
+             # A requeued task finds its folder, and goes on.\n\
+             if [ -e \"$shard/manifest.json\" ]; then exec {dyno} resume \"$shard\"{offline}; fi\n\
+             exec {dyno} sweep {} --shard \"$SLURM_ARRAY_TASK_ID/{count}\" --out \"$shard\"{flags}{offline}\n",
+            quoted(&path)
+        );
+        std::fs::write(folder.join("task.sh"), task)?;
+        std::fs::write(
+            folder.join("merge.sh"),
+            format!(
+                "#!/bin/sh\n#SBATCH --job-name=dyno-merge\n{start}\nexec {dyno} merge {place} --out {place}/merged\n"
+            ),
+        )?;
+        if dry_run {
+            say(format_args!("wrote task.sh and merge.sh in {}", folder.display()))?;
+            return Ok(Status::Done);
+        }
+        let array = submit(folder, "task.sh", "shard-%a.log", &sbatch)?;
+        // A shard with error rows exits with 3, and is merged all the same. Merging needs no GPU.
+        let kept = ["--account=", "--partition=", "--qos=", "--time=", "--reservation="];
+        let mut options: Vec<String> =
+            sbatch.into_iter().filter(|option| kept.iter().any(|start| option.starts_with(start))).collect();
+        options.push(format!("--dependency=afterany:{array}"));
+        let merge = submit(folder, "merge.sh", "merge.log", &options).with_context(|| {
+            format!("job {array} runs, but no merge follows it; afterwards run: sh {place}/merge.sh")
+        })?;
+        say(format_args!("submitted job {array}, an array of {count}, and job {merge} to merge it"))?;
+        tell(format_args!("Results will be in {}", folder.join("merged").display()));
+        Ok(Status::Done)
+    }
+}

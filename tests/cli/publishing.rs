@@ -1,0 +1,123 @@
+//! Reports over several runs, in each format.
+
+use serde_json::json;
+
+use crate::support::server::{Server, chat_reply};
+use crate::support::{Place, WANTS_YES, column};
+
+/// Two packs that count towards Combined, and an endpoint whose models answer with their own names.
+fn place() -> (Place, impl Fn(&str) -> String) {
+    let place = Place::new();
+    place.pack("p", "combined = true", ["a", "b"], WANTS_YES);
+    place.pack("q", "combined = true", ["+++\nweight = 3\n+++\nc"], WANTS_YES);
+    let server = Server::start(|request, _| {
+        chat_reply(if request.body["temperature"] == 0.0 { request.body["model"].as_str().unwrap() } else { "no" }, 1)
+    });
+    (place, move |name: &str| format!("-m {}/v1#{name}", server.url))
+}
+
+fn cells(report: &str, model: &str) -> Vec<String> {
+    let line = report.lines().find(|line| line.starts_with(&format!("| {model}"))).unwrap();
+    line.trim_matches('|').split('|').skip(1).map(|cell| cell.trim().to_owned()).collect()
+}
+
+#[test]
+fn the_newest_comparable_result_counts_and_a_missing_pack_is_a_gap() {
+    let (place, model) = place();
+    place.ok(&format!("run p q {} --out 1", model("yes")));
+    place.ok(&format!("run p {} --out 2", model("no")));
+    let report = place.ok("report 2 1").out;
+    assert!(report.starts_with("## Models"));
+    assert_eq!(cells(&report, "yes"), ["100% (34–100)", "100% (21–100)", "5/5"]);
+    assert_eq!(cells(&report, "no"), ["0% (0–66)", "", ""]);
+    place.ok(&format!("run p {} --temp 1 --out 3", model("yes")));
+    place.ok(&format!("run p {} {} --case c000 --out 4", model("yes"), model("third")));
+    let report = place
+        .ok("report 4 3 2 1")
+        .says(&["third (endpoint) on p is not comparable: it has another choice of cases"])
+        .out;
+    assert_eq!(cells(&report, "yes"), ["0% (0–66)", "100% (21–100)", "3/5"]);
+    assert!(
+        !report.contains("127.0.0.1") && report.contains("`dyno run p -m 'http://HOST/v1#yes' --temperature=1.0`"),
+        "{report}"
+    );
+}
+
+#[test]
+fn need_names_the_models_that_qualify() {
+    let (place, model) = place();
+    place.ok(&format!("run p {} {} --out packs", model("yes"), model("no")));
+    place.ok("speed -m tiny.gguf -p 8 -n 4 -r 1 --out speed");
+    place
+        .ok("report packs speed --need 'p>=90%,combined>1'")
+        .says(&["**Meeting p>=90%, combined>1:** yes (endpoint)."]);
+    place.ok("report packs speed --need 'tg>=0.01,size<1GiB'").says(&[":** tiny.gguf."]);
+    place.dyno("report packs speed --need 'tg>=0.01,p>=0'").exits(1).says(&["No model meets"]);
+    place.refuses("report packs --need 'contxt>=32'", &["did you mean `context`"]);
+    place.refuses("report packs --need 'tg=20'", &["write it like tg>=20"]);
+}
+
+#[test]
+fn text_from_a_model_stays_text_in_html_and_junit() {
+    let (place, _) = place();
+    let hostile = "</script><img src=x onerror=alert(1)> ]]> \u{1b}[2J \u{0} \"{{script}}\"";
+    place.score("p --out run", [("c000", hostile), ("c001", "yes")]);
+    let page = place.ok("report run -o html").out;
+    assert!(!page.contains("<img") && page.matches("</script>").count() == 2 && page.contains("default-src 'none'"));
+    let data = page.split_once("id=\"data\">").unwrap().1.split_once("</script>").unwrap().0;
+    assert!(
+        serde_json::from_str::<serde_json::Value>(data).unwrap()["texts"].as_array().unwrap().contains(&json!(hostile))
+    );
+    let xml = place.ok("report run -o junit").says(&[r#"tests="2" failures="1" errors="0""#, "&lt;/script&gt;"]).out;
+    assert!(!xml.contains(['\u{1b}', '\0']) && !xml.contains("]]>"));
+    place.ok("report run --out site");
+    assert_eq!(place.read("site/report.html"), page);
+}
+
+#[test]
+fn llama_benchs_results_old_and_new_join_the_tables() {
+    let place = Place::new();
+    place.write(
+        "old.csv",
+        "build_commit,build_number,cuda,metal,cpu_info,gpu_info,model_filename,model_size,n_threads,n_gpu_layers,n_prompt,n_gen,test_time,avg_ts,stddev_ts\n\
+         \"abc\",\"1500\",\"1\",\"0\",\"Chip\",\"Card A\",\"/home/someone/m.gguf\",\"4000000000\",\"8\",\"99\",\"0\",\"128\",\"2023-11-01T10:00:00Z\",\"81.25\",\"0.5\"\n",
+    );
+    let new = |depth: u32, rate: f64| json!({"avg_ts": rate, "stddev_ts": 1.0, "n_gen": 128, "n_prompt": 0, "n_depth": depth, "model_filename": "C:\\m.gguf", "model_size": 4_000_000_000u64, "backends": "Vulkan", "gpu_info": "Card B", "flash_attn": true, "test_time": "2026-01-01T10:00:00Z", "samples_ns": [1, 2], "later_field": {}});
+    place.write("new.json", json!([new(0, 120.0), new(4096, 90.0)]).to_string());
+    place.write("new.jsonl", format!("{}\n{}\n", new(0, 120.0), new(4096, 90.0)));
+    place.ok("speed -m tiny.gguf -p 0 -n 4 -r 1 --out own");
+    let report = place
+        .ok("report old.csv new.json own")
+        .says(&["CUDA: Card A", "Vulkan: Card B", "81.25 ± 0.50", "tg128 @ d4096", "tiny.gguf", "Not like for like"])
+        .out;
+    assert!(!report.contains("someone") && cells(&report, "m.gguf").contains(&"120.0".to_owned()));
+    let rows = place.rows("report new.jsonl");
+    assert_eq!((column(&rows, "avg_ts"), column(&rows, "load_ms")), (json!([120.0, 90.0]), json!([null, null])));
+    place.write("other.csv", "a,b\n1,2\n");
+    place.refuses("report other.csv", &["neither a run folder nor llama-bench's"]);
+}
+
+#[test]
+fn completions_man_pages_and_the_example_plans_work() {
+    let place = Place::new();
+    for shell in ["bash", "zsh", "fish"] {
+        place.ok(&format!("completions {shell}")).says(&["sweep", "db-scale"]);
+    }
+    place.ok("completions --man man");
+    assert!(place.read("man/dyno.1").contains("sweep") && place.read("man/dyno-run.1").contains("effort"));
+    let plans = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("plans").read_dir().unwrap();
+    let checked = plans.map(|plan| {
+        place.ok(&format!(
+            "sweep {} -m tiny.gguf --dry-run --lengths 1k -o csv",
+            with_needles(&place, &plan.unwrap().path())
+        ))
+    });
+    assert_eq!(checked.count(), 4);
+}
+
+/// A copy of a plan that has a needle job, so that one command line suits them all.
+fn with_needles(place: &Place, plan: &std::path::Path) -> &'static str {
+    let text = std::fs::read_to_string(plan).unwrap();
+    place.write("plan.toml", if text.contains("[needle]") { text } else { text + "\n[needle]\n" });
+    "plan.toml"
+}
