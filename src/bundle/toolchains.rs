@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::database::cassandra;
+use crate::database::{INSTALLATION, cassandra};
 use crate::pack::Pack;
 use crate::pack::database::Engine;
 use crate::sandbox::install;
@@ -37,15 +37,15 @@ pub fn add(folder: &Path, packs: &[Pack], offline: bool) -> Result<()> {
         let mut mamba =
             Command::new(process::on_path("micromamba").context("a bundle's toolchains need micromamba; install it")?);
         text::tell(format_args!("installing {} from conda-forge", packages.join(", ")));
-        // These programs find their own files from where they lie. What they take from the prefix that
-        // they remember, such as time zones, the other machine's /usr has.
+        // PostgreSQL reads from the prefix that it remembers. The others find their files from where they lie.
+        let prefix = if name == "postgres" { format!("/proc/self/fd/{INSTALLATION}") } else { "/usr".to_owned() };
         mamba.args([
             "create",
             "-q",
             "-y",
             "--always-copy",
             "--relocate-prefix",
-            "/usr",
+            &prefix,
             "--override-channels",
             "-c",
             "conda-forge",

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use super::Status;
 use super::flags::{self, Flags};
 use super::output::{self, Format};
-use crate::folder::Run;
+use crate::folder::{MANIFEST, Run};
 use crate::report::need::Need;
 use crate::report::{self, Page, cells, html, junit, llama_bench, overview};
 use crate::text::tell;
@@ -38,6 +38,13 @@ pub struct Args {
 }
 
 fn read(path: &Path) -> Result<Vec<Run>> {
+    let inner =
+        || std::fs::read_dir(path).into_iter().flatten().flatten().any(|entry| entry.path().join(MANIFEST).exists());
+    ensure!(
+        path.join(MANIFEST).exists() || !inner(),
+        "{0} is not a run folder, but holds some; give {0}/*, or merge them if they are shards",
+        path.display()
+    );
     if path.is_file() { llama_bench::read(path) } else { Ok(vec![Run::read(path)?]) }
 }
 
@@ -50,6 +57,13 @@ impl Args {
         let qualified = overview::section(&mut page, &runs, &self.need)?;
         report::add_results(&mut page, &runs)?;
         if let Some(folder) = &self.out {
+            let is_own =
+                matches!(runs.as_slice(), [only] if only.path.canonicalize().ok() == folder.canonicalize().ok());
+            ensure!(
+                is_own || !folder.join(MANIFEST).exists(),
+                "{} holds a run, whose RESULTS.md would be lost; choose another --out",
+                folder.display()
+            );
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
             output::save(&page, folder)?;
             let (path, mut text) = (folder.join("report.html"), Vec::new());

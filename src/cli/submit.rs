@@ -45,6 +45,18 @@ fn submit(folder: &Path, script: &str, log: &str, options: &[String]) -> Result<
     Ok(id.to_owned())
 }
 
+/// The options that say who pays and where a job may run, in any of sbatch's spellings.
+fn for_merging(options: &[String]) -> Vec<String> {
+    const KEPT: [&str; 9] = ["--account", "--partition", "--qos", "--time", "--reservation", "-A", "-p", "-q", "-t"];
+    let is_kept = |option: &str| {
+        KEPT.contains(&option.split('=').next().unwrap_or_default())
+            || option.get(..2).is_some_and(|short| KEPT.contains(&short))
+    };
+    let kept =
+        (0..options.len()).filter(|&at| is_kept(&options[at]) || (at > 0 && KEPT.contains(&options[at - 1].as_str())));
+    kept.map(|at| options[at].clone()).collect()
+}
+
 impl Command {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         let Command::Slurm { plan: path, shards, out, dry_run, models, sbatch } = self;
@@ -90,9 +102,7 @@ impl Command {
         }
         let array = submit(folder, "task.sh", "shard-%a.log", &sbatch)?;
         // A shard with error rows exits with 3, and is merged all the same. Merging needs no GPU.
-        let kept = ["--account=", "--partition=", "--qos=", "--time=", "--reservation="];
-        let mut options: Vec<String> =
-            sbatch.into_iter().filter(|option| kept.iter().any(|start| option.starts_with(start))).collect();
+        let mut options = for_merging(&sbatch);
         options.push(format!("--dependency=afterany:{array}"));
         let merge = submit(folder, "merge.sh", "merge.log", &options).with_context(|| {
             format!("job {array} runs, but no merge follows it; afterwards run: sh {place}/merge.sh")

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,9 @@ use serde::{Deserialize, Serialize};
 use crate::{process, text};
 
 const NOBODY: u32 = 65534;
+/// A server has its installation open as this descriptor, so a copy that is built for
+/// `/proc/self/fd/` and this number works wherever it lies.
+pub const INSTALLATION: i32 = 99;
 
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
@@ -77,6 +81,7 @@ fn spawn(launch: &Launch, folder: &Path) -> Result<Child> {
         [&*launch.program.canonicalize()?, &launch.program, &launch.installation, folder.parent().unwrap_or(folder)]
             .map(Path::to_owned);
     let (reader, memory) = (paths.iter().flat_map(|path| path.ancestors()).any(closed), launch.memory);
+    let installation = File::open(&launch.installation)?;
     let mut command = Command::new(&launch.program);
     command.args(&launch.arguments).current_dir(folder).env_clear();
     command.envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C"), ("TZ", "UTC")]).env("HOME", folder);
@@ -84,6 +89,7 @@ fn spawn(launch: &Launch, folder: &Path) -> Result<Child> {
     // SAFETY: this process has one thread, and the calls take plain numbers.
     unsafe {
         command.pre_exec(move || {
+            libc::dup2(installation.as_raw_fd(), INSTALLATION);
             if let Some(most) = memory {
                 libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur: most, rlim_max: most });
             }

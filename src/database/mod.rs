@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::pack::database::{Database, Engine};
-pub use guard::serve;
+pub use guard::{INSTALLATION, serve};
 pub use value::{Rows, Value};
 
 pub const GUARD_COMMAND: &str = "__server";

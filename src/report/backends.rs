@@ -73,7 +73,10 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
         return;
     }
     // Of repeated runs the newest counts, never the best.
-    entries.sort_by_key(|(run, ..)| run.setup.manifest.created.parse::<jiff::Timestamp>().ok());
+    let time = |(run, record, _): &Entry| {
+        if run.is_imported() { &record.test_time } else { &run.setup.manifest.created }.parse::<jiff::Timestamp>().ok()
+    };
+    entries.sort_by_key(time);
     let (mut rows, mut notes): (Vec<Row>, Vec<String>) = Default::default();
     for entry @ (run, record, found) in &entries {
         let start = row!["model" => label(entry, &entries), ">test" => record.test];

@@ -25,6 +25,7 @@ const OLD_BACKENDS: [(&str, &str); 7] = [
     ("kompute", "Kompute"),
     ("blas", "BLAS"),
 ];
+const OTHER_SETTINGS: &str = "tensor_split tensor_buft_overrides use_mmap use_direct_io devices load_mode lazy_mode repack no_host embeddings poll cpu_mask cpu_strict fit_target fit_min_ctx";
 const NEEDED: [&str; 4] = ["model_filename", "n_prompt", "n_gen", "avg_ts"];
 
 struct Fields<'a>(HashMap<String, &'a str>);
@@ -32,6 +33,29 @@ struct Fields<'a>(HashMap<String, &'a str>);
 impl Fields<'_> {
     fn text(&self, name: &str) -> &str {
         self.0.get(name).copied().unwrap_or_default()
+    }
+
+    fn name(&self, field: &str) -> String {
+        Some(self.text(field)).filter(|name| !name.is_empty()).unwrap_or("an unnamed device").to_owned()
+    }
+
+    fn file(&self) -> &str {
+        self.text("model_filename").rsplit(['/', '\\']).next().unwrap_or_default()
+    }
+
+    /// The model's name, with what tells it from the file's other rows and has no place among dyno's settings.
+    fn label(&self, all: &[Fields]) -> String {
+        let twins = || all.iter().filter(|other| other.file() == self.file());
+        let mut paths: Vec<&str> = twins().map(|other| other.text("model_filename")).collect();
+        paths.sort_unstable();
+        paths.dedup();
+        let place = paths.iter().position(|path| *path == self.text("model_filename")).filter(|_| paths.len() > 1);
+        let which = place.map(|at| format!(" {} #{}", self.text("model_type"), at + 1)).unwrap_or_default();
+        let varied = OTHER_SETTINGS
+            .split(' ')
+            .filter(|name| !self.text(name).is_empty() && twins().any(|other| other.text(name) != self.text(name)));
+        let settings: String = varied.map(|name| format!(" {name}={}", self.text(name).replace('/', ":"))).collect();
+        format!("{}{which}{settings} (llama-bench)", self.file())
     }
 
     fn is_set(&self, name: &str) -> bool {
@@ -52,11 +76,10 @@ impl Fields<'_> {
         let named =
             [self.text("backends").to_owned(), text::join(flagged, ",")].into_iter().find(|names| !names.is_empty());
         // llama-bench names the back ends that were built in, and the layers that were asked for.
-        let on_gpu = !self.text("gpu_info").is_empty()
-            && self.number::<i32>("n_gpu_layers")? != Some(0)
-            && self.text("devices") != "none";
+        let has_gpu = !self.text("gpu_info").is_empty() || named.as_ref().is_some_and(|names| names.contains("Metal"));
+        let on_gpu = has_gpu && self.number::<i32>("n_gpu_layers")? != Some(0) && self.text("devices") != "none";
         let backend = named.filter(|_| on_gpu).unwrap_or("CPU".to_owned());
-        let device_description = self.text(if on_gpu { "gpu_info" } else { "cpu_info" }).to_owned();
+        let device_description = self.name(if on_gpu { "gpu_info" } else { "cpu_info" });
         Ok(Placement { device: backend.clone(), backend, device_description, ..Placement::default() })
     }
 
@@ -88,7 +111,7 @@ impl Fields<'_> {
         Ok(serde_json::from_value(settings)?)
     }
 
-    fn record(&self, line: u32) -> Result<SpeedRecord> {
+    fn record(&self, line: u32, all: &[Fields]) -> Result<SpeedRecord> {
         let whole = |name| Ok::<u32, anyhow::Error>(self.number(name)?.unwrap_or(0));
         let test =
             Test { n_prompt: whole("n_prompt")?, n_gen: whole("n_gen")?, n_depth: whole("n_depth")?, n_streams: 1 };
@@ -96,7 +119,8 @@ impl Fields<'_> {
             .number::<f64>("avg_ts")?
             .filter(|rate| rate.is_finite() && *rate > 0.0)
             .context("`avg_ts` is missing")?;
-        let file = self.text("model_filename").rsplit(['/', '\\']).next().unwrap_or_default();
+        ensure!(!self.file().is_empty(), "`model_filename` is empty; delete the row");
+        ensure!(self.text("job").is_empty(), "these are dyno's own rows; give the run's folder instead");
         let found = Measurement {
             samples_ns: serde_json::from_str(self.text("samples_ns")).unwrap_or_default(),
             reported: Some((mean, self.number("stddev_ts")?)),
@@ -106,9 +130,8 @@ impl Fields<'_> {
             model_n_params: self.number("model_n_params")?.unwrap_or(0),
             ..Measurement::default()
         };
-        let id = digest::id(&(line, file, mean));
-        let head =
-            Head { id, model: format!("{file} (llama-bench)").into(), axes: Default::default(), order: vec![line] };
+        let id = digest::id(&(line, self.file(), mean));
+        let head = Head { id, model: self.label(all).into(), axes: Default::default(), order: vec![line] };
         let test_time = self.text("test_time").to_owned();
         Ok(SpeedRecord {
             head,
@@ -158,7 +181,7 @@ fn run_of(path: &Path, fields: &Fields, mut records: Vec<SpeedRecord>) -> Run {
             llama_commit: commit,
             ..Build::default()
         },
-        machine: Machine { cpu: fields.text("cpu_info").to_owned(), ..Machine::default() },
+        machine: Machine { cpu: fields.name("cpu_info"), ..Machine::default() },
         models,
         ..Manifest::default()
     };
@@ -178,11 +201,16 @@ pub fn read(path: &Path) -> Result<Vec<Run>> {
         "{} is neither a run folder nor llama-bench's results; write those with -o json, jsonl or csv",
         path.display()
     );
-    let mut groups: Vec<(Fields, Vec<SpeedRecord>)> = Vec::new();
-    for ((place, cells), line) in grid.rows.iter().zip(0..) {
-        let fields =
-            Fields(grid.header.iter().map(|name| column_key(name)).zip(cells.iter().map(|cell| cell.trim())).collect());
-        let record = fields.record(line).with_context(|| place.clone())?;
+    let all: Vec<Fields> = grid
+        .rows
+        .iter()
+        .map(|(_, cells)| {
+            Fields(grid.header.iter().map(|name| column_key(name)).zip(cells.iter().map(|cell| cell.trim())).collect())
+        })
+        .collect();
+    let mut groups: Vec<(&Fields, Vec<SpeedRecord>)> = Vec::new();
+    for (((place, _), fields), line) in grid.rows.iter().zip(&all).zip(0..) {
+        let record = fields.record(line, &all).with_context(|| place.clone())?;
         let same = |other: &Fields| {
             ["build_commit", "cpu_info", "gpu_info"].iter().all(|name| other.text(name) == fields.text(name))
         };
@@ -191,5 +219,5 @@ pub fn read(path: &Path) -> Result<Vec<Run>> {
             None => groups.push((fields, vec![record])),
         }
     }
-    Ok(groups.into_iter().map(|(fields, records)| run_of(path, &fields, records)).collect())
+    Ok(groups.into_iter().map(|(fields, records)| run_of(path, fields, records)).collect())
 }

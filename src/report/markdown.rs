@@ -58,7 +58,7 @@ pub struct Column {
 pub enum Block {
     Heading(usize, String),
     Text(String),
-    /// Small print, which may have `code` in it.
+    /// Small print.
     Caption(String),
     List(Vec<String>),
     Code(String, String),

@@ -26,7 +26,7 @@ pub fn anonymous(text: &str) -> String {
 }
 
 /// The command that repeats one job. Files are named without their folders.
-fn command(run: &Run, job: Job) -> String {
+pub(super) fn command(run: &Run, job: Job) -> String {
     let plan = &run.setup.plan;
     let bare = |name: &str| match name.starts_with("hf:") || name.contains("://") {
         true => anonymous(name),
@@ -41,7 +41,8 @@ fn command(run: &Run, job: Job) -> String {
             other => other.to_string(),
         },
     ];
-    words.extend(plan.packs.iter().filter(|_| job == Job::Case).map(|pack| bare(pack)));
+    let packs = plan.packs.iter().zip(&run.setup.manifest.packs).filter(|_| job == Job::Case);
+    words.extend(packs.map(|(name, pack)| format!("{}{}", if pack.origin.is_some() { "./" } else { "" }, bare(name))));
     words.extend(
         plan.models.iter().flat_map(|model| {
             if saved { vec!["REPLIES.jsonl".to_owned()] } else { vec!["-m".to_owned(), bare(model)] }
@@ -59,11 +60,11 @@ fn command(run: &Run, job: Job) -> String {
         let items = if opt.arity == Arity::Repeated { items } else { vec![items.join(",")] };
         words.extend(items.iter().map(|item| format!("--{}={item}", opt.key.replace('_', "-"))));
     }
-    text::join(words.iter().map(|word| text::quoted_for_shell(word)), " ")
+    text::join(words.iter().map(|word| text::quoted_for_shell(&anonymous(word))), " ")
 }
 
-/// What one job's tables were made with.
-pub(super) fn caption(run: &Run, job: Job) -> String {
+/// What a run's tables were made with.
+pub(super) fn caption(run: &Run) -> String {
     let (manifest, day) = (&run.setup.manifest, run.setup.manifest.created.get(..10).unwrap_or_default());
     if run.is_imported() {
         return format!(
@@ -79,13 +80,12 @@ pub(super) fn caption(run: &Run, job: Job) -> String {
         ))
     });
     format!(
-        "{}, {}; dyno {}, llama.cpp {}{}; {day}. To repeat it: `{}`",
+        "{}, {}; dyno {}, llama.cpp {}{}; {day}. To repeat it:",
         manifest.machine.cpu,
         text::count(manifest.machine.cores as usize, "core"),
         manifest.build.dyno,
         manifest.build.llama_cpp,
-        weights.collect::<String>(),
-        command(run, job)
+        weights.collect::<String>()
     )
 }
 
@@ -152,6 +152,11 @@ pub(super) fn section(page: &mut Page, run: &Run) {
         } else if matches!(model.entry.source, Source::Saved) {
             lines.push(format!("{}: saved replies, generated elsewhere.", run.name(&model.label)));
         }
+    }
+    for model in &manifest.models {
+        let own = model.entry.sampling.iter().chain(&model.entry.vars).map(|(key, value)| format!("{key} = {value}"));
+        let own = Some(text::join(own, ", ")).filter(|own| !own.is_empty());
+        lines.extend(own.map(|own| format!("{}: models.toml gives {}.", run.name(&model.label), anonymous(&own))));
     }
     for line in run.state.engine_uses.iter().map(|used| engine_line(run, used)) {
         lines.extend((!lines.contains(&line)).then_some(line));

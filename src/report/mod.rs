@@ -120,7 +120,8 @@ fn add_run(page: &mut Page, run: &Run, runs: &[Run], captions: bool) -> Result<(
             Job::Case => packs::section(page, run, runs)?,
         }
         if captions && page.blocks().len() > before {
-            page.caption(method::caption(run, job));
+            page.caption(method::caption(run));
+            page.code("sh", &method::command(run, job));
         }
     }
     method::section(page, run);
@@ -137,7 +138,7 @@ fn add_all(page: &mut Page, runs: &[Run], captions: bool) -> Result<()> {
             );
         }
         if run.is_imported() {
-            page.caption(method::caption(run, Job::Speed));
+            page.caption(method::caption(run));
         } else {
             add_run(page, run, runs, captions)?;
         }

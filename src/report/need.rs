@@ -46,6 +46,9 @@ impl Need {
             (Figure::Context, "k") => 1024.0,
             (Figure::Pack(_), "%") => 0.01,
             (_, "") => 1.0,
+            (Figure::Pack(name), _) => {
+                anyhow::bail!("`{name}` is no figure with a unit; {}", suggestion(name, FIGURES))
+            }
             (_, unit) => anyhow::bail!("`{text}` cannot take the unit {unit}; leave it out"),
         };
         Ok(Need {

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Journal;
 use crate::folder::{MANIFEST, Run, Setup};
+use crate::plan::Kind;
+use crate::plan::options::OPTIONS;
 use crate::record::{Entry, Job, Manifest, State};
 use crate::{digest, text};
 
@@ -26,9 +28,14 @@ fn folders(named: &[PathBuf]) -> Vec<PathBuf> {
 fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
     let (setup, manifest) = (&run.setup, &run.setup.manifest);
     let timed = setup.plan.job(Job::Speed).is_some();
+    // Files lie at other paths on other machines, and are compared by their contents.
+    let mut plan = setup.plan.clone();
+    for (_, values) in &mut plan.jobs {
+        values.retain(|key, _| OPTIONS.iter().all(|opt| opt.key != key || !matches!(opt.kind, Kind::Path)));
+    }
     Ok(vec![
         ("number of shards", digest::id(&manifest.shard.map(|shard| shard.count))),
-        ("plan", setup.plan.to_toml()?),
+        ("plan", plan.to_toml()?),
         ("packs", digest::id(&manifest.packs.iter().map(|pack| &pack.hash).collect::<Vec<_>>())),
         (
             "models.toml",
@@ -41,7 +48,10 @@ fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
                     .collect::<Vec<_>>(),
             ),
         ),
-        ("haystack or documentation", digest::id(&(&manifest.haystack_hash, &manifest.reference_hash))),
+        (
+            "haystack, documentation or prices",
+            digest::id(&(&manifest.haystack_hash, &manifest.reference_hash, &manifest.prices)),
+        ),
         ("build", digest::id(&(&manifest.build, manifest.scorer_version))),
         ("devices", digest::id(&manifest.devices.iter().map(|device| &device.name).collect::<Vec<_>>())),
         ("CPU, which speed results depend on", if timed { manifest.machine.cpu.clone() } else { String::new() }),

@@ -28,7 +28,7 @@ pub struct Prepared {
     filler: Option<Filler>,
     pub rig: Rig,
     /// Each pack's reference material, where the plan asks for it.
-    pub libraries: HashMap<String, Arc<Library>>,
+    pub libraries: Libraries,
 }
 
 impl Prepared {
@@ -46,8 +46,10 @@ fn load_filler(setup: &Setup) -> Result<Option<Filler>> {
     setup.plan.job(Job::Needle).map(|_| Filler::load(&options.haystack)).transpose()
 }
 
+type Libraries = HashMap<String, Arc<Library>>;
+
 /// The libraries, and the hash of the user's own documentation.
-fn load_libraries(setup: &Setup) -> Result<(HashMap<String, Arc<Library>>, Option<String>)> {
+fn load_libraries(setup: &Setup) -> Result<(Libraries, Option<String>)> {
     let selection: Selection = setup.options(Job::Case)?;
     if selection.reference.iter().all(|help| *help == Help::None) {
         ensure!(

@@ -5,13 +5,13 @@ use serde_json::json;
 use crate::support::server::{Server, chat_reply};
 use crate::support::{Place, WANTS_YES, column};
 
-/// Two packs that count towards Combined, and an endpoint whose models answer with their own names.
+/// Two packs that count towards Combined, and an endpoint whose models answer five times with their own names.
 fn place() -> (Place, impl Fn(&str) -> String) {
     let place = Place::new();
     place.pack("p", "combined = true", ["a", "b"], WANTS_YES);
     place.pack("q", "combined = true", ["+++\nweight = 3\n+++\nc"], WANTS_YES);
-    let server = Server::start(|request, _| {
-        chat_reply(if request.body["temperature"] == 0.0 { request.body["model"].as_str().unwrap() } else { "no" }, 1)
+    let server = Server::start(|request, earlier| {
+        chat_reply(if earlier < 5 { request.body["model"].as_str().unwrap() } else { "no" }, 1)
     });
     (place, move |name: &str| format!("-m {}/v1#{name}", server.url))
 }
@@ -30,17 +30,24 @@ fn the_newest_comparable_result_counts_and_a_missing_pack_is_a_gap() {
     assert!(report.starts_with("## Models"));
     assert_eq!(cells(&report, "yes"), ["100% (34–100)", "100% (21–100)", "5/5"]);
     assert_eq!(cells(&report, "no"), ["0% (0–66)", "", ""]);
-    place.ok(&format!("run p {} --temp 1 --out 3", model("yes")));
+    place.ok(&format!("run p {} --temp 1 --out warm", model("yes")));
+    let report = place.ok("report warm 1").out;
+    assert_eq!(
+        [&cells(&report, "yes (endpoint)  ")[0], &cells(&report, "yes (endpoint) (temperature 1.0)")[0]],
+        ["100% (34–100)", "0% (0–66)"]
+    );
+    assert!(report.contains("\ndyno run ./p -m 'http://HOST/v1#yes' --temperature=1.0\n"), "{report}");
+
+    place.ok(&format!("run p {} --out 3", model("yes")));
     place.ok(&format!("run p {} {} --case c000 --out 4", model("yes"), model("third")));
     let report = place
         .ok("report 4 3 2 1")
         .says(&["third (endpoint) on p is not comparable: it has another choice of cases"])
         .out;
     assert_eq!(cells(&report, "yes"), ["0% (0–66)", "100% (21–100)", "3/5"]);
-    assert!(
-        !report.contains("127.0.0.1") && report.contains("`dyno run p -m 'http://HOST/v1#yes' --temperature=1.0`"),
-        "{report}"
-    );
+    assert!(!report.contains("127.0.0.1"), "{report}");
+    place.ok("report 4").says(&["p (1 of 2 cases)"]);
+    place.refuses("report 1 --out 2", &["holds a run"]);
 }
 
 #[test]
@@ -90,7 +97,14 @@ fn llama_benchs_results_old_and_new_join_the_tables() {
         .ok("report old.csv new.json own")
         .says(&["CUDA: Card A", "Vulkan: Card B", "81.25 ± 0.50", "tg128 @ d4096", "tiny.gguf", "Not like for like"])
         .out;
-    assert!(!report.contains("someone") && cells(&report, "m.gguf").contains(&"120.0".to_owned()));
+    assert!(!report.contains("someone"));
+    place.ok("report old.csv new.json --need 'tg>=100'").says(&[":** m.gguf (llama-bench) on Vulkan: Card B."]);
+    let at = |path: &str, year: u32, rate: f64| json!({"model_filename": path, "n_prompt": 0, "n_gen": 128, "avg_ts": rate, "test_time": format!("{year}-01-01T00:00:00Z")});
+    place.write(
+        "twins.json",
+        json!([at("a/m.gguf", 2026, 50.0), at("a/m.gguf", 2025, 99.0), at("b/m.gguf", 2025, 3.0)]).to_string(),
+    );
+    assert!(!place.ok("report twins.json").says(&["50.0", "3.0"]).out.contains("99.0"));
     let rows = place.rows("report new.jsonl");
     assert_eq!((column(&rows, "avg_ts"), column(&rows, "load_ms")), (json!([120.0, 90.0]), json!([null, null])));
     place.write("other.csv", "a,b\n1,2\n");

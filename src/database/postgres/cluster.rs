@@ -84,7 +84,7 @@ impl Installation {
         Launch {
             program: self.programs.join(program),
             arguments,
-            installation: self.programs.clone(),
+            installation: self.programs.parent().unwrap_or(&self.programs).to_owned(),
             memory: Some(MEMORY),
         }
     }

@@ -32,7 +32,7 @@ fn block(block: &Block, number: usize) -> String {
         Block::Heading(level, text) => format!("<h{0} id=\"s{number}\">{1}</h{0}>", level + 1, escape(text)),
         Block::Text(markdown) => format!("<p>{}</p>", inline(markdown)),
         Block::Caption(text) => {
-            format!("<p class=\"caption\">{}</p>", inline(&escape(text).replace('\\', "&#92;").replace('*', "&#42;")))
+            format!("<p class=\"caption\">{}</p>", escape(text))
         }
         Block::List(items) => {
             format!("<ul>{}</ul>", join(items.iter().map(|item| format!("<li>{}</li>", escape(item))), ""))
@@ -54,7 +54,12 @@ fn block(block: &Block, number: usize) -> String {
                     "",
                 )
             };
+            // The terminal's heat map is left out, since its picture follows.
+            let is_shaded = |row: usize| {
+                columns.first().is_some_and(|first| first.title == "depth" && first.cells[row].ends_with('%'))
+            };
             let rows = (0..columns.first().map_or(0, |column| column.cells.len()))
+                .filter(|&row| !is_shaded(row))
                 .map(|row| format!("<tr>{}</tr>", line(row)));
             format!(
                 "<div class=\"scroll\"><table class=\"sorts\"><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>",

@@ -9,7 +9,7 @@ const make = (tag, text, parent) => {
 
 const UNITS = { k: 1024, MiB: 2 ** 20, GiB: 2 ** 30, M: 1e6, B: 1e9 };
 const figure = (text) => {
-  const found = /^(?:at least |between |[·░▒▓█ ]*)([-+]?\d+(?:\.\d+)?) ?(k|MiB|GiB|M|B)?(?![a-z])/.exec(text);
+  const found = /^(?:at least |between )?([-+]?\d+(?:\.\d+)?) ?(k|MiB|GiB|M|B)?(?![a-z])/.exec(text);
   return found ? found[1] * (UNITS[found[2]] ?? 1) : NaN;
 };
 

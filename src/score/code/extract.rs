@@ -48,7 +48,7 @@ fn unfenced(reply: &str) -> Fence {
         |line: &str| pattern!(r"^(?:[A-Z][a-z'’]*[,!]? [A-Za-z`][^=]*[.:!?]|[A-Z][a-z]+[.:!])\s*$").is_match(line);
     let mut text = String::new();
     for line in reply.lines().skip_while(|line| is_sentence(line) || line.trim().is_empty()) {
-        if is_sentence(line) && text.matches("\"\"\"").count() % 2 == 0 && !text.contains("<<") {
+        if is_sentence(line) && text.matches("\"\"\"").count().is_multiple_of(2) && !text.contains("<<") {
             break;
         }
         text.extend([line, "\n"]);

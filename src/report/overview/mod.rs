@@ -1,0 +1,165 @@
+//! The answer that a report opens with: one row a model, over all the runs.
+
+mod lines;
+mod scores;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use super::chart::{self, Point};
+use super::markdown::{Page, Row, escape, figure, interval, row};
+use super::need::{Figure, Need};
+use super::packs::trimmed;
+use super::{cells, speed};
+use crate::folder::Run;
+use crate::text;
+use lines::Line;
+use scores::{Score, Yardstick};
+
+impl Line<'_> {
+    fn rate(&self, which: usize) -> Option<f64> {
+        self.speeds[which].and_then(|(record, found)| found.rate(&record.test).0)
+    }
+
+    fn memory(&self) -> Option<u64> {
+        let peaks = self
+            .speeds
+            .iter()
+            .flatten()
+            .filter_map(|(_, found)| Some(found.peak_ram_bytes? + found.peak_vram_bytes.unwrap_or(0)));
+        peaks.max()
+    }
+
+    fn timed_on(&self) -> String {
+        let place = |(_, found): &lines::Timed| {
+            let (placement, driver) = (&found.placement, speed::driver(found));
+            format!("{}: {} {driver}", placement.backend, placement.device_description).trim_end().to_owned()
+        };
+        self.speeds.iter().flatten().next().map(place).unwrap_or_default()
+    }
+
+    fn sound(&self, pack: &str) -> Option<&Score> {
+        self.scores.get(pack).filter(|score| score.flaw.is_none())
+    }
+
+    /// None unless it has a sound score on every one of `packs`.
+    fn combined(&self, packs: &[&str]) -> Option<(f64, f64)> {
+        let add = |sum: (f64, f64), pack: &&str| {
+            self.sound(pack).map(|score| (sum.0 + score.points.0, sum.1 + score.points.1))
+        };
+        packs.iter().try_fold((0.0, 0.0), add).filter(|_| !packs.is_empty())
+    }
+
+    fn figure(&self, figure: &Figure, combined: &[&str]) -> Option<f64> {
+        match figure {
+            Figure::Prompt => self.rate(0),
+            Figure::Generation => self.rate(1),
+            Figure::Context => self.finding.map(|finding| f64::from(finding.held.unwrap_or(0))),
+            Figure::Size => self.size.map(|size| size as f64),
+            Figure::Memory => self.memory().map(|size| size as f64),
+            Figure::Combined => self.combined(combined).map(|(points, _)| points),
+            Figure::Pack(name) => self.sound(name).map(|score| score.estimate.value),
+        }
+    }
+
+    fn row(&self, packs: &IndexMap<&str, Yardstick>, combined: &[&str]) -> Row {
+        let speed = |which: usize| {
+            let Some((record, found)) = self.speeds[which] else { return String::new() };
+            let test = if lines::is_usual(record) { String::new() } else { format!(" ({})", record.test) };
+            let diverges = if speed::doubts(record, found).contains(&"DIVERGES") { " DIVERGES" } else { "" };
+            format!("{}{test}{diverges}", figure(self.rate(which), 1))
+        };
+        let context =
+            self.finding.map(|finding| finding.brief() + if finding.unconfirmed { ", unconfirmed" } else { "" });
+        let mut row = row![
+            "model" => self.name,
+            ">size" => self.size.map(text::bytes).unwrap_or_default(),
+            ">memory" => self.memory().map(text::bytes).unwrap_or_default(),
+            ">pp t/s" => speed(0),
+            ">tg t/s" => speed(1),
+            "effective context" => context.unwrap_or_default(),
+        ];
+        for (pack, yardstick) in packs {
+            let cell = self
+                .scores
+                .get(pack)
+                .map(|score| interval(Some(score.estimate)) + if score.flaw.is_some() { " ‡" } else { "" });
+            row.push((format!(">{pack}{}", yardstick.extent), cell.unwrap_or_default()));
+        }
+        let points = self.combined(combined).map(|(points, most)| format!("{}/{}", trimmed(points), trimmed(most)));
+        row.extend(row![">Combined" => points.unwrap_or_default(), "timed on" => self.timed_on()]);
+        row
+    }
+}
+
+/// With its device, where another line has the same name.
+fn full_name(line: &Line, lines: &[Line]) -> String {
+    let twins = lines.iter().filter(|other| other.name == line.name).count();
+    if twins > 1 { format!("{} on {}", line.name, line.timed_on()) } else { line.name.clone() }
+}
+
+fn quality_against_speed(page: &mut Page, lines: &[Line], pack: &str) {
+    let spot = |line: &Line| Some((line.rate(1)?, line.sound(pack)?.estimate));
+    let point = |line: &Line| {
+        let (cost, rate) = spot(line)?;
+        let beaten = lines.iter().filter_map(spot).any(|(speed, other)| {
+            speed >= cost && other.value >= rate.value && (speed > cost || other.value > rate.value)
+        });
+        Some(Point { series: full_name(line, lines), label: String::new(), cost, rate, on_frontier: !beaten })
+    };
+    if let points @ [_, _, ..] = lines.iter().filter_map(point).collect::<Vec<_>>().as_slice() {
+        let title = format!("Quality against speed on {pack}");
+        page.image("speed", &title, chart::quality_against(&title, "generated tokens a second", points));
+    }
+}
+
+/// Adds the table, and gives the names of the models that meet all of `needs`.
+pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<String>> {
+    let all_packs = || runs.iter().flat_map(|run| &run.setup.packs);
+    needs.iter().try_for_each(|need| need.check(all_packs().map(|pack| pack.name.as_str())))?;
+    let mut in_order: Vec<&Run> = runs.iter().collect();
+    in_order.sort_by_key(|run| run.setup.manifest.created.parse::<jiff::Timestamp>().ok());
+    let (sweeps, summaries) =
+        (lines::sweeps(&in_order)?, in_order.iter().flat_map(|run| cells::all(run)).collect::<Vec<_>>());
+    let names: indexmap::IndexSet<&str> = summaries.iter().map(|summary| summary.cell.pack.as_str()).collect();
+    let yardstick =
+        |name| Some((name, Yardstick::among(summaries.iter().filter(|summary| summary.cell.pack == name))?));
+    let packs: IndexMap<&str, Yardstick> = names.into_iter().filter_map(yardstick).collect();
+    let combined: Vec<&str> =
+        packs.keys().copied().filter(|name| all_packs().any(|pack| pack.name == *name && pack.combined)).collect();
+    let lines = lines::gather(&in_order, &sweeps, &summaries, &packs);
+    if !lines.is_empty() {
+        page.heading(2, "Models");
+        page.table(lines.iter().map(|line| line.row(&packs, &combined)));
+        let sum = if combined.is_empty() {
+            String::new()
+        } else {
+            format!(" Combined adds the points of {}.", combined.join(", "))
+        };
+        let scores = if packs.is_empty() { "" } else { "Scores are shares of a pack's points, with 95% intervals. " };
+        page.paragraph(escape(&format!(
+            "{scores}A gap is not measured. Of repeated runs the newest comparable one counts.{sum}"
+        )));
+        let scores =
+            lines.iter().flat_map(|line| line.scores.iter().map(move |(pack, score)| (&line.name, pack, &score.flaw)));
+        let notes = scores.filter_map(|(name, pack, flaw)| {
+            Some(format!("‡ {name} on {pack} is not comparable: it has {}.", flaw.as_ref()?))
+        });
+        page.list(notes.collect::<BTreeSet<_>>());
+    }
+    let meets = |line: &&Line| {
+        needs.iter().all(|need| line.figure(&need.figure, &combined).is_some_and(|value| need.is_met_by(value)))
+    };
+    let qualified: Vec<String> = lines.iter().filter(meets).map(|line| full_name(line, &lines)).collect();
+    if !needs.is_empty() {
+        let asked = escape(&text::join(needs.iter().map(|need| &need.text), ", "));
+        page.paragraph(match qualified.as_slice() {
+            [] => format!("**No model meets {asked}.** A figure that was not measured meets nothing."),
+            names => format!("**Meeting {asked}:** {}.", escape(&names.join("; "))),
+        });
+    }
+    packs.keys().for_each(|pack| quality_against_speed(page, &lines, pack));
+    Ok(qualified)
+}
