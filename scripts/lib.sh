@@ -118,3 +118,9 @@ ensure_pack_tools() {
     install_package Sinatra "ruby ruby-sinatra ruby-rack-test ruby-minitest" \
       "ruby rubygem-sinatra rubygem-rack-test rubygem-minitest" "ruby ruby-sinatra ruby-rack-test ruby-minitest" ""
 }
+
+# without_network COMMAND...: runs it in a network namespace of its own, which has no route out.
+without_network() {
+  # Only root may make one with no user namespace around it.
+  if [ "$(id -u)" = 0 ]; then unshare --net "$@"; else unshare --net --map-current-user "$@"; fi
+}
