@@ -97,15 +97,15 @@ ensure_python() {
   export PYTHONDONTWRITEBYTECODE=1
 }
 
-# python_tools: sets $tools to a folder with ruff, mypy, pip, and a Python that has Jinja.
+# python_tools: sets $tools to a folder with ruff, mypy, pip, and a Python that has Jinja and Playwright.
 python_tools() {
   ensure_python
   tools=$cache/python-tools/bin
-  if [ ! -x "$tools/ruff" ] || [ ! -x "$tools/mypy" ]; then
+  if [ ! -x "$tools/ruff" ] || [ ! -x "$tools/mypy" ] || [ ! -x "$tools/playwright" ]; then
     python3 -c 'import ensurepip' 2>/dev/null || install_package "Python's venv" python3-venv python3 python python
-    say "installing ruff, mypy and Jinja into $cache/python-tools"
+    say "installing ruff, mypy, Jinja and Playwright into $cache/python-tools"
     python3 -m venv "$cache/python-tools"
-    "$tools/pip" install -q ruff==0.17.8 mypy==2.5.0 'jinja2>=3.1.6' >&2
+    "$tools/pip" install -q ruff==0.17.8 mypy==2.5.0 playwright==1.66.1 'jinja2>=3.1.6' >&2
   fi
 }
 

@@ -11,45 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from tools import Bench, Row, Run, output, peak_memory, rows_of
+from scoring import code, lisp, page
+from tools import WORDS, Bench, Row, Run, output, peak_memory, ratios, report, rows_of, write_pack
 
-WORDS = [
-    "river",
-    "stone",
-    "bread",
-    "market",
-    "winter",
-    "garden",
-    "letter",
-    "window",
-    "music",
-    "bridge",
-    "horse",
-    "paper",
-    "field",
-    "night",
-    "table",
-    "road",
-]
 NEEDLES = ["needle", "--lengths", "1k,2k,4k", "--trials", "1", "--no-confirm"]
-
-
-def report(measure: str, figure: str, bar: str = "") -> None:
-    print(f"| {measure} | {figure} | {bar} |", flush=True)
-
-
-def ratios(values: list[float]) -> str:
-    return f"{median(values):.2f} ({', '.join(f'{value:.2f}' for value in values)})"
-
-
-def write_pack(folder: Path, prompts: list[str], decoding: str) -> Path:
-    for part in ("cases", "checks"):
-        (folder / part).mkdir(parents=True)
-    (folder / "pack.toml").write_text(f'format = 1\nname = "bench"\n[decoding]\n{decoding}\n')
-    for number, prompt in enumerate(prompts):
-        (folder / f"cases/{number:05}.md").write_text(prompt)
-        (folder / f"checks/{number:05}.toml").write_text('[[check]]\nkind = "contains"\nvalues = ["the"]\n')
-    return folder
 
 
 def preamble_pack(bench: Bench) -> tuple[Path, list[list[int]]]:
@@ -180,29 +145,35 @@ def isolated(bench: Bench) -> None:
     report("isolated: verdicts that agree with --no-reuse", f"{same} of {len(fresh.rows)}", "95%")
 
 
+AGAINST_PEER = (throughput, pack, needle, isolated)
 PARTS: dict[str, Callable[[Bench], None]] = {
-    part.__name__: part for part in (throughput, pack, exact, memory, needle, isolated)
+    part.__name__: part for part in (throughput, pack, exact, memory, needle, isolated, code, lisp, page)
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument("peer", type=Path, help="the folder that holds llama-bench and llama-server")
+    parser.add_argument(
+        "peer", type=Path, help="the folder that holds llama-bench and llama-server, if a part needs it"
+    )
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--dyno", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--model", default="smollm2-135m")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    if not (args.peer / "llama-server").exists() or set(args.parts) - set(PARTS):
+    has_peer = (args.peer / "llama-server").exists()
+    parts = (args.parts or list(PARTS)) if has_peer else [str(args.peer), *args.parts]
+    if any(part not in PARTS or (PARTS[part] in AGAINST_PEER and not has_peer) for part in parts):
         parser.error(f"give a folder with llama-bench and llama-server, then any of {', '.join(PARTS)}")
     doctor = json.loads(output([args.dyno, "doctor", "-o", "jsonl"]))
     model = Path(output([args.dyno, "model", "pull", args.model]).strip())
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.dyno, args.peer, model, doctor["machine"]["cores"], args.rounds, Path(scratch))
         print(f"{model.name}, {bench.threads} threads, {doctor['machine']['cpu']}")
-        print(f"dyno's llama.cpp: {doctor['build']['llama_cpp']}; the peer's {bench.peer_version()}\n")
+        peer = f"; the peer's {bench.peer_version()}" if has_peer else ""
+        print(f"dyno's llama.cpp: {doctor['build']['llama_cpp']}{peer}\n")
         print("| measure | median (each round) | bar |\n|---|---|---|")
-        for part in args.parts or PARTS:
+        for part in parts:
             print(f"measuring: {part}", file=sys.stderr)
             PARTS[part](bench)
 

@@ -1,4 +1,4 @@
-"""Runs dyno and its peers, and times them."""
+"""What the measurements share: running dyno and its peers, timing them, and printing figures."""
 
 import json
 import os
@@ -12,12 +12,49 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 Row = dict[str, Any]
+WORDS = [
+    "river",
+    "stone",
+    "bread",
+    "market",
+    "winter",
+    "garden",
+    "letter",
+    "window",
+    "music",
+    "bridge",
+    "horse",
+    "paper",
+    "field",
+    "night",
+    "table",
+    "road",
+]
 
 # The server is on loopback, so no proxy may come between.
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def report(measure: str, figure: str, bar: str = "") -> None:
+    print(f"| {measure} | {figure} | {bar} |", flush=True)
+
+
+def ratios(values: list[float]) -> str:
+    return f"{median(values):.2f} ({', '.join(f'{value:.2f}' for value in values)})"
+
+
+def write_pack(folder: Path, prompts: list[str], decoding: str) -> Path:
+    for part in ("cases", "checks"):
+        (folder / part).mkdir(parents=True)
+    (folder / "pack.toml").write_text(f'format = 1\nname = "bench"\n[decoding]\n{decoding}\n')
+    for number, prompt in enumerate(prompts):
+        (folder / f"cases/{number:05}.md").write_text(prompt)
+        (folder / f"checks/{number:05}.toml").write_text('[[check]]\nkind = "contains"\nvalues = ["the"]\n')
+    return folder
 
 
 def output(command: Sequence[object]) -> str:
