@@ -81,8 +81,12 @@ ensure_vulkan() {
   fi
 }
 
-# build FEATURES [CARGO_FLAG...]: builds dyno, and sets $dyno to the binary.
+# build FEATURES [CARGO_FLAG...]: builds dyno, and sets $dyno to the binary. DYNO_BINARY names one to use instead.
 build() {
+  if [ -n "${DYNO_BINARY:-}" ]; then
+    export dyno=$DYNO_BINARY
+    return
+  fi
   ensure_build_tools
   [[ $1 != *vulkan* ]] || ensure_vulkan
   # Cargo reads .cargo/config.toml only from the working folder.

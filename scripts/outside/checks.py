@@ -78,9 +78,11 @@ def tool_forms() -> None:
     for name, supported in [
         ("Qwen-Qwen3-0.6B", True),
         ("Qwen-Qwen2.5-7B-Instruct", True),
-        ("HuggingFaceTB-SmolLM3-3B", True),
+        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", True),
         ("Qwen3-Coder", True),
         ("openai-gpt-oss-120b", True),
+        ("HuggingFaceTB-SmolLM3-3B", False),  # Unlike the model's own template, this copy has no tools.
+        ("unsloth-Apriel-1.5", False),
         ("GLM-4.6", False),
         ("mistralai-Mistral-Nemo-Instruct-2407", False),
         ("meta-llama-Llama-3.1-8B-Instruct", False),
@@ -91,7 +93,7 @@ def tool_forms() -> None:
             name,
             done.stderr,
         )
-    print("tools: offered through five real templates, and reported as unsupported in four")
+    print("tools: offered through five real templates, and reported as unsupported in six")
 
 
 def llama_tools() -> None:

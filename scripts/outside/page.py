@@ -34,7 +34,8 @@ def write_inputs() -> None:
     }.items():
         Path("pack", name).parent.mkdir(parents=True, exist_ok=True)
         Path("pack", name).write_text(text)
-    rows = [{"model_filename": name, "n_prompt": 0, "n_gen": 128, "avg_ts": rate} for name, rate in RATES.items()]
+    test = {"n_threads": 8, "n_gpu_layers": 0, "n_prompt": 0, "n_gen": 128}
+    rows = [test | {"model_filename": name, "avg_ts": rate} for name, rate in RATES.items()]
     Path("llama-bench.json").write_text(json.dumps(rows))
 
 

@@ -30,8 +30,8 @@ impl Form {
     pub fn of(generator: &dyn Generator, level: &Level) -> Result<Form> {
         let mut values = (*level.values).clone();
         values.insert("tools".into(), super::tools());
-        let call =
-            Call { id: "call00000".into(), name: "search".into(), arguments: json!({"query": "probe-of-a-call"}) };
+        let arguments = json!({"query": "probe-of-a-call"});
+        let call = Call { id: "call00000".into(), name: "search".into(), arguments: arguments.clone() };
         let answer =
             json!({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": "probe-of-an-answer"});
         let history = [message("user", "Hello"), Form::Structured.assistant(&Completion::default(), &[call]), answer];
@@ -40,13 +40,13 @@ impl Form {
         if !text.contains("Finds pages of the reference") || !text.contains("probe-of-an-answer") {
             bail!("its chat template takes no tools");
         }
-        let in_tags = text.contains(OPEN) && text.contains("\"arguments\"");
-        let known = in_tags
-            || (text.contains(OPEN) && text.contains("<function=search>"))
-            || text.contains("to=functions.search");
+        // The template's own instructions may show a call too, so only what follows the user's message is read.
+        let turn =
+            Completion { reply: text.rsplit("Hello").next().unwrap_or_default().into(), ..Completion::default() };
+        let reads_back = read(&turn).and_then(Result::ok).is_some_and(|calls| calls[0].arguments == arguments);
         match text.contains("probe-of-a-call") {
-            true if known => Ok(Form::Structured),
-            false if in_tags => Ok(Form::InText),
+            true if reads_back => Ok(Form::Structured),
+            false if text.contains(OPEN) && text.contains("\"arguments\"") => Ok(Form::InText),
             _ => bail!("its chat template's calls are not JSON in <tool_call> tags, Qwen's XML or gpt-oss's channels"),
         }
     }

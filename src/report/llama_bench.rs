@@ -26,7 +26,8 @@ const OLD_BACKENDS: [(&str, &str); 7] = [
     ("blas", "BLAS"),
 ];
 const OTHER_SETTINGS: &str = "tensor_split tensor_buft_overrides use_mmap use_direct_io devices load_mode lazy_mode repack no_host embeddings poll cpu_mask cpu_strict fit_target fit_min_ctx";
-const NEEDED: [&str; 4] = ["model_filename", "n_prompt", "n_gen", "avg_ts"];
+/// Every version of llama-bench writes these.
+const NEEDED: [&str; 6] = ["model_filename", "n_threads", "n_gpu_layers", "n_prompt", "n_gen", "avg_ts"];
 
 struct Fields<'a>(HashMap<String, &'a str>);
 
@@ -177,7 +178,10 @@ fn run_of(path: &Path, fields: &Fields, mut records: Vec<SpeedRecord>) -> Run {
         format: RUN_FORMAT,
         created: records.iter().map(|record| record.test_time.clone()).max().unwrap_or_default(),
         build: Build {
-            llama_cpp: format!("b{} {commit}", fields.text("build_number")),
+            llama_cpp: match fields.text("build_number") {
+                "" => "of an unnamed build".to_owned(),
+                number => format!("b{number} {commit}"),
+            },
             llama_commit: commit,
             ..Build::default()
         },
@@ -198,8 +202,9 @@ pub fn read(path: &Path) -> Result<Vec<Run>> {
     let grid = table::read(path, &known)?;
     ensure!(
         known(&grid.header) == NEEDED.len() && !grid.rows.is_empty(),
-        "{} is neither a run folder nor llama-bench's results; write those with -o json, jsonl or csv",
-        path.display()
+        "{} is neither a run folder nor llama-bench's results, which have {}; write those with -o json, jsonl or csv",
+        path.display(),
+        NEEDED.join(", ")
     );
     let all: Vec<Fields> = grid
         .rows

@@ -67,8 +67,9 @@ pub(super) fn command(run: &Run, job: Job) -> String {
 pub(super) fn caption(run: &Run) -> String {
     let (manifest, day) = (&run.setup.manifest, run.setup.manifest.created.get(..10).unwrap_or_default());
     if run.is_imported() {
+        let when = if day.is_empty() { String::new() } else { format!(", {day}") };
         return format!(
-            "Measured by llama-bench {} on {}, {day}. It records no hash of the weights, and the device that was asked for.",
+            "Measured by llama-bench {} on {}{when}. Its file has no hash of the weights, and names the device that was asked for.",
             manifest.build.llama_cpp, manifest.machine.cpu
         );
     }

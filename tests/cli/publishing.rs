@@ -89,7 +89,7 @@ fn llama_benchs_results_old_and_new_join_the_tables() {
         "build_commit,build_number,cuda,metal,cpu_info,gpu_info,model_filename,model_size,n_threads,n_gpu_layers,n_prompt,n_gen,test_time,avg_ts,stddev_ts\n\
          \"abc\",\"1500\",\"1\",\"0\",\"Chip\",\"Card A\",\"/home/someone/m.gguf\",\"4000000000\",\"8\",\"99\",\"0\",\"128\",\"2023-11-01T10:00:00Z\",\"81.25\",\"0.5\"\n",
     );
-    let new = |depth: u32, rate: f64| json!({"avg_ts": rate, "stddev_ts": 1.0, "n_gen": 128, "n_prompt": 0, "n_depth": depth, "model_filename": "C:\\m.gguf", "model_size": 4_000_000_000u64, "backends": "Vulkan", "gpu_info": "Card B", "flash_attn": true, "test_time": "2026-01-01T10:00:00Z", "samples_ns": [1, 2], "later_field": {}});
+    let new = |depth: u32, rate: f64| json!({"avg_ts": rate, "stddev_ts": 1.0, "n_gen": 128, "n_prompt": 0, "n_depth": depth, "n_threads": 8, "n_gpu_layers": 99, "model_filename": "C:\\m.gguf", "model_size": 4_000_000_000u64, "backends": "Vulkan", "gpu_info": "Card B", "build_number": 7000, "flash_attn": false, "test_time": "2026-01-01T10:00:00Z", "samples_ns": [1, 2], "later_field": {}});
     place.write("new.json", json!([new(0, 120.0), new(4096, 90.0)]).to_string());
     place.write("new.jsonl", format!("{}\n{}\n", new(0, 120.0), new(4096, 90.0)));
     place.ok("speed -m tiny.gguf -p 0 -n 4 -r 1 --out own");
@@ -99,7 +99,7 @@ fn llama_benchs_results_old_and_new_join_the_tables() {
         .out;
     assert!(!report.contains("someone"));
     place.ok("report old.csv new.json --need 'tg>=100'").says(&[":** m.gguf (llama-bench) on Vulkan: Card B."]);
-    let at = |path: &str, year: u32, rate: f64| json!({"model_filename": path, "n_prompt": 0, "n_gen": 128, "avg_ts": rate, "test_time": format!("{year}-01-01T00:00:00Z")});
+    let at = |path: &str, year: u32, rate: f64| json!({"model_filename": path, "n_threads": 8, "n_gpu_layers": 0, "n_prompt": 0, "n_gen": 128, "avg_ts": rate, "test_time": format!("{year}-01-01T00:00:00Z")});
     place.write(
         "twins.json",
         json!([at("a/m.gguf", 2026, 50.0), at("a/m.gguf", 2025, 99.0), at("b/m.gguf", 2025, 3.0)]).to_string(),

@@ -154,6 +154,7 @@ fn a_report_joins_builds_into_one_table_with_a_column_for_each_driver() {
     let out = place.ok("report cpu a b").says(&["† m on CPU: flash_attn = off", "differ in their CPU features"]).out;
     let table: Vec<Vec<&str>> = out
         .lines()
+        .skip_while(|line| *line != "## Tokens a second, by back end")
         .skip(2)
         .take_while(|line| line.starts_with('|'))
         .map(|line| line.split('|').map(str::trim).collect())
