@@ -9,14 +9,22 @@ use super::markdown::{Page, Row, escape, figure, interval, row};
 use super::{dialogues, effort, rubrics};
 use crate::folder::Run;
 use crate::pack::{Case, Pack};
-use crate::record::Outcome;
+use crate::record::{Finish, Help, Job, Outcome};
 use crate::{digest, stats, text};
 
 /// The columns that say which cell a row is.
 pub(super) fn names(summary: &Summary) -> Row {
     let cell = summary.cell;
     let effort = text::join(cell.effort.iter().chain(&cell.same_as), " = ");
-    row!["model" => summary.title, "effort" => effort, "variant" => cell.variant.as_deref().unwrap_or_default(), "reference" => cell.reference.map(|help| help.to_string()).unwrap_or_default(), "grammar" => if cell.constrained { "constrained" } else { "" }]
+    let compares_help = summary.run.setup.plan.job(Job::Case).is_some_and(|job| job.get("reference").is_some());
+    let reference = cell.reference.or(compares_help.then_some(Help::None));
+    row![
+        "model" => summary.title,
+        "effort" => effort,
+        "variant" => cell.variant.as_deref().unwrap_or_default(),
+        "reference" => reference.map(|help| help.to_string()).unwrap_or_default(),
+        "grammar" => if cell.constrained { "constrained" } else { "" },
+    ]
 }
 
 pub(super) fn trimmed(number: f64) -> String {
@@ -32,9 +40,15 @@ fn scores(summary: &Summary) -> Row {
             .filter(|item| item.verdict.is_some_and(|verdict| verdict.cause.as_deref() == Some(cause)))
             .count()
     };
+    // A rubric's cause is its marks, which would hide that the reply was cut off.
+    let marked_though_cut_off = summary.items.iter().filter(|item| {
+        let finish = item.reply.answer.completion().and_then(|done| done.finish);
+        item.verdict.is_some_and(|verdict| verdict.rubric.is_some()) && finish.is_some_and(|why| why != Finish::Stop)
+    });
+    let truncated = caused("truncated") + marked_though_cut_off.count();
     let counts = [Outcome::Partial, Outcome::TooLong, Outcome::Error, Outcome::Pending]
         .map(|outcome| (summary.count(outcome), outcome.to_string()));
-    let beside = [(caused("truncated"), "truncated".to_owned()), (caused("extraction"), "not extracted".to_owned())]
+    let beside = [(truncated, "truncated".to_owned()), (caused("extraction"), "not extracted".to_owned())]
         .into_iter()
         .chain(counts)
         .filter(|(count, _)| *count > 0)

@@ -79,7 +79,7 @@ pub fn from_conda_forge(need: Need) -> (&'static [&'static str], &'static [&'sta
         Need::FastApi => (&["python", "fastapi", "httpx", "uvicorn"], &[]),
         Need::Bash => (&["bash", "gawk", "sed", "grep", "coreutils"], &[]),
         Need::Ruby => (&["ruby"], &[]),
-        Need::Sinatra => (&["ruby"], &["sinatra", "rack-test", "minitest"]),
+        Need::Sinatra => (&["ruby"], &["sinatra", "rack-test"]),
         Need::Go => (&["go-nocgo"], &[]),
         Need::Elixir => (&["elixir"], &[]),
     }

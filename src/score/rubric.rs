@@ -16,6 +16,7 @@ pub(super) fn assess(bench: Bench, rubric: &Rubric, reply: &str, reading: &mut R
             sum += fault.as_ref().map_or(1.0, |fault| fault.share);
             facts.push(match &fault {
                 None => format!("{}{}: yes", measure.name, tests.unwrap_or_default()),
+                Some(fault) if fault.reason.ends_with(&measure.name) => format!("{}: no", measure.name),
                 Some(fault) => format!("{}: no; {}", measure.name, fault.reason),
             });
             fatal = fatal.or(fault.filter(|_| measure.fatal).map(|fault| fault.reason));

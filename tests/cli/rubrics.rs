@@ -129,3 +129,11 @@ fn a_hallucination_in_a_sweep_of_the_same_weights_caps_the_overall_and_a_bleed_d
     let report = place.ok("report run sweep").out;
     assert!(!report.contains("provisional") && !report.contains("hallucination"), "{report}");
 }
+
+#[test]
+fn a_marked_reply_that_was_cut_off_is_counted_as_such() {
+    let (place, judge) = (Place::new(), Server::start(|_, _| marks(3, 3)));
+    place.pack("p", "", ["a"], RUBRIC);
+    place.write("replies.jsonl", json!({"case": "c000", "reply": "Once upon", "finish": "length"}).to_string());
+    place.ok(&format!("score p replies.jsonl --judge {}/v1#j", judge.url)).says(&["1 truncated, 1 partial"]);
+}
