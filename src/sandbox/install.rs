@@ -87,8 +87,11 @@ pub fn from_conda_forge(need: Need) -> (&'static [&'static str], &'static [&'sta
 
 pub fn gems(prefix: &Path, gems: &[&str]) -> Result<()> {
     if !gems.is_empty() {
-        let mut ruby = Command::new(prefix.join("bin/ruby"));
-        process::output(ruby.arg("-x").arg(prefix.join("bin/gem")).args(["install", "--no-document"]).args(gems))?;
+        let ruby = || Command::new(prefix.join("bin/ruby"));
+        // conda-forge's gemrc names a folder that only an activated environment searches, and in a bundle the system's.
+        let own = process::output(ruby().args(["-e", "print Gem.default_dir"]))?;
+        let install = ["install", "--no-document", "--conservative", "--install-dir", own.trim()];
+        process::output(ruby().arg("-x").arg(prefix.join("bin/gem")).args(install).args(gems))?;
     }
     Ok(())
 }

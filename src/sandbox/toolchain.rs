@@ -112,7 +112,10 @@ impl Toolchain {
     fn locate(need: Need, program: &Path) -> Result<Toolchain> {
         let beside = program.parent().context("the program has no folder")?;
         let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths([beside.to_owned()].into_iter().chain(std::env::split_paths(&inherited)))?;
+        // Called through its link in `bin`, a moved `erl` cannot find its own files.
+        let erlang = beside.with_file_name("lib").join("erlang/bin");
+        let path =
+            std::env::join_paths([erlang, beside.to_owned()].into_iter().chain(std::env::split_paths(&inherited)))?;
         let mut ask = Command::new(program);
         ask.args(need.locator()).current_dir("/").env("PATH", path).env("GOTOOLCHAIN", "local").env_remove("GOROOT");
         let told = process::output(&mut ask)?;
