@@ -27,6 +27,9 @@ pub struct Args {
     /// The run folder [default: runs/<timestamp>]
     #[arg(long, value_name = "DIR", requires = "replies")]
     out: Option<PathBuf>,
+    /// The model that wrote the replies; a report joins runs of one name [default: saved]
+    #[arg(long, value_name = "NAME", requires = "replies", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: Option<String>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -72,7 +75,7 @@ impl Args {
             return Ok(Ending::of(self.output).conclude(setup, &journal, worked));
         };
         self.out.as_deref().map(Journal::check_vacant).transpose()?;
-        let (pack, label) = (Pack::open(&self.target, Path::new(""))?, "saved");
+        let (pack, label) = (Pack::open(&self.target, Path::new(""))?, self.name.as_deref().unwrap_or(Source::UNNAMED));
         let replies = scoring::adopt(&pack, label, saved::read(path)?)?;
         let mut plan =
             Plan { models: vec![label.to_owned()], packs: vec![self.target], jobs: vec![(Job::Case, Values::new())] };

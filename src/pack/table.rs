@@ -197,10 +197,12 @@ pub fn read(path: &Path, judge: Judge) -> Result<Grid> {
         return spreadsheet(bytes, &name, judge);
     }
     let text = input::decode(&bytes, &name)?;
-    let named_table = path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("csv") || extension.eq_ignore_ascii_case("tsv"));
-    if text.trim_start().starts_with(['{', '[']) && !named_table {
+    let is_named = |endings: [&str; 2]| {
+        path.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+    };
+    // JSON Lines below a stray line, such as a log's, are refused at that line.
+    let has_records = is_named(["json", "jsonl"]) && text.lines().any(|line| line.starts_with('{'));
+    if has_records || (text.trim_start().starts_with(['{', '[']) && !is_named(["csv", "tsv"])) {
         json(&text, &name, judge)
     } else {
         delimited(&text, &name, judge)

@@ -96,6 +96,11 @@ pub enum Source {
     Saved,
 }
 
+impl Source {
+    /// The model of saved replies that were given no name.
+    pub const UNNAMED: &str = "saved";
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: String,

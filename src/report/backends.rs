@@ -32,6 +32,13 @@ fn column((run, _, found): &Entry) -> String {
     format!(">{name}: {}{}", placement.device_description, driver.unwrap_or_default())
 }
 
+/// With the CPU, where one card is in several machines.
+fn full_column(entry: &Entry, all: &[Entry]) -> String {
+    let (own, cpu) = (column(entry), &entry.0.setup.manifest.machine.cpu);
+    let is_shared = all.iter().any(|other| other.0.setup.manifest.machine.cpu != *cpu && column(other) == own);
+    if is_shared { format!("{own}, with {cpu}") } else { own }
+}
+
 fn weights<'a>((run, record, _): &Entry<'a>) -> &'a str {
     run.setup.identity(&run.state, &record.head.model).map_or("", |identity| &identity.weights_hash)
 }
@@ -88,7 +95,7 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
         let cell = std::iter::once(rate(record, found))
             .chain(note.iter().map(|_| "†".to_owned()))
             .chain(doubts.iter().map(|&doubt| doubt.to_owned()));
-        let cell = (column(entry), text::join(cell, " "));
+        let cell = (full_column(entry, &entries), text::join(cell, " "));
         match rows[index].iter_mut().find(|(name, _)| *name == cell.0) {
             Some(older) => {
                 *older = cell;

@@ -64,7 +64,7 @@ pub fn sql(runs: &[Run], out: &mut dyn Write) -> Result<()> {
         );
     }
     for (index, (run, record)) in single.into_iter().enumerate() {
-        let fields = rows::bench_fields(run, record);
+        let mut fields = rows::bench_fields(run, record);
         if index == 0 {
             let kind = |(name, value): (&String, &Value)| {
                 format!(
@@ -80,6 +80,7 @@ pub fn sql(runs: &[Run], out: &mut dyn Write) -> Result<()> {
             };
             writeln!(out, "CREATE TABLE IF NOT EXISTS llama_bench (\n{}\n);\n", join(fields.iter().map(kind), ",\n"))?;
         }
+        rows::blank_unimported(run, record, &mut fields);
         let literal = |value: &Value| match value {
             Value::Null => "NULL".to_owned(),
             Value::String(text) => format!("'{}'", printable(text).replace('\'', "''")),

@@ -51,6 +51,13 @@ pub fn write(runs: &[Run], out: &mut dyn Write) -> Result<()> {
             )?,
         }
     }
+    for run in runs.iter().filter(|run| !run.state.finished) {
+        let name = format!("run {}", run.title_of_folder());
+        let (cases, counts) = suites.entry(name.clone()).or_default();
+        counts[2] += 1;
+        let error = r#"<error type="unfinished" message="the run is unfinished; dyno resume goes on with it"/>"#;
+        writeln!(cases, r#"    <testcase classname="{}" name="finished">{error}</testcase>"#, escape(&name))?;
+    }
     let counted = |[passed, failed, errors, skipped]: [usize; 4]| {
         format!(
             r#"tests="{}" failures="{failed}" errors="{errors}" skipped="{skipped}""#,

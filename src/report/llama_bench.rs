@@ -25,7 +25,26 @@ const OLD_BACKENDS: [(&str, &str); 7] = [
     ("kompute", "Kompute"),
     ("blas", "BLAS"),
 ];
-const OTHER_SETTINGS: &str = "tensor_split tensor_buft_overrides use_mmap use_direct_io devices load_mode lazy_mode repack no_host embeddings poll cpu_mask cpu_strict fit_target fit_min_ctx";
+/// What dyno's settings have no place for, each with the values that mean its default.
+const OTHER_SETTINGS: [(&str, &[&str]); 15] = [
+    ("tensor_split", &["0", "0.00"]),
+    ("tensor_buft_overrides", &["none"]),
+    ("use_mmap", ON),
+    ("use_direct_io", OFF),
+    ("devices", &["auto", "none"]),
+    ("load_mode", &["auto"]),
+    ("lazy_mode", &["auto"]),
+    ("repack", ON),
+    ("no_host", OFF),
+    ("embeddings", OFF),
+    ("poll", &["50"]),
+    ("cpu_mask", &["0x0"]),
+    ("cpu_strict", OFF),
+    ("fit_target", OFF),
+    ("fit_min_ctx", OFF),
+];
+const ON: &[&str] = &["1", "true"];
+const OFF: &[&str] = &["0", "false"];
 /// Every version of llama-bench writes these.
 const NEEDED: [&str; 6] = ["model_filename", "n_threads", "n_gpu_layers", "n_prompt", "n_gen", "avg_ts"];
 
@@ -37,14 +56,16 @@ impl Fields<'_> {
     }
 
     fn name(&self, field: &str) -> String {
-        Some(self.text(field)).filter(|name| !name.is_empty()).unwrap_or("an unnamed device").to_owned()
+        let name = Some(self.text(field)).filter(|name| !name.is_empty()).unwrap_or("an unnamed device");
+        // An RPC device is named by its host and port.
+        text::pattern!(r"[\w.-]+:\d{4,5}\b").replace_all(name, "HOST").into_owned()
     }
 
     fn file(&self) -> &str {
         self.text("model_filename").rsplit(['/', '\\']).next().unwrap_or_default()
     }
 
-    /// The model's name, with what tells it from the file's other rows and has no place among dyno's settings.
+    /// The model's name, with what tells it from the file's others of that name, and its unusual settings.
     fn label(&self, all: &[Fields]) -> String {
         let twins = || all.iter().filter(|other| other.file() == self.file());
         let mut paths: Vec<&str> = twins().map(|other| other.text("model_filename")).collect();
@@ -52,15 +73,16 @@ impl Fields<'_> {
         paths.dedup();
         let place = paths.iter().position(|path| *path == self.text("model_filename")).filter(|_| paths.len() > 1);
         let which = place.map(|at| format!(" {} #{}", self.text("model_type"), at + 1)).unwrap_or_default();
-        let varied = OTHER_SETTINGS
-            .split(' ')
-            .filter(|name| !self.text(name).is_empty() && twins().any(|other| other.text(name) != self.text(name)));
-        let settings: String = varied.map(|name| format!(" {name}={}", self.text(name).replace('/', ":"))).collect();
+        let unusual = OTHER_SETTINGS.iter().filter(|(name, usual)| {
+            !self.text(name).is_empty() && !usual.contains(&self.text(name).to_lowercase().as_str())
+        });
+        let settings: String =
+            unusual.map(|(name, _)| format!(" {name}={}", self.name(name).replace('/', ":"))).collect();
         format!("{}{which}{settings} (llama-bench)", self.file())
     }
 
     fn is_set(&self, name: &str) -> bool {
-        ["1", "true"].contains(&self.text(name).to_lowercase().as_str())
+        ON.contains(&self.text(name).to_lowercase().as_str())
     }
 
     fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>> {
@@ -70,6 +92,19 @@ impl Fields<'_> {
             })
         };
         Some(self.text(name)).filter(|text| !text.is_empty()).map(read).transpose()
+    }
+
+    /// In llama-bench's own form, since it decides which result is the newest.
+    fn time(&self) -> Result<String> {
+        let given = self.text("test_time");
+        if given.is_empty() {
+            return Ok(String::new());
+        }
+        let in_utc = |_| format!("{given}Z").parse();
+        let time = given.parse::<jiff::Timestamp>().or_else(in_utc).ok().with_context(|| {
+            format!("`test_time` is `{given}`; write it like 2026-01-31T10:00:00Z, as llama-bench does")
+        })?;
+        Ok(time.strftime("%FT%TZ").to_string())
     }
 
     fn placement(&self) -> Result<Placement> {
@@ -133,7 +168,7 @@ impl Fields<'_> {
         };
         let id = digest::id(&(line, self.file(), mean));
         let head = Head { id, model: self.label(all).into(), axes: Default::default(), order: vec![line] };
-        let test_time = self.text("test_time").to_owned();
+        let test_time = self.time()?;
         Ok(SpeedRecord {
             head,
             test,
@@ -180,7 +215,7 @@ fn run_of(path: &Path, fields: &Fields, mut records: Vec<SpeedRecord>) -> Run {
         build: Build {
             llama_cpp: match fields.text("build_number") {
                 "" => "of an unnamed build".to_owned(),
-                number => format!("b{number} {commit}"),
+                number => format!("b{number} {commit}").trim_end().to_owned(),
             },
             llama_commit: commit,
             ..Build::default()

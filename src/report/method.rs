@@ -25,12 +25,16 @@ pub fn anonymous(text: &str) -> String {
     pattern!(r"(https?://)[^/\s]+").replace_all(&text, "${1}HOST").into_owned()
 }
 
+pub(super) fn without_folder(path: &str) -> String {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path).to_owned()
+}
+
 /// The command that repeats one job. Files are named without their folders.
 pub(super) fn command(run: &Run, job: Job) -> String {
     let plan = &run.setup.plan;
     let bare = |name: &str| match name.starts_with("hf:") || name.contains("://") {
         true => anonymous(name),
-        false => name.trim_end_matches('/').rsplit('/').next().unwrap_or(name).to_owned(),
+        false => without_folder(name),
     };
     let saved = run.setup.manifest.models.iter().any(|model| matches!(model.entry.source, Source::Saved));
     let mut words = vec![
@@ -43,11 +47,11 @@ pub(super) fn command(run: &Run, job: Job) -> String {
     ];
     let packs = plan.packs.iter().zip(&run.setup.manifest.packs).filter(|_| job == Job::Case);
     words.extend(packs.map(|(name, pack)| format!("{}{}", if pack.origin.is_some() { "./" } else { "" }, bare(name))));
-    words.extend(
-        plan.models.iter().flat_map(|model| {
-            if saved { vec!["REPLIES.jsonl".to_owned()] } else { vec!["-m".to_owned(), bare(model)] }
-        }),
-    );
+    words.extend(plan.models.iter().flat_map(|model| match saved {
+        true if model == Source::UNNAMED => vec!["REPLIES.jsonl".to_owned()],
+        true => vec!["REPLIES.jsonl".to_owned(), format!("--name={model}")],
+        false => vec!["-m".to_owned(), bare(model)],
+    }));
     for (opt, value) in OPTIONS.iter().filter_map(|opt| Some((opt, plan.job(job)?.get(opt.key)?))) {
         let shown = |value: &Value| match value {
             Value::Array(pair) => text::join(pair, ","),
@@ -152,6 +156,10 @@ pub(super) fn section(page: &mut Page, run: &Run) {
             ));
         } else if matches!(model.entry.source, Source::Saved) {
             lines.push(format!("{}: saved replies, generated elsewhere.", run.name(&model.label)));
+        } else if let Source::Endpoint(endpoint) = &model.entry.source
+            && !model.label.contains("://")
+        {
+            lines.push(format!("{}: an endpoint's model {}.", run.name(&model.label), anonymous(&endpoint.model)));
         }
     }
     for model in &manifest.models {

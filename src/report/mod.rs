@@ -38,7 +38,7 @@ impl Run {
                 // An endpoint's host stays out of what is published.
                 Some((_, model)) => format!("{model} (endpoint)"),
                 None if label.starts_with("hf:") => label.to_owned(),
-                None => label.trim_end_matches('/').rsplit('/').next().unwrap_or(label).to_owned(),
+                None => method::without_folder(label),
             }
         };
         let twins: Vec<_> =

@@ -72,6 +72,18 @@ pub(super) fn bench_fields(run: &Run, record: &SpeedRecord) -> Values {
     fields
 }
 
+/// In a row of llama-bench's, empties the fields that were not read from its file.
+pub(super) fn blank_unimported(run: &Run, record: &SpeedRecord, row: &mut Values) {
+    if run.is_imported() {
+        let unknown = "load_ms shared_memory cache_bytes prefill_tokens flash_attn_used layers_offloaded layers_total cpu_features cpu_mask cpu_strict poll devices tensor_split tensor_buft_overrides load_mode lazy_mode embeddings no_host repack fit_target fit_min_ctx";
+        row.iter_mut()
+            .filter(|(name, _)| unknown.split(' ').any(|own| own == *name))
+            .for_each(|(_, value)| *value = Value::Null);
+        let gpu = record.result.iter().map(|found| &found.placement).find(|own| own.backend != "CPU");
+        row["gpu_info"] = json!(gpu.map(|own| &own.device_description));
+    }
+}
+
 fn speed(run: &Run, record: &SpeedRecord) -> Values {
     let (test, measured) = (&record.test, record.result.as_ref().ok());
     let own =
@@ -98,16 +110,7 @@ fn speed(run: &Run, record: &SpeedRecord) -> Values {
         "logits_kl": record.agreement.and_then(|agreement| agreement.kl), "diverges": record.agreement.map(|agreement| agreement.diverges()),
         "overridden": record.overridden, "llama_cpp": run.setup.manifest.build.llama_cpp, "cpu_features": run.setup.manifest.build.cpu_features.join(" "),
         "reason": record.result.as_ref().err(), })));
-    if run.is_imported() {
-        let unmeasured = "load_ms shared_memory cache_bytes prefill_tokens flash_attn_used layers_offloaded layers_total cpu_features cpu_mask cpu_strict poll devices tensor_split tensor_buft_overrides load_mode lazy_mode embeddings no_host repack fit_target fit_min_ctx";
-        row.extend(unmeasured.split(' ').map(|name| (name.to_owned(), Value::Null)));
-        row["gpu_info"] = json!(
-            measured
-                .map(|found| &found.placement)
-                .filter(|own| own.backend != "CPU")
-                .map(|own| &own.device_description)
-        );
-    }
+    blank_unimported(run, record, &mut row);
     row
 }
 

@@ -9,7 +9,7 @@ use super::Journal;
 use crate::folder::{MANIFEST, Run, Setup};
 use crate::plan::Kind;
 use crate::plan::options::OPTIONS;
-use crate::record::{Entry, Job, Manifest, State};
+use crate::record::{Entry, Job, Manifest, ModelRecord, Source, State, Values};
 use crate::{digest, text};
 
 /// Each folder is a shard, or holds shards.
@@ -24,17 +24,23 @@ fn folders(named: &[PathBuf]) -> Vec<PathBuf> {
     named.iter().flat_map(expand).collect()
 }
 
+/// What an endpoint is asked for. Each shard may have a server of its own.
+fn served(model: &ModelRecord) -> Option<(&String, &Values)> {
+    if let Source::Endpoint(endpoint) = &model.entry.source { Some((&endpoint.model, &endpoint.fields)) } else { None }
+}
+
 /// What two shards must have in common, each part with its name.
 fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
     let (setup, manifest) = (&run.setup, &run.setup.manifest);
     let timed = setup.plan.job(Job::Speed).is_some();
-    // Files lie at other paths on other machines, and are compared by their contents.
+    // Templates and haystacks lie at other paths on other machines, and are compared by their contents.
     let mut plan = setup.plan.clone();
     for (_, values) in &mut plan.jobs {
         values.retain(|key, _| OPTIONS.iter().all(|opt| opt.key != key || !matches!(opt.kind, Kind::Path)));
     }
     Ok(vec![
         ("number of shards", digest::id(&manifest.shard.map(|shard| shard.count))),
+        ("models, which must have the same names or paths", digest::id(&plan.models)),
         ("plan", plan.to_toml()?),
         ("packs", digest::id(&manifest.packs.iter().map(|pack| &pack.hash).collect::<Vec<_>>())),
         (
@@ -48,6 +54,7 @@ fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
                     .collect::<Vec<_>>(),
             ),
         ),
+        ("endpoints' models", digest::id(&manifest.models.iter().map(served).collect::<Vec<_>>())),
         (
             "haystack, documentation or prices",
             digest::id(&(&manifest.haystack_hash, &manifest.reference_hash, &manifest.prices)),
@@ -79,8 +86,13 @@ fn check(shards: &[Run]) -> Result<()> {
             let rival = shards.iter().find(|rival| weights(rival).zip(weights(run)).is_some_and(|(a, b)| a != b));
             rival.map_or(Ok(()), |rival| {
                 Err(anyhow::anyhow!(
-                    "{name} and {} differ in the weights of {}; run one of them again",
+                    "{name} and {} differ in the {} of {}; run one of them again",
                     rival.path.display(),
+                    if weights(rival).map(|own| own.0) == weights(run).map(|own| own.0) {
+                        "template"
+                    } else {
+                        "weights"
+                    },
                     model.label
                 ))
             })?;

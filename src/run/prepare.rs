@@ -59,12 +59,13 @@ fn load_libraries(setup: &Setup) -> Result<(Libraries, Option<String>)> {
         return Ok((HashMap::new(), None));
     }
     let named = selection.reference_dir.as_deref().map(Library::of_folder).transpose()?.map(Arc::new);
-    let own = |pack: &Pack| (!pack.reference.is_empty()).then(|| Arc::new(Library::new(&pack.reference)));
+    let has_text = |pack: &Pack| pack.reference.iter().any(|(_, text)| !text.trim().is_empty());
+    let own = |pack: &Pack| has_text(pack).then(|| Arc::new(Library::new(&pack.reference)));
     let libraries: HashMap<_, _> =
         setup.packs.iter().filter_map(|pack| Some((pack.name.clone(), own(pack).or(named.clone())?))).collect();
     ensure!(
         !libraries.is_empty(),
-        "--reference: no pack has a reference/ folder; name a folder of documentation with --reference-dir"
+        "--reference: no pack has a reference/ folder with text in it; name a folder of documentation with --reference-dir"
     );
     ensure!(
         named.as_ref().is_none_or(|named| Arc::strong_count(named) > 1),

@@ -51,6 +51,80 @@ fn the_newest_comparable_result_counts_and_a_missing_pack_is_a_gap() {
 }
 
 #[test]
+fn two_entries_for_one_file_or_one_name_for_two_endpoints_are_never_one_row() {
+    let (place, model) = place();
+    place.write(
+        "models.toml",
+        "[models.cool]\nsource = 'tiny.gguf'\n[models.warm]\nsource = 'tiny.gguf'\nsampling = { temperature = 1.0 }\n",
+    );
+    place.ok("run p -m cool -m warm --max-tokens 1 --out both");
+    place.ok("run p -m cool --max-tokens 1 -c 4 --out cramped");
+    let report = place.ok("report both cramped").out;
+    let names = report
+        .lines()
+        .skip(4)
+        .take_while(|line| line.starts_with('|'))
+        .map(|line| line.split('|').nth(1).unwrap().trim());
+    assert_eq!(
+        names.collect::<Vec<_>>(),
+        ["cool (max_tokens 1)", "cool (max_tokens 1, ctx_size 4)", "warm (max_tokens 1)"]
+    );
+
+    for (index, name) in [(1, "yes"), (2, "no")] {
+        place.write("models.toml", format!("[models.hosted]\nsource = '{}'\n", &model(name)[3..]));
+        place.ok(&format!("run p -m hosted --out {name}"));
+        place.ok(&format!("run p -m hosted --shard {index}/2 --out shards/{index}"));
+    }
+    let report = place.ok("report yes no").says(&["hosted: an endpoint's model yes."]).out;
+    assert_eq!([&cells(&report, "hosted  ")[0], &cells(&report, "hosted no")[0]], ["100% (34–100)", "0% (0–66)"]);
+    place.refuses("merge shards", &["differ in their endpoints' models"]);
+}
+
+#[test]
+fn named_replies_join_and_a_later_smaller_version_of_a_pack_counts() {
+    let (place, _) = place();
+    place.score("p --name mine --out 1", [("c000", "yes"), ("c001", "yes")]);
+    place.score("q --name mine --out 2", [("c000", "yes")]);
+    assert_eq!(cells(&place.ok("report 1 2").out, "mine")[2], "5/5");
+    place.score("p --name mine --out part", [("c000", "yes")]);
+    place.ok("report part --need 'p>=1'").says(&[":** mine, going by p (1 of 2 cases)."]);
+    for file in ["p/cases/c001.md", "p/checks/c001.toml"] {
+        std::fs::remove_file(place.path(file)).unwrap();
+    }
+    place.score("p --name mine --out 3", [("c000", "no")]);
+    assert_eq!(cells(&place.ok("report 1 2 3").out, "mine"), ["0% (0–79)", "100% (21–100)", "3/4"]);
+}
+
+#[test]
+fn junit_is_not_green_for_an_unfinished_run() {
+    let (place, _) = place();
+    place.score("p --out run", [("c000", "yes")]);
+    let journal = place.read("run/journal.jsonl");
+    place.write("run/journal.jsonl", &journal[..=journal.trim_end().rfind('\n').unwrap()]);
+    place.ok("report run -o junit").says(&[r#"tests="2" failures="0" errors="1""#, "the run is unfinished"]);
+}
+
+#[test]
+fn llama_bench_files_that_differ_in_a_setting_a_build_or_a_cpu_are_no_repeats() {
+    let place = Place::new();
+    let first = json!({"model_filename": "m.gguf", "n_threads": 8, "n_gpu_layers": 20, "n_prompt": 0, "n_gen": 128, "avg_ts": 11.0, "backends": "CUDA", "gpu_info": "Card, 10.0.0.7:50052", "cpu_info": "Chip", "build_number": 1, "test_time": "2025-01-01 10:00"});
+    place.write("first.jsonl", first.to_string());
+    for (field, value) in [("tensor_buft_overrides", "exps=CPU"), ("build_number", "2"), ("cpu_info", "Other")] {
+        let mut second = first.clone();
+        (second[field], second["avg_ts"], second["test_time"]) =
+            (json!(value), json!(22.0), json!("2026-01-01T00:00:00Z"));
+        place.write("second.jsonl", second.to_string());
+        let report = place.ok("report second.jsonl first.jsonl --need 'tg<20'").says(&[value]).out;
+        assert!(!report.contains("10.0.0.7"), "{report}");
+    }
+    assert!(!place.ok("report first.jsonl -o sql").out.contains("'0x0'"));
+    place.write("log.jsonl", format!("loading the model\n{first}\n"));
+    place.refuses("report log.jsonl", &["log.jsonl:1: this is not valid JSON"]);
+    place.write("dated.jsonl", first.to_string().replace("2025-01-01 10:00", "01/02/2025"));
+    place.refuses("report dated.jsonl", &["`test_time` is `01/02/2025`"]);
+}
+
+#[test]
 fn need_names_the_models_that_qualify() {
     let (place, model) = place();
     place.ok(&format!("run p {} {} --out packs", model("yes"), model("no")));
@@ -58,7 +132,7 @@ fn need_names_the_models_that_qualify() {
     place
         .ok("report packs speed --need 'p>=90%,combined>1'")
         .says(&["**Meeting p>=90%, combined>1:** yes (endpoint)."]);
-    place.ok("report packs speed --need 'tg>=0.01,size<1GiB'").says(&[":** tiny.gguf."]);
+    place.ok("report packs speed --need 'tg>=0.01,size<1GiB'").says(&[":** tiny.gguf, going by tg4."]);
     place.dyno("report packs speed --need 'tg>=0.01,p>=0'").exits(1).says(&["No model meets"]);
     place.refuses("report packs --need 'contxt>=32'", &["did you mean `context`"]);
     place.refuses("report packs --need 'tg=20'", &["write it like tg>=20"]);
@@ -98,7 +172,7 @@ fn llama_benchs_results_old_and_new_join_the_tables() {
         .says(&["CUDA: Card A", "Vulkan: Card B", "81.25 ± 0.50", "tg128 @ d4096", "tiny.gguf", "Not like for like"])
         .out;
     assert!(!report.contains("someone"));
-    place.ok("report old.csv new.json --need 'tg>=100'").says(&[":** m.gguf (llama-bench) on Vulkan: Card B."]);
+    place.ok("report old.csv new.json --need 'tg>=100'").says(&[":** m.gguf (llama-bench) llama.cpp=b7000."]);
     let at = |path: &str, year: u32, rate: f64| json!({"model_filename": path, "n_threads": 8, "n_gpu_layers": 0, "n_prompt": 0, "n_gen": 128, "avg_ts": rate, "test_time": format!("{year}-01-01T00:00:00Z")});
     place.write(
         "twins.json",

@@ -1,5 +1,6 @@
 //! The answer that a report opens with: one row a model, over all the runs.
 
+mod keys;
 mod lines;
 mod scores;
 
@@ -21,6 +22,19 @@ use scores::{Score, Yardstick};
 impl Line<'_> {
     fn rate(&self, which: usize) -> Option<f64> {
         self.speeds[which].and_then(|(record, found)| found.rate(&record.test).0)
+    }
+
+    /// Whether the device's logits were found to be wrong, which leaves its rate worth nothing.
+    fn diverges(&self, which: usize) -> bool {
+        self.speeds[which].is_some_and(|(record, found)| speed::doubts(record, found).contains(&"DIVERGES"))
+    }
+
+    fn sound_rate(&self, which: usize) -> Option<f64> {
+        self.rate(which).filter(|_| !self.diverges(which))
+    }
+
+    fn unusual_test(&self, which: usize) -> Option<String> {
+        self.speeds[which].filter(|(record, _)| !lines::is_usual(record)).map(|(record, _)| record.test.to_string())
     }
 
     fn memory(&self) -> Option<u64> {
@@ -54,9 +68,9 @@ impl Line<'_> {
 
     fn figure(&self, figure: &Figure, combined: &[&str]) -> Option<f64> {
         match figure {
-            Figure::Prompt => self.rate(0),
-            Figure::Generation => self.rate(1),
-            Figure::Context => self.finding.map(|finding| f64::from(finding.held.unwrap_or(0))),
+            Figure::Prompt => self.sound_rate(0),
+            Figure::Generation => self.sound_rate(1),
+            Figure::Context => self.reach.as_ref().map(|reach| f64::from(reach.finding.held.unwrap_or(0))),
             Figure::Size => self.size.map(|size| size as f64),
             Figure::Memory => self.memory().map(|size| size as f64),
             Figure::Combined => self.combined(combined).map(|(points, _)| points),
@@ -64,15 +78,35 @@ impl Line<'_> {
         }
     }
 
+    /// What makes a figure less than its name suggests.
+    fn caveats(&self, figure: &Figure, packs: &IndexMap<&str, Yardstick>, combined: &[&str]) -> Vec<String> {
+        let part = |pack: &str| {
+            let extent = packs.get(pack).map(|yardstick| &yardstick.extent).filter(|extent| !extent.is_empty());
+            extent.map(|extent| format!("{pack}{extent}"))
+        };
+        match figure {
+            Figure::Prompt => self.unusual_test(0).into_iter().collect(),
+            Figure::Generation => self.unusual_test(1).into_iter().collect(),
+            Figure::Context => {
+                let unconfirmed = self.reach.iter().filter(|reach| reach.finding.unconfirmed);
+                unconfirmed.map(|_| "an unconfirmed sweep".to_owned()).collect()
+            }
+            Figure::Size | Figure::Memory => Vec::new(),
+            Figure::Combined => combined.iter().copied().filter_map(part).collect(),
+            Figure::Pack(name) => part(name).into_iter().collect(),
+        }
+    }
+
     fn row(&self, packs: &IndexMap<&str, Yardstick>, combined: &[&str]) -> Row {
         let speed = |which: usize| {
-            let Some((record, found)) = self.speeds[which] else { return String::new() };
-            let test = if lines::is_usual(record) { String::new() } else { format!(" ({})", record.test) };
-            let diverges = if speed::doubts(record, found).contains(&"DIVERGES") { " DIVERGES" } else { "" };
-            format!("{}{test}{diverges}", figure(self.rate(which), 1))
+            let Some(rate) = self.rate(which) else { return String::new() };
+            let test = self.unusual_test(which).map(|test| format!(" ({test})")).unwrap_or_default();
+            format!("{}{test}{}", figure(Some(rate), 1), if self.diverges(which) { " DIVERGES" } else { "" })
         };
-        let context =
-            self.finding.map(|finding| finding.brief() + if finding.unconfirmed { ", unconfirmed" } else { "" });
+        let context = self.reach.as_ref().map(|reach| {
+            let way = if reach.way.is_empty() { String::new() } else { format!(" ({})", reach.way) };
+            reach.finding.brief() + if reach.finding.unconfirmed { ", unconfirmed" } else { "" } + &way
+        });
         let mut row = row![
             "model" => self.name,
             ">size" => self.size.map(text::bytes).unwrap_or_default(),
@@ -101,7 +135,7 @@ fn full_name(line: &Line, lines: &[Line]) -> String {
 }
 
 fn quality_against_speed(page: &mut Page, lines: &[Line], pack: &str) {
-    let spot = |line: &Line| Some((line.rate(1)?, line.sound(pack)?.estimate));
+    let spot = |line: &Line| Some((line.sound_rate(1)?, line.sound(pack)?.estimate));
     let point = |line: &Line| {
         let (cost, rate) = spot(line)?;
         let beaten = lines.iter().filter_map(spot).any(|(speed, other)| {
@@ -135,6 +169,8 @@ pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<Stri
         page.table(lines.iter().map(|line| line.row(&packs, &combined)));
         let sum = if combined.is_empty() {
             String::new()
+        } else if lines.iter().all(|line| line.combined(&combined).is_none()) {
+            format!(" No row has a Combined, which needs a comparable score on each of {}.", combined.join(", "))
         } else {
             format!(" Combined adds the points of {}.", combined.join(", "))
         };
@@ -152,7 +188,13 @@ pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<Stri
     let meets = |line: &&Line| {
         needs.iter().all(|need| line.figure(&need.figure, &combined).is_some_and(|value| need.is_met_by(value)))
     };
-    let qualified: Vec<String> = lines.iter().filter(meets).map(|line| full_name(line, &lines)).collect();
+    let named = |line: &Line| {
+        let caveats: indexmap::IndexSet<String> =
+            needs.iter().flat_map(|need| line.caveats(&need.figure, &packs, &combined)).collect();
+        let going_by = if caveats.is_empty() { "" } else { ", going by " };
+        format!("{}{going_by}{}", full_name(line, &lines), text::join(caveats, " and "))
+    };
+    let qualified: Vec<String> = lines.iter().filter(meets).map(named).collect();
     if !needs.is_empty() {
         let asked = escape(&text::join(needs.iter().map(|need| &need.text), ", "));
         page.paragraph(match qualified.as_slice() {

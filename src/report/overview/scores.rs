@@ -54,8 +54,11 @@ pub struct Yardstick {
 impl Yardstick {
     /// The newest of the fullest results, which come oldest first.
     pub fn among<'a>(results: impl Iterator<Item = &'a Summary<'a>>) -> Option<Yardstick> {
-        let best = results.max_by_key(|own| (own.is_whole(), cases(own).len(), scale(own).is_none()))?;
-        let (own, all) = (cases(best).len(), best.run.setup.pack(&best.cell.pack)?.cases.len());
+        let size = |own: &Summary| own.run.setup.pack(&own.cell.pack).map_or(0, |pack| pack.cases.len());
+        // All of a smaller, later version of the pack is as full as all of an earlier one.
+        let fullness = |own: &Summary| if cases(own).len() == size(own) { usize::MAX } else { cases(own).len() };
+        let best = results.max_by_key(|own| (own.is_whole(), fullness(own), scale(own).is_none()))?;
+        let (own, all) = (cases(best).len(), size(best));
         let parts =
             [(own < all).then(|| format!("{own} of {all} cases")), scale(best).map(|scale| format!("scale {scale}"))];
         let extent = Some(text::join(parts.into_iter().flatten(), ", ")).filter(|parts| !parts.is_empty());
