@@ -68,11 +68,17 @@ struct Plot {
     steps: [f64; 2],
     body: String,
     series: usize,
+    /// The left end, the right end and the baseline of each point's label.
+    labels: Vec<[f64; 3]>,
 }
 
 fn step_for(most: f64) -> f64 {
     let magnitude = 10f64.powf((most.max(f64::MIN_POSITIVE) / 4.0).log10().floor());
-    [1.0, 2.0, 5.0, 10.0, 20.0].map(|n| n * magnitude).into_iter().find(|step| step * 4.6 >= most).unwrap_or(most)
+    [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 20.0]
+        .map(|n| n * magnitude)
+        .into_iter()
+        .find(|step| step * 4.6 >= most)
+        .unwrap_or(most)
 }
 
 fn round(value: f64, step: f64) -> String {
@@ -81,7 +87,12 @@ fn round(value: f64, step: f64) -> String {
 
 impl Plot {
     fn new(steps: [f64; 2], about: &str, label: impl Fn(f64) -> String) -> Plot {
-        let mut plot = Plot { steps, body: text(LEFT + WIDE / 2.0, TOP + HIGH + 38.0, "middle", "", about), series: 0 };
+        let mut plot = Plot {
+            steps,
+            body: text(LEFT + WIDE / 2.0, TOP + HIGH + 38.0, "middle", "", about),
+            series: 0,
+            labels: Vec::new(),
+        };
         for tick in (0..=5).map(f64::from) {
             let (x, y) = plot.at(tick * steps[0], tick * steps[1]);
             plot.body += &format!("<path class=\"grid\" d=\"M{LEFT} {y:.1}h{WIDE}\" stroke=\"#ddd\"/>\n");
@@ -103,7 +114,19 @@ impl Plot {
     fn dot(&mut self, (x, y): (f64, f64), colour: &str, label: &str) {
         let (x, y) = self.at(x, y);
         self.body += &format!("<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"5\" fill=\"{colour}\"/>\n");
-        self.body += &text(x + 7.0, y - 7.0, "start", "", label);
+        if label.is_empty() {
+            return;
+        }
+        let (mut left, base, width) = (x + 7.0, y - 7.0, 7.0 * label.chars().count() as f64 + 4.0);
+        while let Some([_, right, _]) = self
+            .labels
+            .iter()
+            .find(|[start, end, other]| (other - base).abs() < 11.0 && left < *end && left + width > *start)
+        {
+            left = *right;
+        }
+        self.labels.push([left, left + width, base]);
+        self.body += &text(left, base, "start", "", label);
     }
 
     /// Adds a series to the legend, and gives its colour and its letter.

@@ -142,8 +142,14 @@ fn heat_map(page: &mut Page, sweep: &Sweep, layout: Layout) {
 }
 
 impl Finding {
+    /// The survey failed, and no isolated prompts were tried in its place.
+    pub(super) fn is_undecided(&self) -> bool {
+        self.held.is_none() && self.survey_failed && self.unconfirmed
+    }
+
     pub(super) fn brief(&self) -> String {
         match (self.held, self.failed) {
+            _ if self.is_undecided() => "undecided".to_owned(),
             (None, _) => "none".to_owned(),
             (Some(held), None) => format!("at least {}", tokens(held)),
             (Some(held), Some(failed)) => format!("between {} and {}", tokens(held), tokens(failed)),
@@ -159,7 +165,7 @@ impl Finding {
             said.push(format!("The model fails the shared survey even at {shortest}, so {next}."));
         }
         match (self.held, self.failed) {
-            (None, _) if self.survey_failed && options.no_confirm => {}
+            _ if self.is_undecided() => {}
             (None, _) if options.no_confirm => said.push(format!("The grid suggests no effective length: the model fails isolated prompts even at {shortest}.")),
             (None, _) => said.push(format!("The model has no effective length: it fails isolated prompts even at {shortest}.")),
             (Some(held), _) if options.no_confirm => said.push(format!("The grid alone, unconfirmed, holds up to {}.", tokens(held))),

@@ -46,13 +46,15 @@ fn block(block: &Block, number: usize) -> String {
             let head = columns.iter().map(|column| {
                 format!("<th scope=\"col\"{}><button>{}</button></th>", class(column.right), escape(&column.title))
             });
+            let cell = |title: &str, text: &str| match text.split_once(" (").filter(|_| title == "model") {
+                Some((name, settings)) => format!("{} <small>({}</small>", escape(name), escape(settings)),
+                None => escape(text),
+            };
             let line = |row: usize| {
-                join(
-                    columns
-                        .iter()
-                        .map(|column| format!("<td{}>{}</td>", class(column.right), escape(&column.cells[row]))),
-                    "",
-                )
+                let cells = columns
+                    .iter()
+                    .map(|own| format!("<td{}>{}</td>", class(own.right), cell(&own.title, &own.cells[row])));
+                join(cells, "")
             };
             // The terminal's heat map is left out, since its picture follows.
             let is_shaded = |row: usize| {

@@ -70,7 +70,10 @@ impl Line<'_> {
         match figure {
             Figure::Prompt => self.sound_rate(0),
             Figure::Generation => self.sound_rate(1),
-            Figure::Context => self.reach.as_ref().map(|reach| f64::from(reach.finding.held.unwrap_or(0))),
+            Figure::Context => {
+                let finding = self.reach.as_ref().map(|reach| reach.finding).filter(|own| !own.is_undecided());
+                finding.map(|finding| f64::from(finding.held.unwrap_or(0)))
+            }
             Figure::Size => self.size.map(|size| size as f64),
             Figure::Memory => self.memory().map(|size| size as f64),
             Figure::Combined => self.combined(combined).map(|(points, _)| points),
@@ -105,7 +108,8 @@ impl Line<'_> {
         };
         let context = self.reach.as_ref().map(|reach| {
             let way = if reach.way.is_empty() { String::new() } else { format!(" ({})", reach.way) };
-            reach.finding.brief() + if reach.finding.unconfirmed { ", unconfirmed" } else { "" } + &way
+            let unconfirmed = reach.finding.unconfirmed && !reach.finding.is_undecided();
+            reach.finding.brief() + if unconfirmed { ", unconfirmed" } else { "" } + &way
         });
         let mut row = row![
             "model" => self.name,
