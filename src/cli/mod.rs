@@ -103,6 +103,7 @@ fn dispatch() -> Result<Status> {
         Some(engine::WORKER_COMMAND) => return engine::serve().map(|()| Status::Done),
         Some(sandbox::SUPERVISOR_COMMAND) => return sandbox::serve().map(|()| Status::Done),
         Some(database::GUARD_COMMAND) => return database::serve().map(|()| Status::Done),
+        Some(database::JANITOR_COMMAND) => return database::serve_janitor().map(|()| Status::Done),
         _ => {}
     }
     let Cli { command, offline, verbose } = Cli::parse_from(flags::lengthen(arguments)?);

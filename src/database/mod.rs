@@ -3,6 +3,7 @@
 mod cache;
 pub mod cassandra;
 mod guard;
+mod janitor;
 pub mod postgres;
 pub mod statements;
 mod template;
@@ -13,9 +14,11 @@ use serde::Deserialize;
 
 use crate::pack::database::{Database, Engine};
 pub use guard::{INSTALLATION, serve};
+pub use janitor::serve as serve_janitor;
 pub use value::{Rows, Value};
 
 pub const GUARD_COMMAND: &str = "__server";
+pub const JANITOR_COMMAND: &str = "__janitor";
 
 const MOST_ROWS: usize = 100_000;
 const MOST_BYTES: usize = 64 << 20;
@@ -98,19 +101,18 @@ pub trait Server: Send {
 }
 
 impl Engine {
-    fn schemes(self) -> &'static [&'static str] {
+    fn is_at(self, address: &str) -> bool {
         match self {
-            Engine::Postgres => &["postgres://", "postgresql://"],
-            Engine::Cassandra => &["cassandra://"],
+            Engine::Postgres => address.starts_with("postgres://") || address.starts_with("postgresql://"),
+            Engine::Cassandra => address.starts_with("cassandra://"),
         }
     }
 }
 
 /// Checks a scratch server's address without repeating it, since it may hold a password.
 pub fn check_address(address: &str) -> Result<()> {
-    let mut known = [Engine::Postgres, Engine::Cassandra].into_iter().flat_map(Engine::schemes);
     anyhow::ensure!(
-        known.any(|scheme| address.starts_with(scheme)),
+        Engine::Postgres.is_at(address) || Engine::Cassandra.is_at(address),
         "--database: write the address as postgres://USER:PASSWORD@HOST:PORT or cassandra://USER:PASSWORD@HOST:PORT"
     );
     Ok(())
@@ -118,8 +120,7 @@ pub fn check_address(address: &str) -> Result<()> {
 
 /// A private server with a clean copy of the data; or, if one of `addresses` is for its engine, that server, seeded.
 pub fn start(database: &Database, options: &Options, addresses: &[String], offline: bool) -> Result<Box<dyn Server>> {
-    let schemes = database.engine.schemes();
-    let address = addresses.iter().rfind(|address| schemes.iter().any(|scheme| address.starts_with(scheme)));
+    let address = addresses.iter().rfind(|address| database.engine.is_at(address));
     Ok(match database.engine {
         Engine::Postgres => Box::new(postgres::Postgres::start(database, options, address, offline)?),
         Engine::Cassandra => Box::new(cassandra::Cassandra::start(database, options, address, offline)?),
@@ -131,12 +132,11 @@ fn fresh_name() -> String {
     format!("dyno_{:012x}", rand::random::<u64>() >> 16)
 }
 
-fn fresh_password() -> String {
-    format!("{:032x}", rand::random::<u128>())
+/// It begins with the name of the run's data, by which the janitor knows it.
+fn workshop_name(data: &str) -> String {
+    format!("{data}_{:012x}", rand::random::<u64>() >> 16)
 }
 
-fn announce(name: &str) {
-    crate::text::tell(format_args!(
-        "making {name} on the scratch server; if dyno is stopped by a signal, drop it and its role yourself"
-    ));
+fn fresh_password() -> String {
+    format!("{:032x}", rand::random::<u128>())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Place, column, wait_until};
+use crate::support::{Place, Ran, column, wait_until};
 
 const SCHEMA: &str = "CREATE TABLE t (name text, score int);\nALTER TABLE t OWNER TO someone;\nCOPY t FROM stdin;\na\t9\nb\t7\nc\t7\n\\.\n";
 
@@ -139,8 +139,9 @@ fn no_server_survives_a_kill_and_a_broken_setup_stops_the_run_at_its_line() {
 #[test]
 fn a_scratch_server_is_left_as_it_was_found() {
     // Another dyno's private cluster stands in for the user's server.
+    let build = "kind = 'sql_behaviour'\ntimeout = 600\n[[check.test]]\nname = 'waits'\nrun = 'SELECT pg_sleep(600)'\nrows = [['']]";
     let (host, place) =
-        (place_with(&["query = 'SELECT 1'\ntimeout = 600"]), place_with(&["query = 'SELECT count(*) FROM t'"]));
+        (place_with(&["query = 'SELECT 1'\ntimeout = 600"]), place_with(&["query = 'SELECT count(*) FROM t'", build]));
     host.replies([("c000", "SELECT pg_sleep(600)")]);
     let mut dyno = host.shell("dyno score p replies.jsonl --out run");
     wait_until("the server runs", || !host.journal("run", "reply").is_empty());
@@ -168,6 +169,13 @@ fn a_scratch_server_is_left_as_it_was_found() {
             .concat()
             .contains("s3cret")
     );
+    place.replies([("c001", "CREATE TABLE made ();")]);
+    let mut killed = place.shell(&format!("dyno score p replies.jsonl --database {address}"));
+    wait_until("a build is being tested", || names().iter().any(|name| name.ends_with("_test")));
+    killed.kill().unwrap();
+    // Its standard error stays open until the server is cleared.
+    assert!(!Ran::of(killed).err.contains("warning"));
+    assert_eq!(names(), before);
     dyno.kill().unwrap();
     dyno.wait().unwrap();
     wait_until("all is gone", || host.leftovers().is_empty());

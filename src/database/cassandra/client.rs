@@ -115,7 +115,12 @@ impl Client {
             .default_execution_profile_handle(profile.into_handle());
         // The runtime runs only during a call, so a keepalive would seem to go unanswered.
         (builder.config.keepalive_interval, builder.config.keepalive_timeout) = (None, None);
-        Ok(Client { session: runtime.block_on(builder.build())?, runtime })
+        let session = runtime.block_on(builder.build()).map_err(|error| {
+            // The driver's message goes down through its own layers, and ends with the reason.
+            let whole = error.to_string();
+            anyhow!("cannot log in at {node}: {}", whole.rsplit(": ").next().unwrap_or(&whole))
+        })?;
+        Ok(Client { session, runtime })
     }
 
     pub fn execute(&self, text: &str, seconds: f64) -> Attempt {

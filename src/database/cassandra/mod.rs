@@ -11,9 +11,11 @@ use anyhow::{Context, Result, bail, ensure};
 use scylla::statement::Consistency;
 
 use super::guard::Guard;
+use super::janitor::Janitor;
 use super::statements::{replace_pairs, split};
 use super::{
     Attempt, Options, Refusal, Server, Session, Value, View, Workshop, cache, fresh_name, fresh_password, template,
+    workshop_name,
 };
 use crate::pack::database::{Database, Engine};
 use crate::progress::Progress;
@@ -37,6 +39,7 @@ pub struct Cassandra {
     reader: Option<Client>,
     /// None on a scratch cluster.
     guard: Option<Guard>,
+    janitor: Option<Janitor>,
 }
 
 fn replication(replicas: usize) -> String {
@@ -84,6 +87,42 @@ fn await_indexes(admin: &Client, keyspace: &str) -> Result<()> {
     })
 }
 
+fn connect_scratch(address: &str, offline: bool) -> Result<(Client, SocketAddr)> {
+    let form = "--database: write the address as cassandra://USER:PASSWORD@HOST:PORT; dyno needs roles, so the cluster needs authentication";
+    let (login, host) =
+        address.trim_start_matches("cassandra://").trim_end_matches('/').rsplit_once('@').context(form)?;
+    let (user, password) = login.split_once(':').context(form)?;
+    let (name, port) =
+        host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?))).unwrap_or((host, 9042));
+    ensure!(!offline || crate::http::is_loopback_host(name), "--offline allows only a database on this machine");
+    let found =
+        (name.trim_matches(['[', ']']), port).to_socket_addrs().with_context(|| format!("cannot find {name}"))?;
+    let node = found.min_by_key(SocketAddr::is_ipv6).context(form)?;
+    Ok((Client::connect(node, user, password, Consistency::All)?, node))
+}
+
+/// Drops a keyspace, and the role of the same name.
+fn remove(admin: &Client, name: &str) -> Result<()> {
+    admin.order(&format!("DROP ROLE IF EXISTS {name}"))?;
+    admin.order(&format!("DROP KEYSPACE IF EXISTS {name}"))?;
+    await_schema(admin)
+}
+
+/// Drops the keyspaces and roles whose names begin with `prefix`.
+pub(super) fn clear(address: &str, prefix: &str) -> Result<()> {
+    let (admin, _) = connect_scratch(address, false)?;
+    // Schema changes take turns, so this also waits for a keyspace that was being made.
+    remove(&admin, prefix)?;
+    let keyspaces = admin.order("SELECT keyspace_name FROM system_schema.keyspaces")?;
+    for name in [keyspaces, admin.order("SELECT role FROM system_auth.roles")?].concat().concat() {
+        match name {
+            Value::Text(name) if name.starts_with(prefix) => remove(&admin, &name)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 impl Cassandra {
     fn over(
         admin: Client,
@@ -97,34 +136,21 @@ impl Cassandra {
             _ => bail!("it does not say its version"),
         };
         let (replicas, alias) = (census(&admin)?.1.min(3), database.keyspace.clone());
-        Ok(Cassandra { node, admin, version, replicas, data, alias, reader: None, guard })
-    }
-
-    fn scratch(address: &str, database: &Database, offline: bool) -> Result<Cassandra> {
-        let form = "--database: write the address as cassandra://USER:PASSWORD@HOST:PORT; dyno needs roles, so the cluster needs authentication";
-        let (login, host) =
-            address.trim_start_matches("cassandra://").trim_end_matches('/').rsplit_once('@').context(form)?;
-        let (user, password) = login.split_once(':').context(form)?;
-        let (name, port) =
-            host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?))).unwrap_or((host, 9042));
-        ensure!(!offline || crate::http::is_loopback_host(name), "--offline allows only a database on this machine");
-        let found =
-            (name.trim_matches(['[', ']']), port).to_socket_addrs().with_context(|| format!("cannot find {name}"))?;
-        let node = found.min_by_key(SocketAddr::is_ipv6).context(form)?;
-        Cassandra::over(Client::connect(node, user, password, Consistency::All)?, node, database, fresh_name(), None)
+        Ok(Cassandra { node, admin, version, replicas, data, alias, reader: None, guard, janitor: None })
     }
 
     pub fn start(database: &Database, options: &Options, address: Option<&String>, offline: bool) -> Result<Cassandra> {
         let mut server = match address {
             Some(address) => {
-                let server = Cassandra::scratch(address, database, offline)?;
-                super::announce(&server.data);
+                let (admin, node) = connect_scratch(address, offline)?;
+                let mut server = Cassandra::over(admin, node, database, fresh_name(), None)?;
+                server.janitor = Some(Janitor::new(address, &server.data)?);
                 server.seed(database, options.db_scale).map(|()| server)?
             }
             None => Cassandra::private(database, options)?,
         };
         await_indexes(&server.admin, &server.data)?;
-        server.reader = Some(server.make_role(&server.data, &["SELECT"], Consistency::One)?);
+        server.reader = Some(server.make_role(&server.data, &server.data, &["SELECT"], Consistency::One)?);
         Ok(server)
     }
 
@@ -181,21 +207,15 @@ impl Cassandra {
         await_schema(&self.admin)
     }
 
-    /// A role with rights on the keyspace of the same name alone, and its connection there.
-    fn make_role(&self, name: &str, rights: &[&str], consistency: Consistency) -> Result<Client> {
+    /// A role with rights on one keyspace alone, and its connection there.
+    fn make_role(&self, name: &str, keyspace: &str, rights: &[&str], consistency: Consistency) -> Result<Client> {
         let password = fresh_password();
         self.admin.order(&format!("CREATE ROLE {name} WITH LOGIN = true AND PASSWORD = '{password}'"))?;
-        rights
-            .iter()
-            .try_for_each(|right| self.admin.order(&format!("GRANT {right} ON KEYSPACE {name} TO {name}")).map(drop))?;
+        rights.iter().try_for_each(|right| {
+            self.admin.order(&format!("GRANT {right} ON KEYSPACE {keyspace} TO {name}")).map(drop)
+        })?;
         let client = Client::connect(self.node, name, &password, consistency)?;
-        client.order(&format!("USE {name}")).map(|_| client)
-    }
-
-    fn remove(&self, name: &str) -> Result<()> {
-        self.admin.order(&format!("DROP ROLE IF EXISTS {name}"))?;
-        self.admin.order(&format!("DROP KEYSPACE IF EXISTS {name}"))?;
-        await_schema(&self.admin)
+        client.order(&format!("USE {keyspace}")).map(|_| client)
     }
 
     /// A pack's setup is no more trusted than a model's reply, so it runs unprivileged too.
@@ -203,7 +223,9 @@ impl Cassandra {
         let statements = template::setup(database, scale)?;
         let mut progress = Progress::start(format!("seeding Cassandra at scale {scale}"));
         self.make_keyspace(&self.data)?;
-        let client = self.make_role(&self.data, &BUILDING, Consistency::All)?;
+        // A server remembers a dropped role's password and rights for a while, so the reader has another name.
+        let role = format!("{}_owner", self.data);
+        let client = self.make_role(&role, &self.data, &BUILDING, Consistency::All)?;
         let mut owner = Tenant { server: self, client: &client, keyspace: &self.data };
         for (place, statement) in &statements {
             if let Err(refusal) = owner.execute(&statement.text, SETTLING.as_secs_f64())? {
@@ -218,24 +240,11 @@ impl Cassandra {
             };
             client.load(&rows.table, rows.render(scale)?, tell).with_context(|| rows.place.clone())?;
         }
-        self.admin.order(&format!("DROP ROLE {}", self.data)).map(drop)
+        self.admin.order(&format!("DROP ROLE {role}")).map(drop)
     }
 }
 
 const BUILDING: [&str; 5] = ["CREATE", "ALTER", "DROP", "SELECT", "MODIFY"];
-
-impl Drop for Cassandra {
-    fn drop(&mut self) {
-        if self.guard.is_none()
-            && let Err(error) = self.remove(&self.data)
-        {
-            crate::text::warn(format_args!(
-                "the keyspace and role {} are left on the scratch cluster: {error:#}",
-                self.data
-            ));
-        }
-    }
-}
 
 struct Tenant<'a> {
     server: &'a Cassandra,
@@ -287,9 +296,9 @@ impl Server for Cassandra {
     }
 
     fn workshop(&mut self) -> Result<Box<dyn Workshop + '_>> {
-        let mut shop = Shop { server: self, name: fresh_name(), client: None };
+        let mut shop = Shop { name: workshop_name(&self.data), server: self, client: None };
         shop.server.make_keyspace(&shop.name)?;
-        shop.client = Some(shop.server.make_role(&shop.name, &BUILDING, Consistency::All)?);
+        shop.client = Some(shop.server.make_role(&shop.name, &shop.name, &BUILDING, Consistency::All)?);
         Ok(Box::new(shop))
     }
 }
@@ -323,6 +332,6 @@ impl Workshop for Shop<'_> {
 impl Drop for Shop<'_> {
     fn drop(&mut self) {
         // A server that cannot do this fails the next case's setup too, which is reported.
-        let _ = self.server.remove(&self.name);
+        let _ = remove(&self.server.admin, &self.name);
     }
 }

@@ -11,7 +11,8 @@ use postgres::config::Host;
 use postgres::{Client, Config, NoTls};
 
 use super::guard::Guard;
-use super::{Options, Server, Session, View, Workshop, cache, fresh_name, fresh_password, template};
+use super::janitor::Janitor;
+use super::{Options, Server, Session, View, Workshop, cache, fresh_name, fresh_password, template, workshop_name};
 use crate::pack::database::Database;
 use crate::progress::Progress;
 use cluster::Installation;
@@ -79,6 +80,28 @@ pub struct Postgres {
     reversed: Option<String>,
     /// None on a scratch server.
     guard: Option<Guard>,
+    janitor: Option<Janitor>,
+}
+
+fn scratch_config(address: &str) -> Result<Config> {
+    address.parse().ok().context("--database: this is no PostgreSQL address")
+}
+
+/// Drops the databases and roles whose names begin with `prefix`.
+pub(super) fn clear(address: &str, prefix: &str) -> Result<()> {
+    let mut server = Postgres::connect(scratch_config(address)?, String::new(), None)?;
+    // A session goes on with its statement after its client is killed, and that may be a CREATE DATABASE.
+    let sessions = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE application_name = $1";
+    server.admin.execute(sessions, &[&prefix]).map_err(said)?;
+    let databases = "SELECT quote_ident(datname) FROM pg_database WHERE starts_with(datname, $1)";
+    for row in server.admin.query(databases, &[&prefix]).map_err(said)? {
+        server.drop_database(row.try_get(0)?)?;
+    }
+    let roles = "SELECT quote_ident(rolname) FROM pg_roles WHERE starts_with(rolname, $1)";
+    for row in server.admin.query(roles, &[&prefix]).map_err(said)? {
+        server.drop_role(row.try_get(0)?)?;
+    }
+    Ok(())
 }
 
 impl Postgres {
@@ -98,19 +121,21 @@ impl Postgres {
             data: Tenant { name, password: fresh_password() },
             reversed: None,
             guard,
+            janitor: None,
         })
     }
 
     pub fn start(database: &Database, options: &Options, address: Option<&String>, offline: bool) -> Result<Postgres> {
         if let Some(address) = address {
-            let config: Config = address.parse().ok().context("--database: this is no PostgreSQL address")?;
+            let (mut config, name) = (scratch_config(address)?, fresh_name());
             let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if !crate::http::is_loopback_host(name));
             ensure!(
                 !offline || config.get_hosts().iter().all(is_local),
                 "--offline allows only a database on this machine"
             );
-            let mut server = Postgres::connect(config, fresh_name(), None)?;
-            super::announce(&server.data.name);
+            config.application_name(&name);
+            let mut server = Postgres::connect(config, name, None)?;
+            server.janitor = Some(Janitor::new(address, &server.data.name)?);
             return server.seed(database, options.db_scale).map(|()| server);
         }
         let installation = Installation::find()?;
@@ -159,8 +184,8 @@ impl Postgres {
         self.order(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)"))
     }
 
-    fn drop_tenant(&mut self, name: &str) -> Result<()> {
-        self.drop_database(name).and_then(|()| self.order(&format!("DROP ROLE IF EXISTS {name}")))
+    fn drop_role(&mut self, name: &str) -> Result<()> {
+        self.order(&format!("DROP ROLE IF EXISTS {name}"))
     }
 
     /// A pack's setup is no more trusted than a model's reply, so it runs unprivileged too.
@@ -211,18 +236,6 @@ impl Postgres {
     }
 }
 
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        let (name, reversed) = (self.data.name.clone(), self.reversed.take());
-        if self.guard.is_none()
-            && let Err(error) =
-                reversed.map_or(Ok(()), |copy| self.drop_database(&copy)).and_then(|()| self.drop_tenant(&name))
-        {
-            crate::text::warn(format_args!("the database and role {name} are left on the scratch server: {error:#}"));
-        }
-    }
-}
-
 impl Server for Postgres {
     fn version(&self) -> String {
         format!("PostgreSQL {}", self.version)
@@ -236,7 +249,7 @@ impl Server for Postgres {
     }
 
     fn workshop(&mut self) -> Result<Box<dyn Workshop + '_>> {
-        let tenant = Tenant { name: fresh_name(), password: fresh_password() };
+        let tenant = Tenant { name: workshop_name(&self.data.name), password: fresh_password() };
         let shop = Shop { copy: format!("{}_test", tenant.name), server: self, tenant };
         shop.server.make_tenant(&shop.tenant.name, &shop.tenant.password)?;
         Ok(Box::new(shop))
@@ -276,6 +289,7 @@ impl Workshop for Shop<'_> {
 impl Drop for Shop<'_> {
     fn drop(&mut self) {
         // A server that cannot do this fails the next case's setup too, which is reported.
-        let _ = self.server.drop_database(&self.copy).and_then(|()| self.server.drop_tenant(&self.tenant.name));
+        let dropped = [&self.copy, &self.tenant.name].into_iter().try_for_each(|name| self.server.drop_database(name));
+        let _ = dropped.and_then(|()| self.server.drop_role(&self.tenant.name));
     }
 }
