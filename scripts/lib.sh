@@ -68,17 +68,30 @@ ensure_build_tools() {
 }
 
 # llama.cpp needs vk::LayerSettingEXT, which Debian 12's headers lack. The build would say so only at its end.
+# The glslc of such a system leaves out the shaders that make a real GPU fast, so a newer one comes with them.
 ensure_vulkan() {
-  has glslc || install_package glslc glslc glslc shaderc shaderc
-  [ -z "${VULKAN_SDK:-}" ] || return 0
-  [ -e /usr/include/vulkan/vulkan.h ] ||
-    install_package "Vulkan's loader" libvulkan-dev vulkan-loader-devel "vulkan-icd-loader vulkan-headers" vulkan-loader
-  [ -d /usr/include/spirv ] || install_package "SPIR-V's headers" spirv-headers spirv-headers-devel spirv-headers spirv-headers
-  if ! grep -qs VkLayerSettingEXT /usr/include/vulkan/vulkan_core.h; then
-    say "this system's Vulkan headers are too old for llama.cpp, so newer ones are used"
-    conda_prefix "$cache/vulkan-headers" libvulkan-headers
-    export VULKAN_SDK=$cache/vulkan-headers
+  if [ -z "${VULKAN_SDK:-}" ]; then
+    [ -e /usr/include/vulkan/vulkan.h ] ||
+      install_package "Vulkan's loader" libvulkan-dev vulkan-loader-devel "vulkan-icd-loader vulkan-headers" vulkan-loader
+    [ -d /usr/include/spirv ] || install_package "SPIR-V's headers" spirv-headers spirv-headers-devel spirv-headers spirv-headers
+    if ! grep -qs VkLayerSettingEXT /usr/include/vulkan/vulkan_core.h; then
+      say "this system's Vulkan headers are too old for llama.cpp, so newer ones are used, with their glslc"
+      conda_prefix "$cache/vulkan-sdk" libvulkan-headers shaderc
+      export VULKAN_SDK=$cache/vulkan-sdk
+    fi
   fi
+  [ -x "${VULKAN_SDK:-}/bin/glslc" ] || has glslc || install_package glslc glslc glslc shaderc shaderc
+}
+
+# Has Vulkan programs run on Mesa's software device, or on the driver that VK_ICD_FILENAMES already names.
+use_software_device() {
+  software_driver() { find /usr/share/vulkan/icd.d -name "lvp_icd*.json" 2>/dev/null | head -n 1; }
+  if [ -z "${VK_ICD_FILENAMES:-}" ]; then
+    [ -n "$(software_driver)" ] || install_package "Mesa's Vulkan drivers" mesa-vulkan-drivers mesa-vulkan-drivers vulkan-swrast ""
+    VK_ICD_FILENAMES=$(software_driver)
+  fi
+  # llama.cpp passes over a software device unless it is named.
+  export VK_ICD_FILENAMES GGML_VK_VISIBLE_DEVICES=0
 }
 
 # build FEATURES [CARGO_FLAG...]: builds dyno, and sets $dyno to the binary. DYNO_BINARY names one to use instead.

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 import sys
 import tempfile
 from collections.abc import Callable
@@ -11,24 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from packs import busy, own, server, sharing
 from scoring import code, lisp, page
-from tools import WORDS, Bench, Row, Run, output, peak_memory, ratios, report, rows_of, write_pack
+from shapes import SHAPES
+from tools import Bench, Row, Run, Server, output, peak_memory, ratios, report, rows_of, write_pack
 
 NEEDLES = ["needle", "--lengths", "1k,2k,4k", "--trials", "1", "--no-confirm"]
-
-
-def preamble_pack(bench: Bench) -> tuple[Path, list[list[int]]]:
-    """24 cases of 40 tokens after 600 shared ones, the template included, where each word is a token."""
-    rng = random.Random(1)
-    empty, one = bench.tokens("river"), bench.tokens("stone")
-    before = next(index for index, pair in enumerate(zip(empty, one, strict=True)) if pair[0] != pair[1])
-    after = len(empty) - before - 1
-    preamble = " ".join(["river", *rng.choices(WORDS, k=600 - before - 1)])
-    prompts = [" ".join([preamble, *rng.choices(WORDS, k=40 - after)]) for _ in range(24)]
-    decoding = "temperature = 0.7\ntrials = 3\nmax_tokens = 48\nignore_eos = true"
-    return write_pack(Path(tempfile.mkdtemp(dir=bench.scratch)), prompts, decoding), [
-        bench.tokens(text) for text in prompts
-    ]
 
 
 def throughput(bench: Bench) -> None:
@@ -40,41 +27,6 @@ def throughput(bench: Bench) -> None:
         report(
             f"{test} over llama-bench's", f"{ratios(shares)}; {median(ours):.0f} and {median(theirs):.0f} t/s", "0.97"
         )
-
-
-def pack(bench: Bench) -> None:
-    folder, prompts = preamble_pack(bench)
-    sampling = {"n_predict": 48, "temperature": 0.7, "ignore_eos": True}
-    queues: list[list[Row]] = [[sampling | {"prompt": ids, "seed": trial} for trial in range(3)] for ids in prompts]
-    survey = {(n, flash): bench.serve(queues, n, flash, 768).seconds for n in (1, 4, 8) for flash in ("on", "off")}
-    report(
-        "llama-server, seconds by slots and flash attention",
-        ", ".join(f"{n} {fa}: {s:.1f}" for (n, fa), s in survey.items()),
-    )
-    best = min(survey, key=lambda settings: survey[settings])
-    rounds = [
-        (bench.dyno("run", folder), bench.serve(queues, *best, 768), bench.dyno("run", folder, "--parallel", 1))
-        for _ in range(bench.rounds)
-    ]
-    ours = rounds[0][0]
-    report("the pack, seconds", f"{median(run.seconds for run, _, _ in rounds):.1f}")
-    report(
-        "times faster than llama-server at its best",
-        ratios([peer.seconds / run.seconds for run, peer, _ in rounds]),
-        "1.3",
-    )
-    report("times faster than --parallel 1", ratios([alone.seconds / run.seconds for run, _, alone in rounds]), "1.3")
-    tree = len({tuple(ids[:end]) for ids in prompts for end in range(1, len(ids) + 1)})
-    # The last token of a reply is sampled but never evaluated.
-    evaluated = ours.total("evaluated_tokens") - ours.total("output_tokens") + len(ours.rows)
-    report("prompt tokens evaluated, over the prefix tree", f"{evaluated} / {tree}", "1.02")
-    decoding = [sum(call["decode_ns"] for call in run.engine) / 1e9 for run, _, _ in rounds]
-    inside = [
-        100 - 100 * spent * 1e9 / run.engine[0]["wall_ns"] for spent, (run, _, _) in zip(decoding, rounds, strict=True)
-    ]
-    whole = [100 - 100 * spent / run.seconds for spent, (run, _, _) in zip(decoding, rounds, strict=True)]
-    report("percent of time outside decode, first batch to last", ratios(inside), "3")
-    report("the same over the whole process, loading included", ratios(whole), "3")
 
 
 def exact(bench: Bench) -> None:
@@ -114,7 +66,7 @@ def isolated_queue(bench: Bench) -> tuple[list[Row], str]:
     # Deepest first, each prompt starts with all that the one before it can offer.
     prompts.sort(key=lambda row: -row["needle_offset"])
     queue = [{"prompt": row["token_ids"], "n_predict": 48, "temperature": 0} for row in prompts]
-    return queue, min(("on", "off"), key=lambda flash: bench.serve([queue[:1]], 1, flash, 4352).seconds)
+    return queue, min(("on", "off"), key=lambda flash: bench.serve(queue[:1], flash, 4352).seconds)
 
 
 def needle(bench: Bench) -> None:
@@ -122,7 +74,7 @@ def needle(bench: Bench) -> None:
     report("seconds to build and print a 262,144-token prompt", f"{built.seconds:.2f}", "2")
     queue, flash = isolated_queue(bench)
     shared = [bench.dyno(*NEEDLES)]
-    peer = bench.serve([queue], 1, flash, 4352)
+    peer = bench.serve(queue, flash, 4352)
     shared.append(bench.dyno(*NEEDLES))
     for name, run in [("shared", shared[0]), (f"llama-server, flash attention {flash}", peer)]:
         report(f"needles, {name}", f"{run.seconds:.1f} s, {run.total('evaluated_tokens')} tokens")
@@ -135,7 +87,7 @@ def isolated(bench: Bench) -> None:
     # The two do the same work, and a host's speed wanders by more than they differ. Side by side, they share it.
     half = replace(bench, threads=max(1, bench.threads // 2))
     with ThreadPoolExecutor() as pool:
-        served = pool.submit(half.serve, [queue], 1, flash, 4352)
+        served = pool.submit(half.serve, queue, flash, 4352)
         ours, peer = half.dyno(*NEEDLES, "--layout", "isolated"), served.result()
     for name, run in [("isolated", ours), (f"llama-server, flash attention {flash}", peer)]:
         report(f"side by side, {name}", f"{run.seconds:.1f} s, {run.total('evaluated_tokens')} tokens")
@@ -145,9 +97,10 @@ def isolated(bench: Bench) -> None:
     report("isolated: verdicts that agree with --no-reuse", f"{same} of {len(fresh.rows)}", "95%")
 
 
-AGAINST_PEER = (throughput, pack, needle, isolated)
+AGAINST_PEER = (throughput, server, needle, isolated)
 PARTS: dict[str, Callable[[Bench], None]] = {
-    part.__name__: part for part in (throughput, pack, exact, memory, needle, isolated, code, lisp, page)
+    part.__name__: part
+    for part in (throughput, server, own, sharing, busy, exact, memory, needle, isolated, code, lisp, page)
 }
 
 
@@ -160,6 +113,10 @@ def main() -> None:
     parser.add_argument("--dyno", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--model", default="smollm2-135m")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--shape", action="append", choices=SHAPES, default=[], help="only this shape of work")
+    parser.add_argument(
+        "--server", type=Server.parse, metavar="SLOTS,LAYOUT,FLASH", help="llama-server's settings, with no search"
+    )
     args = parser.parse_args()
     has_peer = (args.peer / "llama-server").exists()
     parts = (args.parts or list(PARTS)) if has_peer else [str(args.peer), *args.parts]
@@ -169,6 +126,7 @@ def main() -> None:
     model = Path(output([args.dyno, "model", "pull", args.model]).strip())
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.dyno, args.peer, model, doctor["machine"]["cores"], args.rounds, Path(scratch))
+        bench = replace(bench, shapes=args.shape, server_settings=args.server)
         print(f"{model.name}, {bench.threads} threads, {doctor['machine']['cpu']}")
         peer = f"; the peer's {bench.peer_version()}" if has_peer else ""
         print(f"dyno's llama.cpp: {doctor['build']['llama_cpp']}{peer}\n")

@@ -25,7 +25,7 @@ impl Args {
         let vacant = !self.out.exists() || self.out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         ensure!(vacant, "{} already exists and is not empty; choose another --out", self.out.display());
         let registry = self.models.file.load(self.plan.parent().unwrap_or(&self.plan))?;
-        let setup = prepare::for_elsewhere(&self.plan, self.models.named(), &registry, offline)?;
+        let setup = prepare::for_elsewhere(&self.plan, self.models.named(), &registry, offline)?.setup;
         let size = crate::bundle::gather(&setup, &self.out, offline)?;
         say(format_args!("{}: {}", self.out.display(), bytes(size)))?;
         tell(format_args!("Carry it over with tar, which keeps its links. Then: {}/run", self.out.display()));

@@ -69,7 +69,10 @@ impl Args {
             )),
             Some(format!("CPU features in this build: {}", build.cpu_features.join(" "))),
             build.glslc.as_ref().map(|version| format!("Shaders compiled by glslc {version}")),
-            Some(format!("Default threads: {}, the physical cores that this process can use", host.cores)),
+            Some(format!(
+                "Default threads: {}, the physical cores that this process can use, without efficiency cores",
+                machine::default_threads()
+            )),
             data.as_ref().map(|folder| format!("Data folder: {}", folder.display())),
         ];
         page.list(lines.into_iter().flatten());

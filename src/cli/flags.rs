@@ -20,7 +20,6 @@ const REFUSED: &[(&[&str], &str)] = &[
     (&["--poll"], "this build's threads are OpenMP's, so set OMP_WAIT_POLICY instead"),
     (&["-embd", "--embeddings"], "dyno measures generation only"),
     (&["-rpc", "--rpc"], "this build has no RPC back end"),
-    (&["-fitt", "--fit-target", "-fitc", "--fit-ctx"], "find what fits with --dry-run and a list for -ngl"),
     (&["-lzm", "--lazy-mode"], "llama.cpp's automatic mode is always used"),
     (&["-dio", "--direct-io"], "use -lm dio"),
     (&["-hff", "--hf-file"], "use -m hf:owner/repo:FILE"),

@@ -81,7 +81,7 @@ impl Args {
         }
         let level = effort::for_template(options.effort.first().map(String::as_str), &entry.effort)?;
         let identity = model::identify(&model::provide(&entry.source, offline)?, &entry)?;
-        let mut prompter = Prompter::open(&labels[0], &entry, &identity, &options)?;
+        let mut prompter = Prompter::open(&labels[0], &entry, &identity, &options, &crate::engine::Workers::default())?;
         let parts = prompter.render(&messages, &level.values, level.closed)?.parts;
         let (prompt, token_ids) = (parts.concat(), prompter.tokenize(vec![parts])?.concat());
         output::print(|out| match self.output.format {

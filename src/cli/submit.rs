@@ -8,7 +8,7 @@ use super::Status;
 use super::flags::ModelsFile;
 use super::output::say;
 
-use crate::run::prepare;
+use crate::run::{Prepared, prepare, resources};
 
 use crate::process;
 use crate::text::{quoted_for_shell, tell};
@@ -57,6 +57,27 @@ fn for_merging(options: &[String]) -> Vec<String> {
     kept.map(|at| options[at].clone()).collect()
 }
 
+/// `#SBATCH` lines for the cores and the memory, where the user's options ask for neither.
+fn resource_requests(prepared: Prepared, options: &[String], offline: bool) -> Result<String> {
+    let names = || options.iter().map(|option| option.split('=').next().unwrap_or_default());
+    let has_cores = names().any(|name| name.starts_with("-c") || ["--cpus-per-task", "--cpus-per-gpu"].contains(&name));
+    let has_memory = names().any(|name| ["--mem", "--mem-per-cpu", "--mem-per-gpu"].contains(&name));
+    if has_cores && has_memory {
+        return Ok(String::new());
+    }
+
+    let needed = resources::needed(prepared, offline)?;
+    let mut lines = String::new();
+    if !has_cores {
+        // Slurm's CPUs may be hardware threads, and two of one core would count as one core here.
+        lines += &format!("#SBATCH --cpus-per-task={}\n#SBATCH --threads-per-core=1\n", needed.cores);
+    }
+    if !has_memory {
+        lines += &format!("#SBATCH --mem={}M\n", needed.memory_bytes.div_ceil(1 << 20));
+    }
+    Ok(lines)
+}
+
 impl Command {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         let Command::Slurm { plan: path, shards, out, dry_run, models, sbatch } = self;
@@ -65,8 +86,10 @@ impl Command {
             "sbatch is not on the PATH; run this on a Slurm login node, or give --dry-run"
         );
         // Nodes may have no network, so models are fetched here.
-        let setup = prepare::for_elsewhere(&path, Vec::new(), &models.load(path.parent().unwrap_or(&path))?, offline)?;
-        let count = shards.unwrap_or(setup.manifest.models.len() as u32);
+        let prepared =
+            prepare::for_elsewhere(&path, Vec::new(), &models.load(path.parent().unwrap_or(&path))?, offline)?;
+        let count = shards.unwrap_or(prepared.setup.manifest.models.len() as u32);
+        let requests = resource_requests(prepared, &sbatch, offline)?;
         let folder =
             out.unwrap_or_else(|| Path::new("runs").join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string()));
         let folder = &std::path::absolute(folder)?;
@@ -82,7 +105,7 @@ impl Command {
         let flags = models.path.iter().map(|file| format!(" --models {}", quoted(file))).collect::<String>();
         let offline = if offline { " --offline" } else { "" };
         let task = format!(
-            "#!/bin/sh\n#SBATCH --job-name=dyno\n#SBATCH --array=1-{count}\n#SBATCH --requeue\n#SBATCH --open-mode=append\n{start}\n\
+            "#!/bin/sh\n#SBATCH --job-name=dyno\n#SBATCH --array=1-{count}\n#SBATCH --requeue\n#SBATCH --open-mode=append\n{requests}{start}\n\
              shard={place}/shard-$SLURM_ARRAY_TASK_ID\n\
              # A requeued task finds its folder, and goes on.\n\
              if [ -e \"$shard/manifest.json\" ]; then exec {dyno} resume \"$shard\"{offline}; fi\n\

@@ -1,19 +1,29 @@
 //! Checks that two ways of computing give the same logits: a device and the CPU, or a batch and one stream.
 
-use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::context::{Context, Run, Shape};
 use super::model::{Load, Model};
-use super::protocol::Text;
-use crate::record::{Agreement, Offload, Settings, Token};
+use super::weights::{Fitting, Weights};
+use crate::record::{Agreement, Flash, Offload, Settings, Token};
 
-const TEXT: &str = "The ferry left the harbour at seven, and by noon the island was a grey line ahead. \
-    Its crew of 12 had counted 348 crates twice, since the last trip had come up short. \
-    In the wheelhouse the captain wrote: if wind > 30 knots, then turn back; otherwise hold the course.";
 /// The end of the text goes in one token at a time, since devices have other kernels for that.
-const SINGLE_TOKENS: usize = 8;
+const SINGLE_TOKENS: usize = 16;
+/// The CPU's second reading of the text comes in chunks of this many tokens.
+const OTHER_CHUNK: usize = 23;
+
+/// The CPU's logits, which are computed once for each pair of cache types.
+#[derive(Default)]
+pub struct References(Vec<Reference>);
+
+struct Reference {
+    cache_types: [String; 2],
+    rows: Vec<Vec<f32>>,
+    /// How far the CPU moves them by itself, when it adds in another order.
+    noise: Option<f64>,
+}
 
 fn log_probabilities(logits: &[f32]) -> Vec<f64> {
     let top = f64::from(logits.iter().copied().fold(f32::NEG_INFINITY, f32::max));
@@ -21,17 +31,18 @@ fn log_probabilities(logits: &[f32]) -> Vec<f64> {
     logits.iter().map(|&logit| f64::from(logit) - top - total).collect()
 }
 
-fn predictions(path: &Path, settings: &Settings) -> Result<Vec<Vec<f32>>> {
-    let model = Model::load(path, &settings.offload, Load::Weights)?;
-    let vocab = model.vocab();
-    let text = vocab.tokenize(&Text { parts: vec![TEXT.to_owned()], continues: false })?;
-    let tokens: Vec<Token> = vocab.due_bos().into_iter().chain(text).take(64).collect();
-    let mut context = Context::new(&model, settings, &Shape::of(settings, tokens.len() as u32, 1))?;
-    let (mut rows, mut position) = (Vec::new(), 0);
-    for end in tokens.len().saturating_sub(SINGLE_TOKENS).max(1)..=tokens.len() {
-        context.feed(0, position, &tokens[position..end])?;
+/// The logits at the last positions. What comes before them is fed in chunks of `chunk`.
+fn predictions(model: &Rc<Model>, settings: &Settings, tokens: &[Token], chunk: usize) -> Result<Vec<Vec<f32>>> {
+    let mut context = Context::new(model, settings, &Shape::of(settings, tokens.len() as u32, 1))?;
+    let together = tokens.len().saturating_sub(SINGLE_TOKENS).max(1).min(tokens.len());
+    for (index, part) in tokens[..together].chunks(chunk).enumerate() {
+        context.feed(0, index * chunk, part)?;
+    }
+
+    let mut rows = vec![context.logits(-1)?.to_vec()];
+    for position in together..tokens.len() {
+        context.feed(0, position, &tokens[position..=position])?;
         rows.push(context.logits(-1)?.to_vec());
-        position = end;
     }
     Ok(rows)
 }
@@ -45,16 +56,54 @@ fn compare(expected: &[Vec<f32>], got: &[Vec<f32>]) -> Agreement {
         same += f64::from(u8::from(top(expected) == top(got)));
     }
     let rows = expected.len() as f64;
-    Agreement { kl: Some(kl / rows).filter(|kl| kl.is_finite()), same_top_token: same / rows }
+    Agreement { kl: Some(kl / rows).filter(|kl| kl.is_finite()), same_top_token: same / rows, noise: None }
 }
 
-pub fn measure(path: &Path, settings: &Settings) -> Result<Agreement> {
-    // Without repacking the weights stay mapped, so a model larger than the host's memory still works.
-    let on_cpu = Settings {
-        offload: Offload { device: "none".into(), repack: false, ..Offload::default() },
-        ..settings.clone()
-    };
-    Ok(compare(&predictions(path, &on_cpu)?, &predictions(path, settings)?))
+impl Reference {
+    fn compute(weights: &Weights, cache_types: [String; 2], tokens: &[Token]) -> Result<Reference> {
+        let [cache_type_k, cache_type_v] = cache_types.clone();
+        let usual = Settings {
+            // Without repacking the weights stay mapped, so a model larger than the host's memory still works.
+            offload: Offload { device: "none".into(), repack: false, ..Offload::default() },
+            threads: crate::machine::default_threads(),
+            cache_type_k,
+            cache_type_v,
+            ..Settings::default()
+        };
+        let flash_attn = if usual.quantized_values() { Flash::Auto } else { Flash::Off };
+        let other = Settings { flash_attn, ..usual.clone() };
+
+        let model = Model::load(weights.path(), &usual.offload, Load::Weights)?;
+        let rows = predictions(&model, &usual, tokens, tokens.len().max(1))?;
+        let noise = compare(&rows, &predictions(&model, &other, tokens, OTHER_CHUNK)?).kl;
+        Ok(Reference { cache_types, rows, noise })
+    }
+}
+
+impl References {
+    /// Every call must bring the same tokens.
+    pub fn compare(
+        &mut self,
+        weights: &mut Weights,
+        settings: &Settings,
+        fitting: Fitting,
+        tokens: &[Token],
+    ) -> Result<Agreement> {
+        let cache_types = [settings.cache_type_k.clone(), settings.cache_type_v.clone()];
+        let index = match self.0.iter().position(|known| known.cache_types == cache_types) {
+            Some(index) => index,
+            None => {
+                self.0.push(Reference::compute(weights, cache_types, tokens)?);
+                self.0.len() - 1
+            }
+        };
+
+        let placed = weights.place(settings, fitting)?;
+        let shape = Shape::of(settings, tokens.len() as u32, 1);
+        super::weights::insist_on_room(&placed.estimate(settings, &shape)?, shape.cells)?;
+        let got = predictions(&placed.load()?.model, settings, tokens, tokens.len().max(1))?;
+        Ok(Agreement { noise: self.0[index].noise, ..compare(&self.0[index].rows, &got) })
+    }
 }
 
 /// The most streams, up to `most`, that decode together with the logits of one stream, bit for bit.

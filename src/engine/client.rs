@@ -1,18 +1,19 @@
 //! The parent's end of a worker process.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, BufWriter, Write};
-
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Stdio};
+use std::rc::Rc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, bail};
 
-use super::protocol::{Call, Description, Event, Output, Text, Vocabulary};
-use crate::record::{Memory, Settings, Token};
+use super::protocol::{Call, Description, Event, LongestContext, Output, Text, Vocabulary};
+use crate::record::{Memory, Settings, Test, Token};
 
-/// The worker died, as opposed to refusing a call.
+/// The worker died or had to be stopped, as opposed to refusing a call.
 #[derive(Debug)]
 pub struct Crash(String);
 
@@ -23,6 +24,17 @@ impl std::fmt::Display for Crash {
 }
 
 impl std::error::Error for Crash {}
+
+/// A line with no end is the last thing that a dying worker wrote, and gives None.
+fn read_event(line: &[u8]) -> Option<Result<Event, Crash>> {
+    let line = line.strip_suffix(b"\n")?;
+    Some(serde_json::from_slice(line).map_err(|error| {
+        let line = crate::text::excerpt(&String::from_utf8_lossy(line), 120);
+        Crash(format!(
+            "the worker wrote a line that cannot be parsed ({error}): {line}; this is a fault of dyno or of a driver"
+        ))
+    }))
+}
 
 struct Process {
     child: Child,
@@ -67,10 +79,11 @@ impl Process {
         self.input.flush()
     }
 
-    fn receive(&mut self) -> Option<Event> {
+    /// None when the worker has gone.
+    fn receive(&mut self) -> Option<Result<Event, Crash>> {
         let mut line = Vec::new();
         self.output.read_until(b'\n', &mut line).ok()?;
-        serde_json::from_slice(&line).ok()
+        read_event(&line)
     }
 
     fn crash(mut self) -> Crash {
@@ -102,11 +115,32 @@ impl Drop for Process {
     }
 }
 
-/// A worker that starts on first use, and again after a crash.
 #[derive(Default)]
-pub struct Worker {
+struct Connection {
     model: Option<PathBuf>,
     process: Option<Process>,
+}
+
+/// A worker that starts on first use, and again after a crash. Its clones reach the same process.
+#[derive(Clone, Default)]
+pub struct Worker(Rc<RefCell<Connection>>);
+
+/// Keeps the worker of the model in use, so that its weights stay loaded from one job to the next.
+#[derive(Default)]
+pub struct Workers(RefCell<Option<(Worker, Vocabulary)>>);
+
+impl Workers {
+    pub fn open(&self, model: &Path) -> Result<(Worker, Vocabulary)> {
+        let kept = self.0.take().filter(|(worker, _)| worker.0.borrow().model.as_deref() == Some(model));
+        let opened = kept.map_or_else(|| Worker::open(model), Ok)?;
+        self.0.replace(Some(opened.clone()));
+        Ok(opened)
+    }
+
+    /// Frees the memory that the last model holds.
+    pub fn close(&self) {
+        self.0.take();
+    }
 }
 
 /// Takes the one kind of output that a call gives.
@@ -123,34 +157,33 @@ impl Worker {
     pub fn open(model: &Path) -> Result<(Worker, Vocabulary)> {
         let mut worker = Worker::default();
         let vocabulary = output!(Vocabulary, worker.ask(&Call::Open(model.to_owned()))?);
-        worker.model = Some(model.to_owned());
+        worker.0.borrow_mut().model = Some(model.to_owned());
         vocabulary.map(|vocabulary| (worker, vocabulary))
     }
 
     /// Makes a call, and hands its events to `listen` as they come.
     pub fn stream(&mut self, call: &Call, listen: &mut dyn FnMut(Event) -> Result<()>) -> Result<Output> {
-        let mut process = match self.process.take() {
-            Some(process) => process,
-            None => {
-                self.process = Some(Process::start()?);
-                if let Some(model) = self.model.clone() {
-                    self.ask(&Call::Open(model))?;
-                }
-                return self.stream(call, listen);
+        let running = self.0.borrow_mut().process.take();
+        let Some(mut process) = running else {
+            self.0.borrow_mut().process = Some(Process::start()?);
+            let model = self.0.borrow().model.clone();
+            if let Some(model) = model {
+                self.ask(&Call::Open(model))?;
             }
+            return self.stream(call, listen);
         };
         if process.send(call).is_err() {
             return Err(process.crash().into());
         }
         let result = loop {
-            match process.receive() {
-                None => return Err(process.crash().into()),
-                Some(Event::Done(output)) => break Ok(output),
-                Some(Event::Failed(reason)) => break Err(anyhow::anyhow!(reason)),
-                Some(event) => listen(event)?,
+            let Some(event) = process.receive() else { return Err(process.crash().into()) };
+            match event? {
+                Event::Done(output) => break Ok(output),
+                Event::Failed(reason) => break Err(anyhow::anyhow!(reason)),
+                event => listen(event)?,
             }
         };
-        self.process = Some(process);
+        self.0.borrow_mut().process = Some(process);
         result
     }
 
@@ -170,7 +203,25 @@ impl Worker {
         output!(Pieces, self.ask(&Call::Spell(tokens))?)
     }
 
-    pub fn estimate(&mut self, settings: &Settings, cells: u32, streams: u32) -> Result<Memory> {
-        output!(Memory, self.ask(&Call::Estimate { settings: settings.clone(), cells, streams })?)
+    pub fn size_test(&mut self, settings: &Settings, test: Test) -> Result<Memory> {
+        output!(Memory, self.ask(&Call::SizeTest { settings: settings.clone(), test })?).map(|memory| *memory)
+    }
+
+    pub fn longest_context(&mut self, settings: Settings, contexts: Vec<u32>) -> Result<LongestContext> {
+        output!(LongestContext, self.ask(&Call::LongestContext { settings, contexts })?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_cannot_be_parsed_is_called_that_and_a_torn_one_is_the_workers_end() {
+        let said = read_event(b"{\"progress\": null}\n").unwrap().unwrap_err().to_string();
+        assert!(said.contains("cannot be parsed") && said.contains("progress") && !said.contains("memory"), "{said}");
+
+        assert!(read_event(b"{\"progr").is_none() && read_event(b"").is_none());
+        assert!(matches!(read_event(b"{\"progress\": 0.5}\n"), Some(Ok(Event::Progress(0.5)))));
     }
 }

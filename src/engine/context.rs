@@ -9,7 +9,7 @@ use llama_cpp_sys_2 as sys;
 
 use super::model::Model;
 use super::{devices, log};
-use crate::record::{CacheLayout, Device, DeviceKind, Flash, Memory, Placement, Settings, Token};
+use crate::record::{CacheLayout, Device, DeviceKind, Flash, Placement, Settings, Token};
 use crate::text::join;
 
 /// `LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY`, a macro that the bindings leave out.
@@ -25,6 +25,20 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The cells of all the caches together, for a model with this sliding window.
+    pub fn total_cells(&self, window: u32, ubatch_size: u32) -> u64 {
+        let separate = self.layout == CacheLayout::Separate;
+        // Each fork has its own copy of a sliding window, and llama.cpp caps that cache at the context's size.
+        let windows = match window.min(self.cells) {
+            window if window > 0 && !separate && self.slots > 1 => {
+                window.saturating_mul(self.slots).saturating_add(ubatch_size).min(1 << 30)
+            }
+            _ => 1,
+        };
+        let caches = if separate { self.slots } else { 1 };
+        u64::from(self.cells.max(windows).next_multiple_of(256)) * u64::from(caches)
+    }
+
     pub fn of(settings: &Settings, cells: u32, slots: u32) -> Shape {
         Shape {
             cells,
@@ -42,6 +56,17 @@ pub struct Run<'a> {
     pub tokens: &'a [Token],
     /// Whether the last token's logits are wanted. Each such row costs a pass over the vocabulary.
     pub logits: bool,
+}
+
+/// What llama.cpp holds in one kind of buffer.
+pub struct Buffer {
+    /// The GPU's name; None for the host.
+    pub gpu: Option<String>,
+    /// The host can read it as it lies in the file, so it may be mapped and need not be copied.
+    pub plain: bool,
+    pub weights: u64,
+    pub cache: u64,
+    pub compute: u64,
 }
 
 pub struct Context {
@@ -68,37 +93,47 @@ fn cache_type(name: &str) -> Result<sys::ggml_type> {
         .with_context(|| format!("unknown cache type {name}"))
 }
 
+/// llama.cpp's parameters for a context.
+pub fn parameters(model: &Model, settings: &Settings, shape: &Shape) -> Result<sys::llama_context_params> {
+    let total = shape.total_cells(model.window(), settings.ubatch_size);
+
+    // SAFETY: the call takes nothing, and returns plain data.
+    let mut params = unsafe { sys::llama_context_default_params() };
+    params.n_ctx = i32::try_from(total).ok().context("the context is too large; lower -c or --parallel")? as u32;
+    params.n_batch = settings.batch_size.max(shape.slots);
+    params.n_ubatch = settings.ubatch_size;
+    params.n_seq_max = shape.slots;
+    params.n_outputs_max = shape.slots;
+    params.kv_unified = shape.layout == CacheLayout::Unified;
+    params.swa_full = false;
+    params.n_threads = settings.threads as i32;
+    params.n_threads_batch = settings.threads as i32;
+    params.type_k = cache_type(&settings.cache_type_k)?;
+    params.type_v = cache_type(&settings.cache_type_v)?;
+    params.offload_kqv = !settings.no_kv_offload;
+    params.op_offload = !settings.no_op_offload;
+    params.no_perf = true;
+    params.flash_attn_type = match shape.flash {
+        Flash::Auto => sys::LLAMA_FLASH_ATTN_TYPE_AUTO,
+        Flash::On => sys::LLAMA_FLASH_ATTN_TYPE_ENABLED,
+        Flash::Off => sys::LLAMA_FLASH_ATTN_TYPE_DISABLED,
+    };
+    Ok(params)
+}
+
+/// The mean size of a value in the K and V caches.
+pub fn bytes_per_cached_value(settings: &Settings) -> Result<f64> {
+    // SAFETY: the type is one that `cache_type` found.
+    let size = |kind| unsafe { sys::ggml_type_size(kind) as f64 / sys::ggml_blck_size(kind) as f64 };
+    Ok((size(cache_type(&settings.cache_type_k)?) + size(cache_type(&settings.cache_type_v)?)) / 2.0)
+}
+
 // SAFETY, for every block below: the context and its model are alive, slots are below `shape.slots`,
 // and buffers are passed with their true sizes.
 impl Context {
     pub fn new(model: &Rc<Model>, settings: &Settings, shape: &Shape) -> Result<Context> {
-        let separate = shape.layout == CacheLayout::Separate;
-        // Each fork has its own copy of a sliding window, and llama.cpp caps that cache at the context's size.
-        let windows = match model.window().min(shape.cells) {
-            window if window > 0 && !separate && shape.slots > 1 => {
-                window.saturating_mul(shape.slots).saturating_add(settings.ubatch_size).min(1 << 30)
-            }
-            _ => 1,
-        };
-        let total = u64::from(shape.cells.max(windows).next_multiple_of(256))
-            * u64::from(if separate { shape.slots } else { 1 });
-        let mut params = unsafe { sys::llama_context_default_params() };
-        params.n_ctx = i32::try_from(total).ok().context("the context is too large; lower -c or --parallel")? as u32;
-        params.n_batch = settings.batch_size.max(shape.slots);
-        params.n_ubatch = settings.ubatch_size;
-        params.n_seq_max = shape.slots;
-        params.n_outputs_max = shape.slots;
-        params.kv_unified = !separate;
-        params.swa_full = false;
-        (params.n_threads, params.n_threads_batch) = (settings.threads as i32, settings.threads as i32);
-        (params.type_k, params.type_v) = (cache_type(&settings.cache_type_k)?, cache_type(&settings.cache_type_v)?);
-        (params.offload_kqv, params.op_offload) = (!settings.no_kv_offload, !settings.no_op_offload);
-        params.no_perf = true;
-        params.flash_attn_type = match shape.flash {
-            Flash::Auto => sys::LLAMA_FLASH_ATTN_TYPE_AUTO,
-            Flash::On => sys::LLAMA_FLASH_ATTN_TYPE_ENABLED,
-            Flash::Off => sys::LLAMA_FLASH_ATTN_TYPE_DISABLED,
-        };
+        let params = parameters(model, settings, shape)?;
+        let total = params.n_ctx;
         let (raw, log) = log::during(|| unsafe { sys::llama_init_from_model(model.raw.as_ptr(), params) });
         let reason = log.reason();
         let remedy = if reason.contains("alloc") { "lower -c, --parallel or -ngl" } else { "change -fa, -ctk or -ctv" };
@@ -129,6 +164,30 @@ impl Context {
             "this is an encoder model, which cannot generate text; use a chat or base model"
         );
         Ok(context)
+    }
+
+    /// The same sequences in a context with more cells. The old one is freed first, so that only the copy in
+    /// between takes memory beside the new one.
+    pub fn grown(self, settings: &Settings, cells: u32) -> Result<Context> {
+        let mut state = vec![0; unsafe { sys::llama_state_get_size(self.raw.as_ptr()) }];
+        let written = unsafe { sys::llama_state_get_data(self.raw.as_ptr(), state.as_mut_ptr(), state.len()) };
+        ensure!(written > 0, "llama.cpp could not save its cache");
+
+        let model = self.model.clone();
+        let shape = Shape { cells, ..self.shape };
+        drop(self);
+
+        let context = Context::new(&model, settings, &shape)?;
+        let (read, log) =
+            log::during(|| unsafe { sys::llama_state_set_data(context.raw.as_ptr(), state.as_ptr(), written) });
+        ensure!(read == written, "llama.cpp could not restore its cache: {}", log.reason());
+        Ok(context)
+    }
+
+    /// Uses this many of its threads from the next batch on.
+    pub fn use_threads(&mut self, threads: u32) {
+        let threads = threads.clamp(1, self.threads.0) as i32;
+        unsafe { sys::llama_set_n_threads(self.raw.as_ptr(), threads, threads) }
     }
 
     fn cache(&self) -> sys::llama_memory_t {
@@ -189,7 +248,7 @@ impl Context {
     }
 
     /// The logits of a token of the last batch, by its index there; -1 is the last that has any.
-    pub fn logits(&mut self, index: i32) -> Result<&[f32]> {
+    pub fn logits(&self, index: i32) -> Result<&[f32]> {
         let row = unsafe { sys::llama_get_logits_ith(self.raw.as_ptr(), index) };
         ensure!(!row.is_null(), "llama.cpp gave no logits");
         Ok(unsafe { std::slice::from_raw_parts(row, self.model.vocab().size as usize) })
@@ -235,44 +294,42 @@ impl Context {
         Ok(())
     }
 
-    /// The memory in use, or for an outline what would be. What is available is not filled in.
-    pub fn memory(&self) -> Memory {
+    /// The memory in use, or for an outline what would be.
+    pub fn buffers(&self) -> Vec<Buffer> {
         extern "C" fn add(
             state: *mut c_void,
-            buffer: sys::ggml_backend_buffer_type_t,
+            kind: sys::ggml_backend_buffer_type_t,
             weights: usize,
             cache: usize,
             compute: usize,
         ) {
-            let (memory, device) = unsafe { (&mut *state.cast::<Memory>(), sys::ggml_backend_buft_get_device(buffer)) };
-            let on_host = unsafe { sys::ggml_backend_buft_is_host(buffer) }
-                || device.is_null()
-                || matches!(devices::kind(device), None | Some(DeviceKind::Cpu));
-            let (fixed, working) = match on_host {
-                true => (&mut memory.host_weights, &mut memory.host_working),
-                false => (&mut memory.device_weights, &mut memory.device_working),
-            };
-            *fixed += weights as u64;
-            *working += (cache + compute) as u64;
-            memory.cache += cache as u64;
+            let buffers = unsafe { &mut *state.cast::<Vec<Buffer>>() };
+            let device = unsafe { sys::ggml_backend_buft_get_device(kind) };
+            let plain = unsafe { sys::ggml_backend_buft_is_host(kind) };
+            let on_host = plain || device.is_null() || matches!(devices::kind(device), None | Some(DeviceKind::Cpu));
+            buffers.push(Buffer {
+                gpu: (!on_host).then(|| devices::name(device)),
+                plain,
+                weights: weights as u64,
+                cache: cache as u64,
+                compute: compute as u64,
+            });
         }
-        let mut memory = Memory {
-            shared: self.model.gpus.iter().any(|gpu| gpu.kind == DeviceKind::Integrated),
-            ..Memory::default()
-        };
-        unsafe { dyno_memory_breakdown(self.raw.as_ptr(), std::ptr::from_mut(&mut memory).cast(), add) };
-        memory
+        let mut buffers: Vec<Buffer> = Vec::new();
+        unsafe { dyno_memory_breakdown(self.raw.as_ptr(), std::ptr::from_mut(&mut buffers).cast(), add) };
+        buffers
     }
 
     pub fn placement(&self) -> Placement {
-        let (gpus, memory) = (&self.model.gpus, self.memory());
+        let gpus = &self.model.gpus;
+        let in_use = |buffer: &Buffer| buffer.gpu.is_some() && buffer.weights + buffer.cache + buffer.compute > 0;
         let layers_total = self.model.layers_total;
         let of = |part: fn(&Device) -> Option<&String>| {
             let mut parts: Vec<_> = gpus.iter().filter_map(part).collect();
             parts.dedup();
             Some(join(parts, "/")).filter(|text| !text.is_empty())
         };
-        if gpus.is_empty() || memory.device() == 0 {
+        if gpus.is_empty() || !self.buffers().iter().any(in_use) {
             let device_description = crate::machine::describe().cpu;
             return Placement {
                 device: "CPU".into(),

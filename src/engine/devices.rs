@@ -30,6 +30,30 @@ pub fn kind(handle: sys::ggml_backend_dev_t) -> Option<DeviceKind> {
     }
 }
 
+/// Whether weights stay mapped from their file when this device is in use.
+pub fn allows_mapping(name: &str) -> bool {
+    handles().filter(|&handle| self::name(handle) == name).all(|handle| {
+        // SAFETY: the handle comes from the registry, and the structure is plain data that the call fills in.
+        unsafe {
+            let mut properties: sys::ggml_backend_dev_props = std::mem::zeroed();
+            sys::ggml_backend_dev_get_props(handle, &mut properties);
+            properties.caps.mmap_support
+        }
+    })
+}
+
+/// The bytes that a GPU has free now.
+pub fn free_bytes(name: &str) -> u64 {
+    let mut free = 0;
+    let mut total = 0;
+    if let Some(handle) = handles().find(|&handle| self::name(handle) == name) {
+        // SAFETY: the handle comes from the registry.
+        unsafe { sys::ggml_backend_dev_memory(handle, &mut free, &mut total) };
+    }
+    // A budget that is overdrawn wraps around.
+    if free > total { 0 } else { free as u64 }
+}
+
 pub fn list() -> Vec<Device> {
     handles().filter_map(describe).collect()
 }

@@ -1,187 +1,135 @@
-//! Carries out the scheduler's steps on llama.cpp, and samples.
+//! Carries out one scheduler's steps on llama.cpp, and samples.
 
 use std::collections::{HashMap, VecDeque};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
-use rand_chacha::ChaCha8Rng;
+use anyhow::Result;
+use rayon::prelude::*;
 
+use super::contention::Governor;
 use super::context::{Context, Run};
-use super::model::{Load, Model};
-use super::protocol::{Event, Generated, Request, Work};
-use super::reply::{Reply, Sampled};
-use super::sampler::{self, Grammar};
-use super::schedule::{Batching, Feed, Job, Line, Next, Parked, Scheduler, Step};
-use super::sizing::{self, Choice};
-use super::{agreement, vocab::Vocab};
-use crate::chat::thinking::Phase;
-use crate::record::{Effective, Settings, Token};
+use super::protocol::{Event, Request};
+use super::sampler;
+use super::schedule::{Feed, Line, Next, Scheduler, Step};
+use super::tally::Tally;
+use super::vocab::Vocab;
+use super::writer::{Banned, Clock, Writer};
+use crate::record::Traffic;
 
-/// What stays loaded from one call to the next.
-pub struct Session {
-    context: Context,
-    settings: Settings,
-    choice: Choice,
-    parked: Vec<Parked>,
-}
-
-/// The time that a slot's tokens have taken, those of the slots that it was forked from included.
-#[derive(Clone, Copy, Default)]
-struct Clock {
-    wall: Duration,
-    prompt: Duration,
-    output: Duration,
-    streams: u32,
-}
-
-struct Writer {
-    reply: Reply,
-    rng: ChaCha8Rng,
-    grammar: Option<Grammar>,
-    /// For a side branch, the work that its job did before it.
-    inherited_work: u32,
-}
-
-struct Driver<'a> {
+pub struct Driver<'a> {
     requests: &'a [Request],
     vocab: Vocab,
-    /// What is never sampled, without and with the end tokens.
-    banned: [Vec<Token>; 2],
+    banned: Banned,
     /// Each line's writer. A side line queues the branch that waits for it.
     writers: HashMap<Line, VecDeque<Writer>>,
+    set_aside: Vec<Writer>,
     clocks: Vec<Clock>,
-    work: HashMap<Line, u32>,
+    /// None where the threads must stay as they are.
+    governor: Option<Governor>,
+    /// The CPU has nothing else to do while a GPU holds the whole model.
+    samples_in_parallel: bool,
+    tally: &'a mut Tally,
     emit: &'a mut dyn FnMut(Event),
+    pub account: Account,
 }
 
-fn open_session(path: &Path, old: Option<Session>, work: &Work, jobs: &[Job]) -> Result<Session> {
-    let settings = &work.settings;
-    let longest = jobs.iter().map(|job| job.tokens.len() + job.room).max().unwrap_or(0);
-    let model = match old {
-        Some(old)
-            if old.parked.iter().any(|kept| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue)))
-                && old.settings == *settings
-                && longest <= old.choice.shape.cells as usize
-                && jobs.iter().all(|job| job.dialogue.is_some() && !job.splits) =>
-        {
-            return Ok(old);
-        }
-        // Weights on a GPU would count against the free memory that the choice below depends on.
-        Some(old) if old.settings.offload == settings.offload && old.context.model.gpus.is_empty() => {
-            Some(old.context.model.clone())
-        }
-        other => {
-            drop(other);
-            None
-        }
-    };
-    let mut choice = sizing::choose(&Model::load(path, &settings.offload, Load::Outline)?, work, jobs)?;
-    sizing::insist_on_room(&choice.memory, choice.shape.cells)?;
-    let model = model.map_or_else(|| Model::load(path, &settings.offload, Load::Weights), Ok)?;
-    let mut context = Context::new(&model, settings, &choice.shape)?;
-    choice.limits.batch = context.n_batch as usize;
-    if matches!(choice.limits.batching, Batching::Exact { .. }) {
-        choice.limits.parallel = agreement::exact_width(&mut context, choice.limits.parallel)?;
-    }
-    Ok(Session { context, settings: settings.clone(), choice, parked: Vec::new() })
+/// What the batches came to.
+#[derive(Default)]
+pub struct Account {
+    pub traffic: Traffic,
+    pub most_streams: u32,
+    pub decoding: Duration,
 }
 
-pub fn generate(path: &Path, kept: &mut Option<Session>, work: Work, emit: &mut dyn FnMut(Event)) -> Result<Generated> {
-    for request in &work.requests {
-        ensure!(
-            !request.tokens.is_empty() && !request.budgets.is_empty(),
-            "a prompt has no tokens; check the chat template"
-        );
-        ensure!(request.tokens.len() < request.context as usize, "a prompt fills the whole context; raise -c");
-    }
-    let jobs: Vec<Job> = work.requests.iter().map(sizing::job_of).collect();
-    let Session { mut context, settings, choice, parked } = open_session(path, kept.take(), &work, &jobs)?;
-    let vocab = context.model.vocab();
-    jobs.iter().try_for_each(|job| vocab.check(&job.tokens))?;
-    let suppressed = vocab.suppressed();
-    let ends = (0..vocab.size).filter(|&token| vocab.ends_generation(token)).chain(suppressed.clone()).collect();
-    let clocks = vec![Clock::default(); choice.limits.slots];
-    let mut driver = Driver {
-        requests: &work.requests,
-        vocab,
-        banned: [suppressed, ends],
-        writers: HashMap::new(),
-        clocks,
-        work: HashMap::new(),
-        emit,
-    };
+pub struct Options {
+    pub yields_threads: bool,
+    pub samples_in_parallel: bool,
+}
 
-    let mut scheduler = Scheduler::new(&jobs, choice.limits, parked);
-    let allowance = |job: usize| {
-        let Request { sampling, budgets, .. } = &work.requests[job];
-        sampling.max_tokens as usize * budgets.len() + budgets.iter().flatten().copied().max().unwrap_or(0) as usize
-    };
-    let total = scheduler.prompt_tokens() + (0..jobs.len()).map(allowance).sum::<usize>();
-    let (mut done, mut left): (usize, Vec<usize>) = (0, (0..jobs.len()).map(allowance).collect());
-    let mut started = vec![false; jobs.len()];
-    let (begun, mut decoding) = (Instant::now(), Duration::ZERO);
-    let mut reported = begun;
-    while let Some(step) = scheduler.next_step()? {
-        let feeds = match step {
-            Step::Fork { from, to } => {
-                context.fork(from, to)?;
-                driver.clocks[to as usize] = driver.clocks[from as usize];
-                continue;
+impl<'a> Driver<'a> {
+    /// `writers` has one for each of the scheduler's jobs.
+    pub fn new(
+        context: &Context,
+        requests: &'a [Request],
+        writers: Vec<Writer>,
+        options: &Options,
+        tally: &'a mut Tally,
+        emit: &'a mut dyn FnMut(Event),
+    ) -> Driver<'a> {
+        let vocab = context.model.vocab();
+        let main_line = |(job, writer)| (Line { job, side: false }, VecDeque::from([writer]));
+        Driver {
+            requests,
+            banned: Banned::of(&vocab),
+            vocab,
+            writers: writers.into_iter().enumerate().map(main_line).collect(),
+            set_aside: Vec::new(),
+            clocks: vec![Clock::default(); context.shape.slots as usize],
+            governor: options.yields_threads.then(|| Governor::new(context.threads.0)),
+            samples_in_parallel: options.samples_in_parallel,
+            tally,
+            emit,
+            account: Account::default(),
+        }
+    }
+
+    /// Goes on until the work is done, or until the cache must grow to the cells that are returned.
+    pub fn run(&mut self, context: &mut Context, scheduler: &mut Scheduler) -> Result<Option<usize>> {
+        while let Some(step) = scheduler.next_step()? {
+            match step {
+                Step::Grow { cells } => return Ok(Some(cells)),
+                Step::Fork { from, to } => {
+                    context.fork(from, to)?;
+                    self.clocks[to as usize] = self.clocks[from as usize];
+                }
+                Step::Truncate { slot, length } => {
+                    context.truncate(slot, length)?;
+                    self.clocks[slot as usize] = Clock::default();
+                }
+                Step::SetAside { line, with_waiting_side } => {
+                    self.set_aside.extend(self.writers.get_mut(&line).and_then(VecDeque::pop_front));
+                    let side = self.writers.get_mut(&Line { side: true, ..line }).filter(|_| with_waiting_side);
+                    self.set_aside.extend(side.and_then(VecDeque::pop_back));
+                    self.account.traffic.set_aside += 1;
+                }
+                Step::Evaluate(feeds) => {
+                    self.announce(&feeds);
+                    self.evaluate(context, &feeds)?;
+                    let mut answers = self.read(context, &feeds)?;
+                    scheduler.advance(&feeds, |line| answers.remove(&line).unwrap_or(Next::Done));
+                    self.tally.news().into_iter().for_each(|share| (self.emit)(Event::Progress(share)));
+                }
             }
-            Step::Truncate { slot, length } => {
-                context.truncate(slot, length)?;
-                driver.clocks[slot as usize] = Clock::default();
-                continue;
-            }
-            Step::Evaluate(feeds) => feeds,
-        };
-        let lines = feeds.iter().flat_map(|feed| feed.readers.iter().chain([&feed.payer]));
-        let fresh: Vec<usize> =
-            lines.map(|line| line.job).filter(|&job| !std::mem::replace(&mut started[job], true)).collect();
+        }
+        Ok(None)
+    }
+
+    /// The replies that were set aside or never reached, in the order of their requests.
+    pub fn into_unfinished(self) -> Vec<Writer> {
+        let mut unfinished: Vec<Writer> = self.writers.into_values().flatten().chain(self.set_aside).collect();
+        unfinished.iter_mut().filter(|writer| !writer.written.is_empty()).for_each(Writer::set_aside);
+        unfinished.sort_by_key(|writer| (writer.request, writer.reply.budgets.first().copied()));
+        unfinished
+    }
+
+    fn writer_of(&mut self, line: Line) -> Option<&mut Writer> {
+        self.writers.get_mut(&line)?.front_mut()
+    }
+
+    /// Names the requests that a crash from now on could be owed to.
+    fn announce(&mut self, feeds: &[Feed]) {
+        let lines = feeds.iter().filter(|feed| feed.prompt).flat_map(|feed| feed.readers.iter().chain([&feed.payer]));
+        let requests: Vec<usize> = lines.filter_map(|&line| Some(self.writer_of(line)?.request)).collect();
+        let fresh: Vec<usize> = requests.into_iter().filter(|&request| self.tally.start(request)).collect();
         if !fresh.is_empty() {
-            (driver.emit)(Event::Started(fresh));
-        }
-        decoding += driver.evaluate(&mut context, &feeds)?;
-        let (mut answers, mut row) = (HashMap::new(), -1);
-        for feed in &feeds {
-            row += feed.tokens.len() as i32;
-            done += if feed.prompt { feed.tokens.len() } else { 0 };
-            for &line in &feed.readers {
-                let next = driver.read(line, feed, context.logits(row)?);
-                let used = if next == Next::Done && !line.side { left[line.job] } else { left[line.job].min(1) };
-                (done, left[line.job]) = (done + used, left[line.job] - used);
-                answers.insert(line, next);
-            }
-        }
-        scheduler.advance(&feeds, |line| answers.remove(&line).unwrap_or(Next::Done));
-        if reported.elapsed() > Duration::from_millis(200) {
-            reported = Instant::now();
-            (driver.emit)(Event::Progress(done as f64 / total as f64));
+            (self.emit)(Event::Started(fresh));
         }
     }
-    let wall = begun.elapsed();
-    let effective = Effective {
-        placement: context.placement(),
-        n_threads: context.threads.0,
-        n_threads_batch: context.threads.1,
-        n_ctx: context.n_ctx,
-        n_batch: context.n_batch,
-        n_ubatch: context.n_ubatch,
-        flash_attn: context.flash,
-        type_k: settings.cache_type_k.clone(),
-        type_v: settings.cache_type_v.clone(),
-        cache_layout: choice.shape.layout,
-        parallel: choice.limits.parallel as u32,
-        reuse: choice.limits.reuse,
-        exact: matches!(choice.limits.batching, Batching::Exact { .. }),
-    };
-    *kept = Some(Session { context, settings, choice, parked: scheduler.into_parked() });
-    Ok(Generated { settings: effective, wall_ns: wall.as_nanos() as u64, decode_ns: decoding.as_nanos() as u64 })
-}
 
-impl Driver<'_> {
-    fn evaluate(&mut self, context: &mut Context, feeds: &[Feed]) -> Result<Duration> {
+    fn evaluate(&mut self, context: &mut Context, feeds: &[Feed]) -> Result<()> {
+        if let Some(governor) = &mut self.governor {
+            context.use_threads(governor.threads());
+        }
         let runs: Vec<Run> = feeds
             .iter()
             .map(|feed| Run {
@@ -191,100 +139,89 @@ impl Driver<'_> {
                 logits: !feed.readers.is_empty(),
             })
             .collect();
+
         let begun = Instant::now();
         context.decode(&runs)?;
         context.synchronize();
         let took = begun.elapsed();
+
         let per_token = took / feeds.iter().map(|feed| feed.tokens.len() as u32).sum::<u32>();
         for feed in feeds {
+            let tokens = feed.tokens.len() as u32;
             let clock = &mut self.clocks[feed.slot as usize];
             clock.wall += took;
             clock.streams = clock.streams.max(feeds.len() as u32);
-            *(if feed.prompt { &mut clock.prompt } else { &mut clock.output }) += per_token * feed.tokens.len() as u32;
-            *self.work.entry(feed.payer).or_default() += feed.tokens.len() as u32;
-        }
-        Ok(took)
-    }
+            *(if feed.prompt { &mut clock.prompt } else { &mut clock.output }) += per_token * tokens;
 
-    fn pick(&self, writer: &mut Writer, request: &Request, logits: &[f32]) -> Result<Token> {
-        let banned = &self.banned[usize::from(request.sampling.ignore_eos && request.schema.is_none())];
-        let token = sampler::sample(logits, &request.sampling, banned, &mut writer.rng);
-        let token = token.context("the model's logits are not numbers; try another back end, cache type or file")?;
-        let reply = &writer.reply;
-        let may_open = request.max_thinking > 0 && reply.reader.phase == Phase::Undecided;
-        let free = reply.reader.is_thinking() || (may_open && reply.would_think(&self.vocab.piece(token)));
-        let Some(schema) = request.schema.as_ref().filter(|_| !free) else { return Ok(token) };
-        let grammar = match &mut writer.grammar {
-            Some(grammar) => grammar,
-            empty => empty.insert(Grammar::of_schema(&self.vocab, schema)?),
-        };
-        // Masking the whole vocabulary is slow, so it is done only when the free choice is not allowed.
-        let token = match grammar.allows(token) {
-            true => token,
-            false => sampler::sample(&grammar.mask(0, logits), &request.sampling, banned, &mut writer.rng)
-                .context("the schema's grammar allows no token")?,
-        };
-        grammar.accept(token);
-        Ok(token)
-    }
-
-    /// Samples a line's next token, and reports its completions if that ends it.
-    fn read(&mut self, line: Line, feed: &Feed, logits: &[f32]) -> Next {
-        let request = &self.requests[line.job];
-        let new = || Writer {
-            reply: Reply::new(request),
-            rng: crate::digest::rng(&request.seed),
-            grammar: None,
-            inherited_work: 0,
-        };
-        let mut queue = self.writers.remove(&line).unwrap_or_default();
-        let mut writer = queue.pop_front().unwrap_or_else(new);
-        let next = match self.pick(&mut writer, request, logits) {
-            Err(error) => {
-                (self.emit)(Event::Rejected { request: line.job, reason: format!("{error:#}") });
-                Next::Done
+            if feed.prompt {
+                self.tally.prompt(feed.tokens.len());
             }
-            Ok(token) => {
-                let sampled = Sampled {
-                    token,
-                    piece: &self.vocab.piece(token),
-                    ends: self.vocab.ends_generation(token),
-                    control: self.vocab.is_control(token),
-                };
-                let (next, branch) = writer.reply.take(request, &sampled);
-                if let Some(reply) = branch {
-                    // The copied generator makes the answer what it would be with this budget alone.
-                    let side = Writer {
-                        reply,
-                        rng: writer.rng.clone(),
-                        grammar: None,
-                        inherited_work: self.work.remove(&line).unwrap_or(0),
-                    };
-                    self.writers.entry(Line { side: true, ..line }).or_default().push_back(side);
+            if let Some(payer) = self.writer_of(feed.payer) {
+                payer.work += tokens;
+            }
+        }
+
+        let output_rows = feeds.iter().filter(|feed| !feed.prompt).count() as u64;
+        self.account.traffic.output_rows += output_rows;
+        self.account.traffic.output_batches += u64::from(output_rows > 0);
+        self.account.most_streams = self.account.most_streams.max(feeds.len() as u32);
+        self.account.decoding += took;
+        Ok(())
+    }
+
+    /// Samples a token for each reader of the batch, and reports the replies that this ends.
+    fn read(&mut self, context: &Context, feeds: &[Feed]) -> Result<HashMap<Line, Next>> {
+        let mut readings = Vec::new();
+        let mut row = -1;
+        for feed in feeds {
+            row += feed.tokens.len() as i32;
+            for &line in &feed.readers {
+                let Some(mut writer) = self.writers.get_mut(&line).and_then(VecDeque::pop_front) else { continue };
+                writer.clock = self.clocks[feed.slot as usize];
+                readings.push((line, writer, context.logits(row)?));
+            }
+        }
+
+        let mut draws: Vec<_> = readings
+            .iter_mut()
+            .map(|(_, writer, logits)| (&self.requests[writer.request], &mut writer.rng, *logits))
+            .collect();
+        let banned = &self.banned;
+        let draw = |(request, rng, logits): &mut (&Request, &mut _, &[f32])| {
+            sampler::sample(logits, &request.sampling, banned.for_request(request), *rng)
+        };
+        let drawn: Vec<_> = match self.samples_in_parallel && draws.len() > 2 {
+            true => draws.par_iter_mut().map(draw).collect(),
+            false => draws.iter_mut().map(draw).collect(),
+        };
+
+        let mut answers = HashMap::new();
+        for ((line, mut writer, logits), drawn) in readings.into_iter().zip(drawn) {
+            let request = &self.requests[writer.request];
+            let next = match writer.constrain(request, &self.vocab, &self.banned, logits, drawn) {
+                Ok(token) => {
+                    let (next, side) = writer.take(request, &self.vocab, token);
+                    if let Some(side) = side {
+                        self.writers.entry(Line { side: true, ..line }).or_default().push_back(side);
+                    }
+                    next
                 }
-                next
-            }
-        };
-        if next != Next::Done {
-            queue.push_front(writer);
-        } else if writer.reply.finish.is_some() {
-            self.complete(line, &writer, self.clocks[feed.slot as usize]);
-        }
-        if !queue.is_empty() {
-            self.writers.insert(line, queue);
-        }
-        next
-    }
+                Err(error) => {
+                    (self.emit)(Event::Rejected { request: writer.request, reason: format!("{error:#}") });
+                    Next::Done
+                }
+            };
 
-    fn complete(&mut self, line: Line, writer: &Writer, clock: Clock) {
-        let mut work = writer.inherited_work + self.work.remove(&line).unwrap_or(0);
-        let nanos = |time: Duration| Some(time.as_nanos() as u64);
-        for &budget in &writer.reply.budgets {
-            let mut completion = Box::new(writer.reply.completion(&self.requests[line.job]));
-            completion.evaluated_tokens = Some(std::mem::take(&mut work));
-            (completion.latency_ns, completion.streams) = (nanos(clock.wall), Some(clock.streams));
-            (completion.prompt_ns, completion.generate_ns) = (nanos(clock.prompt), nanos(clock.output));
-            (self.emit)(Event::Completed { request: line.job, budget, completion });
+            self.tally.output(writer.request, next == Next::Done && !line.side);
+            if next != Next::Done {
+                self.writers.entry(line).or_default().push_front(writer);
+            } else if writer.reply.finish.is_some() {
+                for (budget, completion) in writer.completions(request) {
+                    (self.emit)(Event::Completed { request: writer.request, budget, completion: Box::new(completion) });
+                }
+            }
+            answers.insert(line, next);
         }
+        Ok(answers)
     }
 }

@@ -6,6 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use llama_cpp_sys_2 as sys;
 
 static LINES: Mutex<Vec<(bool, String)>> = Mutex::new(Vec::new());
+/// Every warning about the quality of the output, and whether it has been passed on.
+static WARNINGS: Mutex<Vec<(String, bool)>> = Mutex::new(Vec::new());
+
+/// llama.cpp gives its warnings no kind, so those that bear on a model's output are known by their words.
+const DEGRADED: [&str; 3] = ["degraded", "suboptimal", "missing pre-tokenizer"];
 
 pub fn verbose() -> bool {
     std::env::var_os("DYNO_VERBOSE").is_some()
@@ -25,6 +30,13 @@ extern "C" fn keep(level: sys::ggml_log_level, text: *const c_char, _: *mut c_vo
     if verbose() {
         eprint!("{text}");
     }
+    if level == sys::GGML_LOG_LEVEL_WARN && DEGRADED.iter().any(|words| text.to_lowercase().contains(words)) {
+        let warning = without_function(text.trim()).to_owned();
+        let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+        if warnings.iter().all(|(earlier, _)| *earlier != warning) {
+            warnings.push((warning, false));
+        }
+    }
     let mut lines = LINES.lock().unwrap_or_else(PoisonError::into_inner);
     if level != sys::GGML_LOG_LEVEL_DEBUG && lines.len() < 10_000 {
         lines.push((level == sys::GGML_LOG_LEVEL_ERROR, text));
@@ -37,6 +49,22 @@ pub fn start() {
         sys::llama_log_set(Some(keep), std::ptr::null_mut());
         sys::llama_backend_init();
     }
+}
+
+/// What llama.cpp has said about degraded output since the last call, as one sentence.
+pub fn new_warnings() -> Option<String> {
+    let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut untold = Vec::new();
+    for (warning, told) in warnings.iter_mut() {
+        if !std::mem::replace(told, true) {
+            untold.push(warning.trim_end_matches(['.', '!']));
+        }
+    }
+    (!untold.is_empty()).then(|| format!("llama.cpp warns: {}", untold.join("; ")))
+}
+
+fn without_function(line: &str) -> &str {
+    line.split_once(": ").filter(|(function, _)| !function.contains(' ')).map_or(line, |(_, rest)| rest)
 }
 
 pub struct Log(Vec<(bool, String)>);
@@ -58,7 +86,6 @@ impl Log {
     /// The first error, without the name of the function that logged it.
     pub fn reason(&self) -> String {
         let line = self.0.iter().find(|(error, _)| *error).map_or("no reason was logged", |(_, line)| line.trim());
-        let line = line.split_once(": ").filter(|(function, _)| !function.contains(' ')).map_or(line, |(_, rest)| rest);
-        crate::text::excerpt(line.trim_start_matches("error loading model: "), 300)
+        crate::text::excerpt(without_function(line).trim_start_matches("error loading model: "), 300)
     }
 }

@@ -3,11 +3,16 @@
 mod agreement;
 mod bench;
 mod client;
+mod contention;
 mod context;
 mod devices;
 mod driver;
+mod fit;
+mod generate;
 mod log;
+mod memory;
 mod model;
+mod outline;
 pub mod protocol;
 mod quantize;
 mod reply;
@@ -15,9 +20,12 @@ mod sampler;
 mod schedule;
 mod serve;
 mod sizing;
+mod tally;
 mod vocab;
+mod weights;
+mod writer;
 
-pub use client::{Crash, Worker};
+pub use client::{Crash, Worker, Workers};
 pub use quantize::{quant_names, tensor_bytes};
 pub use serve::serve;
 

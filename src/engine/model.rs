@@ -64,14 +64,24 @@ fn refusal(log: &Log) -> anyhow::Error {
             "{reason}; the linked llama.cpp is {version}, so rebuild against a newer one (docs/building.md, \"A newer llama.cpp\")"
         )
     } else if reason.contains("alloc") {
-        anyhow!("the weights do not fit ({reason}); lower -ngl, or use a smaller quantization")
+        anyhow!("the weights do not fit ({reason}); use --fit on, lower -ngl, or use a smaller quantization")
     } else {
         anyhow!("llama.cpp cannot load the model: {reason}; check that the file is a whole language model")
     }
 }
 
-impl Model {
-    pub fn load(path: &Path, offload: &Offload, load: Load) -> Result<Rc<Model>> {
+/// llama.cpp's parameters for a model, with the lists that they point to.
+pub struct Parameters {
+    /// Valid while the rest lives: the lists are on the heap, so they stay put when this moves.
+    pub raw: sys::llama_model_params,
+    _devices: Vec<sys::ggml_backend_dev_t>,
+    _patterns: Vec<(CString, sys::ggml_backend_buffer_type_t)>,
+    _rules: Vec<sys::llama_model_tensor_buft_override>,
+    _shares: Vec<f32>,
+}
+
+impl Parameters {
+    pub fn of(offload: &Offload, load: Load) -> Result<Parameters> {
         let mut chosen = Vec::new();
         for name in offload.device.split('/').filter(|name| !["auto", "none"].contains(name)) {
             chosen.push(
@@ -81,6 +91,7 @@ impl Model {
             );
         }
         chosen.push(null_mut());
+
         let patterns = overrides(offload)?;
         let rule = |(pattern, buft): &(CString, _)| sys::llama_model_tensor_buft_override {
             pattern: pattern.as_ptr(),
@@ -88,39 +99,49 @@ impl Model {
         };
         let end = sys::llama_model_tensor_buft_override { pattern: null(), buft: null_mut() };
         let rules: Vec<_> = patterns.iter().map(rule).chain([end]).collect();
+
         let mut shares: Vec<f32> = offload.tensor_split.split('/').filter_map(|share| share.parse().ok()).collect();
+        // SAFETY: the call takes nothing, and returns a number.
+        shares.resize(unsafe { sys::llama_max_devices() }, 0.0);
+
+        // SAFETY: the call takes nothing, and returns plain data.
+        let mut raw = unsafe { sys::llama_model_default_params() };
+        raw.devices = if offload.device == "auto" { null_mut() } else { chosen.as_mut_ptr() };
+        raw.tensor_buft_overrides = if patterns.is_empty() { null() } else { rules.as_ptr() };
+        raw.tensor_split = shares.as_ptr();
+        raw.n_gpu_layers = offload.n_gpu_layers;
+        raw.main_gpu = offload.main_gpu as i32;
+        raw.split_mode = match offload.split_mode.as_str() {
+            "none" => sys::LLAMA_SPLIT_MODE_NONE,
+            "row" => sys::LLAMA_SPLIT_MODE_ROW,
+            "tensor" => sys::LLAMA_SPLIT_MODE_TENSOR,
+            _ => sys::LLAMA_SPLIT_MODE_LAYER,
+        };
+        raw.load_mode = match offload.load_mode.as_str() {
+            _ if load == Load::Outline => sys::LLAMA_LOAD_MODE_NONE,
+            "none" => sys::LLAMA_LOAD_MODE_NONE,
+            "mmap" => sys::LLAMA_LOAD_MODE_MMAP,
+            "mlock" => sys::LLAMA_LOAD_MODE_MLOCK,
+            "mmap+mlock" => sys::LLAMA_LOAD_MODE_MMAP_MLOCK,
+            "dio" => sys::LLAMA_LOAD_MODE_DIRECT_IO,
+            _ => sys::LLAMA_LOAD_MODE_AUTO,
+        };
+        raw.no_host = offload.no_host;
+        raw.use_extra_bufts = offload.repack;
+        raw.vocab_only = load == Load::Vocabulary;
+        raw.no_alloc = load == Load::Outline;
+
+        Ok(Parameters { raw, _devices: chosen, _patterns: patterns, _rules: rules, _shares: shares })
+    }
+}
+
+impl Model {
+    pub fn load(path: &Path, offload: &Offload, load: Load) -> Result<Rc<Model>> {
+        let parameters = Parameters::of(offload, load)?;
         let path = c_path(path)?;
 
         // SAFETY: everything that the parameters point to outlives the call, which copies what it keeps.
-        let (raw, log) = log::during(|| unsafe {
-            shares.resize(sys::llama_max_devices(), 0.0);
-            let mut params = sys::llama_model_default_params();
-            params.devices = if offload.device == "auto" { null_mut() } else { chosen.as_mut_ptr() };
-            params.tensor_buft_overrides = if patterns.is_empty() { null() } else { rules.as_ptr() };
-            params.tensor_split = shares.as_ptr();
-            params.n_gpu_layers = offload.n_gpu_layers;
-            params.main_gpu = offload.main_gpu as i32;
-            params.split_mode = match offload.split_mode.as_str() {
-                "none" => sys::LLAMA_SPLIT_MODE_NONE,
-                "row" => sys::LLAMA_SPLIT_MODE_ROW,
-                "tensor" => sys::LLAMA_SPLIT_MODE_TENSOR,
-                _ => sys::LLAMA_SPLIT_MODE_LAYER,
-            };
-            params.load_mode = match offload.load_mode.as_str() {
-                _ if load == Load::Outline => sys::LLAMA_LOAD_MODE_NONE,
-                "none" => sys::LLAMA_LOAD_MODE_NONE,
-                "mmap" => sys::LLAMA_LOAD_MODE_MMAP,
-                "mlock" => sys::LLAMA_LOAD_MODE_MLOCK,
-                "mmap+mlock" => sys::LLAMA_LOAD_MODE_MMAP_MLOCK,
-                "dio" => sys::LLAMA_LOAD_MODE_DIRECT_IO,
-                _ => sys::LLAMA_LOAD_MODE_AUTO,
-            };
-            params.no_host = offload.no_host;
-            params.use_extra_bufts = offload.repack;
-            params.vocab_only = load == Load::Vocabulary;
-            params.no_alloc = load == Load::Outline;
-            sys::llama_model_load_from_file(path.as_ptr(), params)
-        });
+        let (raw, log) = log::during(|| unsafe { sys::llama_model_load_from_file(path.as_ptr(), parameters.raw) });
         let mut model = Model {
             raw: NonNull::new(raw).ok_or_else(|| refusal(&log))?,
             gpus: Vec::new(),
@@ -172,6 +193,16 @@ impl Model {
     pub fn window(&self) -> u32 {
         // SAFETY: the model is loaded.
         unsafe { sys::llama_model_n_swa(self.raw.as_ptr()) }.max(0) as u32
+    }
+
+    /// A text or a single number in the file's header, as text.
+    pub fn metadata(&self, key: &str) -> Option<String> {
+        let key = CString::new(key).ok()?;
+        let mut text = [0; 128];
+        // SAFETY: the model is loaded, and the buffer's true size is given.
+        let length =
+            unsafe { sys::llama_model_meta_val_str(self.raw.as_ptr(), key.as_ptr(), text.as_mut_ptr(), text.len()) };
+        (length >= 0).then(|| owned(text.as_ptr()))
     }
 
     /// llama.cpp's description, the bytes of the tensors, and the number of parameters.

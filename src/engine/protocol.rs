@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::chat::thinking::Marks;
 use crate::record::{
     Agreement, Build, Completion, Device, Effective, Measurement, Memory, Sampling, Settings, Sharing, Test, Token,
+    Traffic,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -21,14 +22,23 @@ pub enum Call {
     Generate(Work),
     /// The memory that `Generate` would take, with no weights loaded.
     Size(Work),
-    /// The memory for `streams` sequences in a context of `cells` tokens, with no weights loaded.
-    Estimate {
+    /// The longest of these contexts, in rising order, that has room for a haystack and a question about it.
+    LongestContext {
         settings: Settings,
-        cells: u32,
-        streams: u32,
+        contexts: Vec<u32>,
     },
     Bench(Bench),
-    Agree(Settings),
+    /// The memory that a speed test would take, with no weights loaded.
+    SizeTest {
+        settings: Settings,
+        test: Test,
+    },
+    /// Compares the logits on these tokens with the CPU's, with the weights placed as for this test.
+    Agree {
+        settings: Settings,
+        test: Test,
+        tokens: Vec<Token>,
+    },
     Logits(Vec<Token>),
     Quantize {
         from: PathBuf,
@@ -83,6 +93,8 @@ pub struct Bench {
     /// In rising order of depth, so that each prefill goes on from the last.
     pub tests: Vec<Test>,
     pub repetitions: u32,
+    /// The most times that a contended or noisy test is made.
+    pub attempts: u32,
     pub warmup: bool,
     pub delay_seconds: f64,
 }
@@ -100,7 +112,13 @@ pub struct Vocabulary {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Sized {
+    /// As the work starts.
     pub memory: Memory,
+    /// What the cache may grow to.
+    pub most_cache_bytes: u64,
+    pub streams: u32,
+    /// Where the weights would go, if they had to be fitted.
+    pub whereabouts: Option<String>,
     /// The prompt tokens that would be evaluated.
     pub prompt_tokens: u64,
     /// The most thinking tokens that could be sampled.
@@ -108,10 +126,20 @@ pub struct Sized {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct LongestContext {
+    /// How many of the contexts have room.
+    pub count: usize,
+    /// The bytes that the next one would take.
+    pub next_needs: Option<u64>,
+}
+
+/// The work of one context.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Generated {
     pub settings: Effective,
     pub wall_ns: u64,
     pub decode_ns: u64,
+    pub traffic: Traffic,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -141,6 +169,9 @@ pub enum Event {
         test: usize,
         result: Result<Box<Measurement>, String>,
     },
+    Generated(Box<Generated>),
+    /// Something that a reader of the results must know.
+    Note(String),
     Done(Output),
     Failed(String),
 }
@@ -153,9 +184,9 @@ pub enum Output {
     Vocabulary(Vocabulary),
     Tokens(Vec<Vec<Token>>),
     Pieces(Vec<Vec<u8>>),
-    Generated(Box<Generated>),
-    Sized(Sized),
-    Memory(Memory),
+    Sized(Box<Sized>),
+    LongestContext(LongestContext),
+    Memory(Box<Memory>),
     Agreement(Agreement),
     Logits(Vec<f32>),
 }

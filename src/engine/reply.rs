@@ -50,6 +50,11 @@ impl Reply {
         !piece.trim_ascii().is_empty() && reader.phase != Phase::Answer
     }
 
+    /// Whether a side branch may yet leave it.
+    pub fn may_split(&self) -> bool {
+        self.budgets.len() > 1 && self.forced == 0
+    }
+
     /// Takes the next token. Where a budget runs out and a larger one remains, a second reply
     /// branches off to answer now.
     pub fn take(&mut self, request: &Request, sampled: &Sampled) -> (Next, Option<Reply>) {

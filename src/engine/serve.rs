@@ -3,23 +3,25 @@
 use std::fs::File;
 use std::io::{BufRead, Write};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context as _, Result};
 
+use super::agreement::References;
 use super::context::{Context, Shape};
-use super::driver::Session;
+use super::generate::{self, Session};
 use super::model::{Load, Model};
 use super::protocol::{Call, Description, Event, Output};
-use super::{agreement, bench, devices, driver, log, quantize, sizing};
+use super::weights::{Fitting, Weights};
+use super::{bench, devices, log, quantize};
 use crate::record::{Offload, Settings};
 
-#[derive(Default)]
-struct Held {
-    path: Option<PathBuf>,
-    vocabulary: Option<Rc<Model>>,
+/// A model, and what is kept of it from one call to the next.
+struct Open {
+    vocabulary: Rc<Model>,
     session: Option<Session>,
+    weights: Weights,
+    references: References,
 }
 
 pub fn serve() -> Result<()> {
@@ -48,54 +50,88 @@ pub fn serve() -> Result<()> {
             let _ = pipe.write_all(&line);
         }
     };
-    let mut held = Held::default();
+    let mut open = None;
     for call in calls {
-        let result = call.map_err(Into::into).and_then(|call| held.answer(call, &mut emit));
+        let result = call.context("the worker cannot read a call").and_then(|call| answer(&mut open, call, &mut emit));
         emit(result.map_or_else(|error| Event::Failed(format!("{error:#}")), Event::Done));
     }
     Ok(())
 }
 
-impl Held {
+fn answer(open: &mut Option<Open>, call: Call, emit: &mut dyn FnMut(Event)) -> Result<Output> {
+    Ok(match call {
+        Call::Describe => {
+            Output::Description(Box::new(Description { build: devices::build(), devices: devices::list() }))
+        }
+        Call::Open(path) => {
+            *open = None;
+            let vocabulary = Model::load(&path, &Offload::default(), Load::Vocabulary)?;
+            let description = vocabulary.vocab().describe();
+            *open = Some(Open {
+                vocabulary,
+                session: None,
+                weights: Weights::new(path),
+                references: References::default(),
+            });
+            Output::Vocabulary(description)
+        }
+        Call::Quantize { from, to, quant, threads } => {
+            quantize::quantize(&from, &to, &quant, threads)?;
+            Output::Nothing
+        }
+        call => open.as_mut().context("no model is open")?.answer(call, emit)?,
+    })
+}
+
+impl Open {
     fn answer(&mut self, call: Call, emit: &mut dyn FnMut(Event)) -> Result<Output> {
-        let path = self.path.clone().context("no model is open");
-        let vocab = self.vocabulary.as_ref().map(|model| model.vocab()).context("no model is open");
-        Ok(match call {
-            Call::Describe => {
-                Output::Description(Box::new(Description { build: devices::build(), devices: devices::list() }))
-            }
-            Call::Open(path) => {
-                let model = Model::load(&path, &Offload::default(), Load::Vocabulary)?;
-                let description = model.vocab().describe();
-                *self = Held { path: Some(path), vocabulary: Some(model), session: None };
-                Output::Vocabulary(description)
-            }
-            Call::Tokenize(texts) => Output::Tokens(vocab?.tokenize_all(&texts)?),
+        let vocab = self.vocabulary.vocab();
+        if !matches!(call, Call::Tokenize(_) | Call::Spell(_) | Call::Generate(_)) {
+            self.session = None;
+        }
+        // Some of llama.cpp's warnings come with the vocabulary, and others only with a context.
+        let warns = matches!(call, Call::Generate(_) | Call::Bench(_));
+        let warn = |emit: &mut dyn FnMut(Event)| {
+            warns.then(log::new_warnings).flatten().into_iter().for_each(|warning| emit(Event::Note(warning)));
+        };
+        warn(emit);
+
+        let output = match call {
+            Call::Tokenize(texts) => Output::Tokens(vocab.tokenize_all(&texts)?),
             Call::Spell(tokens) => {
-                let vocab = vocab?;
                 vocab.check(&tokens)?;
                 Output::Pieces(tokens.iter().map(|&token| vocab.piece(token)).collect())
             }
             Call::Generate(work) => {
-                Output::Generated(Box::new(driver::generate(&path?, &mut self.session, work, emit)?))
+                generate::generate(&mut self.weights, &mut self.session, &work, emit)?;
+                Output::Nothing
             }
-            Call::Size(work) => Output::Sized(sizing::dry_run(&path?, &work)?),
-            Call::Estimate { settings, cells, streams } => {
-                let outline = Model::load(&path?, &settings.offload, Load::Outline)?;
-                Output::Memory(sizing::estimate(&outline, &settings, &Shape::of(&settings, cells, streams))?)
+            Call::Size(work) => Output::Sized(Box::new(generate::dry_run(&mut self.weights, &work)?)),
+            Call::LongestContext { settings, contexts } => {
+                Output::LongestContext(self.weights.longest_context(&settings, &contexts)?)
             }
-            Call::Bench(bench) => bench::run(&path?, &bench, emit).map(|()| Output::Nothing)?,
-            Call::Agree(settings) => Output::Agreement(agreement::measure(&path?, &settings)?),
+            Call::Bench(bench) => {
+                bench::run(&mut self.weights, &bench, emit)?;
+                Output::Nothing
+            }
+            Call::SizeTest { settings, test } => {
+                Output::Memory(Box::new(bench::forecast(&mut self.weights, &settings, &test)?))
+            }
+            Call::Agree { settings, test, tokens } => {
+                vocab.check(&tokens)?;
+                let fitting = Fitting::for_trial(&settings, &bench::shape_of(&settings, &test));
+                Output::Agreement(self.references.compare(&mut self.weights, &settings, fitting, &tokens)?)
+            }
             Call::Logits(tokens) => {
                 let settings = Settings::default();
-                let model = Model::load(&path?, &settings.offload, Load::Weights)?;
+                let model = self.weights.place(&settings, Fitting::Off)?.load()?.model;
                 let mut context = Context::new(&model, &settings, &Shape::of(&settings, tokens.len() as u32, 1))?;
                 context.feed(0, 0, &tokens)?;
                 Output::Logits(context.logits(-1)?.to_vec())
             }
-            Call::Quantize { from, to, quant, threads } => {
-                quantize::quantize(&from, &to, &quant, threads).map(|()| Output::Nothing)?
-            }
-        })
+            Call::Describe | Call::Open(_) | Call::Quantize { .. } => unreachable!("these need no model"),
+        };
+        warn(emit);
+        Ok(output)
     }
 }

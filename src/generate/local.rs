@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::prompter::Thinking;
 use super::{Generator, Level, Prompt, PromptOptions, Prompter, Request, Update, effort};
-use crate::engine::Crash;
 use crate::engine::protocol::{self, Call, Event, Output, Sized, Work};
+use crate::engine::{Crash, Workers};
 use crate::record::{Answer, EffortMapping, Identity, ModelEntry, Settings, Sharing, Values};
 use crate::{digest, text};
 
@@ -51,8 +51,9 @@ impl Local {
         settings: Settings,
         sharing: Sharing,
         options: &PromptOptions,
+        workers: &Workers,
     ) -> Result<Local> {
-        let mut prompter = Prompter::open(label, entry, identity, options)?;
+        let mut prompter = Prompter::open(label, entry, identity, options, workers)?;
         let Some(context) = settings.ctx_size.or(identity.trained_context) else {
             bail!("{label} does not say how long its context is; give it with -c")
         };
@@ -161,7 +162,7 @@ impl Local {
         }
         let call = Call::Size(self.work(&ready));
         match self.prompter.worker.ask(&call)? {
-            Output::Sized(sized) => Ok(Some(sized)),
+            Output::Sized(sized) => Ok(Some(*sized)),
             other => bail!("the worker gave {other:?}"),
         }
     }
@@ -177,6 +178,8 @@ impl Local {
         let result = self.prompter.worker.stream(&call, &mut |event| {
             let (at, budgets, answer) = match event {
                 Event::Progress(share) => return listen(Update::Progress(share)),
+                Event::Generated(generated) => return listen(Update::Engine(generated)),
+                Event::Note(note) => return listen(Update::Note(note)),
                 Event::Completed { request, budget, completion } => {
                     (request, budget..budget + 1, Answer::Given(completion))
                 }
@@ -199,8 +202,7 @@ impl Local {
             })
         });
         let crash = match result {
-            Ok(Output::Generated(generated)) => return listen(Update::Engine(generated)).map(|()| None),
-            Ok(other) => bail!("the worker gave {other:?}"),
+            Ok(_) => return Ok(None),
             Err(error) => error.downcast::<Crash>()?,
         };
         let (mut in_flight, mut waiting) = (Vec::new(), Vec::new());

@@ -46,8 +46,14 @@ pub struct Request {
 
 pub enum Update {
     Progress(f64),
-    Answer { request: usize, budget: usize, answer: Answer },
+    Answer {
+        request: usize,
+        budget: usize,
+        answer: Answer,
+    },
     Engine(Box<crate::engine::protocol::Generated>),
+    /// Something that a reader of the results must know.
+    Note(String),
 }
 
 pub trait Generator {

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::chat::thinking::Marks;
 use crate::chat::{Guard, PINNED_DATE, Template};
-use crate::engine::Worker;
 use crate::engine::protocol::{Text, Vocabulary};
+use crate::engine::{Worker, Workers};
 use crate::model::gguf;
 use crate::plan::options::merged;
 use crate::record::{Identity, ModelEntry, Token, Values};
@@ -53,7 +53,13 @@ pub struct Prompter {
 
 impl Prompter {
     /// Loads the vocabulary, and no weights.
-    pub fn open(label: &str, entry: &ModelEntry, identity: &Identity, options: &PromptOptions) -> Result<Prompter> {
+    pub fn open(
+        label: &str,
+        entry: &ModelEntry,
+        identity: &Identity,
+        options: &PromptOptions,
+        workers: &Workers,
+    ) -> Result<Prompter> {
         let source = match &entry.template {
             Some(source) => source.clone(),
             None => gguf::Header::read(&identity.path)?
@@ -61,7 +67,7 @@ impl Prompter {
                 .with_context(|| format!("{label} has no chat template; give one with --template FILE"))?,
         };
         let template = Template::new(source, label, &options.date)?;
-        let (worker, vocabulary) = Worker::open(&identity.path)?;
+        let (worker, vocabulary) = workers.open(&identity.path)?;
         let special = [("bos_token", &vocabulary.bos_text), ("eos_token", &vocabulary.eos_text)];
         let mut vars: Values =
             special.into_iter().filter_map(|(name, text)| Some((name.to_owned(), text.as_deref()?.into()))).collect();

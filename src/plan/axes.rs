@@ -80,7 +80,7 @@ pub fn combinations(job: &Values, devices: &[Device]) -> Result<Vec<Combination>
 /// A back end's own setting yields only to an axis, since it is usually there to avoid a fault.
 pub fn settings(entry: &ModelEntry, combination: &Combination, devices: &[Device]) -> Result<(Settings, Values)> {
     let mut defaults = Values::new();
-    defaults.insert("threads".into(), machine::usable_cores().into());
+    defaults.insert("threads".into(), machine::default_threads().into());
     let general = options::merged([&defaults, &entry.engine, &combination.values]);
     let device = device_values(general.get("device").and_then(Value::as_str).unwrap_or("auto"), devices)?.remove(0);
     let device = device.as_str().unwrap_or_default();

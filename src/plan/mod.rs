@@ -50,11 +50,7 @@ impl Plan {
         Plan {
             models: Vec::new(),
             packs: vec!["starter".to_owned()],
-            jobs: vec![
-                (Job::Speed, values(json!({"repetitions": 3}))),
-                (Job::Needle, values(needle)),
-                (Job::Case, Values::new()),
-            ],
+            jobs: vec![(Job::Speed, Values::new()), (Job::Needle, values(needle)), (Job::Case, Values::new())],
         }
     }
 

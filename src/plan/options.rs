@@ -65,7 +65,7 @@ use {Arity::*, Group::*, Kind::*};
 #[rustfmt::skip]
 pub const OPTIONS: &[Opt] = &[
     opt(Engine, "device", &["-dev"], List, Text, "Devices joined by /, or auto, none (the CPU), or all (the CPU and each GPU in turn)"),
-    opt(Engine, "n_gpu_layers", &["-ngl"], List, Whole(-1, 1 << 20), "Layers on the GPU [default: all]"),
+    opt(Engine, "n_gpu_layers", &["-ngl"], List, Whole(-1, 1 << 20), "Layers on the GPU [default: all, or as many as --fit finds room for]"),
     opt(Engine, "n_cpu_moe", &["-ncmoe"], List, Whole(0, 4096), "Layers whose experts stay on the CPU"),
     opt(Engine, "split_mode", &["-sm"], List, Choice(&["none", "layer", "row", "tensor"]), "How a model is split over GPUs [default: layer]"),
     opt(Engine, "main_gpu", &["-mg"], List, Whole(0, 255), "The GPU that is used with -sm none"),
@@ -75,7 +75,10 @@ pub const OPTIONS: &[Opt] = &[
     opt(Engine, "mmap", &["-mmp"], List, Bit, "1 is -lm mmap, 0 is -lm none"),
     opt(Engine, "no_host", &[], List, Bit, "1 bypasses the GPU's host buffers"),
     opt(Engine, "repack", &[], List, Bit, "0 keeps weights in their stored layout"),
-    opt(Engine, "threads", &["-t", "n_threads"], List, Whole(1, 512), "Threads [default: the usable physical cores]"),
+    opt(Engine, "fit", &["-fit"], List, Bit, "on moves layers and experts that do not fit the GPUs to the host [default: on; off for speed]"),
+    opt(Engine, "fit_target", &["-fitt"], List, Whole(0, 1 << 20), "MiB to keep free on each GPU; turns --fit on for speed [default: 1024]"),
+    opt(Engine, "fit_ctx", &["-fitc"], List, TOKENS, "The least context that fitting leaves room for; turns --fit on for speed [default: 4096]"),
+    opt(Engine, "threads", &["-t", "n_threads"], List, Whole(1, 512), "Threads [default: the usable physical cores, without efficiency cores]"),
     opt(Engine, "ctx_size", &["-c", "n_ctx"], List, Whole(0, 1 << 30), "The most tokens in one sequence; may exceed the trained context [default: the trained context]"),
     opt(Engine, "batch_size", &["-b", "n_batch"], List, SOME_TOKENS, "Tokens in a batch [default: 2048]"),
     opt(Engine, "ubatch_size", &["-ub", "n_ubatch"], List, SOME_TOKENS, "Tokens in a micro-batch [default: 512]"),
@@ -84,7 +87,7 @@ pub const OPTIONS: &[Opt] = &[
     opt(Engine, "flash_attn", &["-fa"], List, Flash, "Flash attention: on, off or auto [default: auto]"),
     opt(Engine, "no_kv_offload", &["-nkvo"], List, Bit, "1 keeps the cache on the host"),
     opt(Engine, "no_op_offload", &["-nopo"], List, Bit, "1 keeps work on host tensors on the CPU"),
-    opt(Engine, "cache_layout", &[], List, Choice(&["unified", "separate"]), "One cache for all sequences, or one each [default: unified]"),
+    opt(Engine, "cache_layout", &[], List, Choice(&["unified", "separate"]), "One cache for all sequences, or one each [default: suits the work; unified for speed]"),
 
     opt(Sampling, "temperature", &["temp"], One, Real(0.0, 10.0), "0 is greedy [default: 0]"),
     opt(Sampling, "top_k", &[], One, TOKENS, "0 is off [default: 40]"),
@@ -96,7 +99,7 @@ pub const OPTIONS: &[Opt] = &[
     opt(Trials, "trials", &[], One, Whole(1, 100_000), "Replies to each prompt [default: 1]"),
     opt(Trials, "seed", &[], One, Whole(0, i64::MAX), "The seed from which all others derive [default: 0]"),
 
-    opt(Sharing, "parallel", &["-np"], One, Whole(1, 112), "Sequences decoded together [default: suits the device]"),
+    opt(Sharing, "parallel", &["-np"], One, Whole(1, 112), "Sequences decoded together [default: suits the device and the work]"),
     opt(Sharing, "no_reuse", &[], Switch, Bit, "Evaluate every prompt from an empty cache; with --parallel 1, the reference mode"),
     opt(Sharing, "exact", &[], Switch, Bit, "Share only what leaves the reference mode's replies unchanged, bit for bit"),
 
@@ -111,7 +114,7 @@ pub const OPTIONS: &[Opt] = &[
     opt(Speed, "pg", &["-pg"], Repeated, Pair, "A prompt and then generation, timed together, as PP,TG"),
     opt(Speed, "n_depth", &["-d"], List, TOKENS, "Tokens already in the cache [default: 0]"),
     opt(Speed, "streams", &["parallel", "-np"], List, Whole(1, 256), "Streams that generate together [default: 1]"),
-    opt(Speed, "repetitions", &["-r"], One, Whole(1, 100_000), "Repetitions of each test [default: 5]"),
+    opt(Speed, "repetitions", &["-r"], One, Whole(1, 100_000), "Repetitions of each test [default: 5, and up to two more attempts at a contended or noisy test]"),
     opt(Speed, "delay", &[], One, Real(0.0, 86_400.0), "Seconds to wait before each test"),
     opt(Speed, "no_warmup", &[], Switch, Bit, "Skip the untimed first run"),
     opt(Speed, "no_verify", &[], Switch, Bit, "Do not compare a GPU's logits with the CPU's"),

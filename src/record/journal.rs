@@ -44,7 +44,7 @@ pub enum Entry {
     Note(Note),
 }
 
-/// One call of the embedded engine.
+/// A stretch of work that the embedded engine did with one set of settings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EngineUse {
     pub model: String,
@@ -54,6 +54,21 @@ pub struct EngineUse {
     /// From the first batch to the last, and the part of it inside llama.cpp's decode.
     pub wall_ns: u64,
     pub decode_ns: u64,
+    #[serde(default, flatten)]
+    pub traffic: Traffic,
+}
+
+/// How full the batches were, and what the engine did for room.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    /// The batches that held output, and the sequences in all of them together.
+    pub output_batches: u64,
+    pub output_rows: u64,
+    /// How often the cache was enlarged.
+    pub growths: u32,
+    /// Sequences that were left for a later stretch.
+    pub set_aside: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,6 +78,9 @@ pub struct Tuned {
     pub best: Values,
     /// The time of the tests under the starting settings, over that under the best.
     pub speedup: f64,
+    /// The tests that other processes disturbed, and that may have misled the search.
+    #[serde(default)]
+    pub contended: u32,
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ mod case;
 mod dialogue;
 mod journal;
 mod manifest;
+mod memory;
 mod needle;
 mod rubric;
 mod settings;
@@ -16,6 +17,7 @@ pub use case::*;
 pub use dialogue::*;
 pub use journal::*;
 pub use manifest::*;
+pub use memory::*;
 pub use needle::*;
 pub use rubric::*;
 pub use settings::*;
@@ -106,6 +108,10 @@ pub struct Forecast {
     pub prompt_tokens: Option<u64>,
     /// For an endpoint, it leaves out thinking.
     pub most_output_tokens: u64,
+    /// As the work starts.
     pub memory: Option<Memory>,
+    /// The bytes that the cache may grow to with the replies.
+    pub most_cache_bytes: Option<u64>,
+    pub streams: Option<u32>,
     pub fits: Option<bool>,
 }

@@ -23,6 +23,48 @@ pub struct Offload {
     pub load_mode: String,
     pub no_host: bool,
     pub repack: bool,
+    /// Whether layers and experts that do not fit the GPUs go to the host. None leaves that to the job.
+    pub fit: Option<bool>,
+    /// The mebibytes to keep free on each GPU.
+    pub fit_target: Option<u32>,
+    /// The fewest tokens of context that fitting leaves room for.
+    pub fit_ctx: Option<u32>,
+}
+
+impl Offload {
+    /// The bytes to keep free on each GPU. The default is llama-server's.
+    pub fn margin(&self) -> u64 {
+        u64::from(self.fit_target.unwrap_or(1024)) << 20
+    }
+
+    /// The default is llama-server's.
+    pub fn least_context(&self) -> u32 {
+        self.fit_ctx.unwrap_or(4096)
+    }
+
+    /// Packs and needles fit a model unless told not to, as llama-server does.
+    pub fn fits_replies(&self) -> bool {
+        self.fit.unwrap_or(true)
+    }
+
+    /// Speed trials fit one only when asked, as llama-bench does.
+    pub fn fits_trials(&self) -> bool {
+        self.fit.unwrap_or(self.fit_target.is_some() || self.fit_ctx.is_some())
+    }
+
+    /// The same placement, with nothing said about fitting.
+    pub fn unfitted(&self) -> Offload {
+        Offload { fit: None, fit_target: None, fit_ctx: None, ..self.clone() }
+    }
+
+    /// Whether it already says which layers or tensors go where. Fitting leaves such a placement alone.
+    pub fn is_explicit(&self) -> bool {
+        self.n_gpu_layers >= 0
+            || self.n_cpu_moe > 0
+            || !self.tensor_split.is_empty()
+            || !self.override_tensor.is_empty()
+            || ["row", "tensor"].contains(&self.split_mode.as_str())
+    }
 }
 
 impl Default for Offload {
@@ -38,6 +80,9 @@ impl Default for Offload {
             load_mode: "auto".into(),
             no_host: false,
             repack: true,
+            fit: None,
+            fit_target: None,
+            fit_ctx: None,
         }
     }
 }
@@ -85,6 +130,13 @@ pub struct Sharing {
     pub parallel: Option<u32>,
     pub no_reuse: bool,
     pub exact: bool,
+}
+
+impl Sharing {
+    /// Whether replies must be those of the reference mode.
+    pub fn is_exact(&self) -> bool {
+        self.exact || (self.no_reuse && self.parallel == Some(1))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,38 +206,9 @@ pub struct Effective {
     pub type_k: String,
     pub type_v: String,
     pub cache_layout: CacheLayout,
+    /// The most sequences that were decoded together.
     pub parallel: u32,
     pub reuse: bool,
     /// Whether replies are bit for bit those of the reference mode.
     pub exact: bool,
-}
-
-/// The memory that a model and its context take.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
-    pub host_weights: u64,
-    pub host_working: u64,
-    pub device_weights: u64,
-    pub device_working: u64,
-    /// The attention cache and recurrent state, which are part of the working memory.
-    pub cache: u64,
-    pub host_available: u64,
-    pub device_available: u64,
-    /// The device takes its memory from the host's.
-    pub shared: bool,
-}
-
-impl Memory {
-    pub fn host(&self) -> u64 {
-        self.host_weights + self.host_working
-    }
-
-    pub fn device(&self) -> u64 {
-        self.device_weights + self.device_working
-    }
-
-    pub fn fits(&self) -> bool {
-        let on_host = self.host() + if self.shared { self.device() } else { 0 };
-        on_host <= self.host_available && self.device() <= self.device_available
-    }
 }

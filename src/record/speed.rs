@@ -49,6 +49,13 @@ pub struct Measurement {
     pub reported: Option<(f64, Option<f64>)>,
     /// From the start of each repetition until the first logits were ready.
     pub first_token_ns: Vec<u64>,
+    /// In each repetition, the time for which the worker's threads were ready and had no core, added up.
+    /// Empty where that cannot be told.
+    #[serde(default)]
+    pub waited_ns: Vec<u64>,
+    /// Earlier attempts and later ones, all contended or noisy, that this one was kept over.
+    #[serde(default)]
+    pub discarded_attempts: u32,
     /// Untimed tokens evaluated to reach the depth, beyond what earlier tests left.
     pub prefill_tokens: u32,
     pub load_ns: u64,
@@ -63,12 +70,15 @@ pub struct Measurement {
     pub model_n_params: u64,
 }
 
-/// A device's logits against the CPU's, on a fixed text.
+/// A device's logits against the CPU's, on a fixed conversation.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Agreement {
     /// Mean KL divergence in nats. None when the device gave logits that are not numbers.
     pub kl: Option<f64>,
     pub same_top_token: f64,
+    /// The same divergence between two ways of computing on the CPU.
+    #[serde(default)]
+    pub noise: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::markdown::{Page, Row, row};
-use super::speed::{doubts, driver, explain, measured, rate};
+use super::speed::{Doubt, doubts, driver, measured, rate};
 use crate::folder::Run;
 use crate::record::{Measurement, SpeedRecord};
 use crate::{digest, text};
@@ -79,11 +79,11 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
     {
         return;
     }
-    // Of repeated runs the newest counts, never the best.
+    // Of repeated runs the newest counts, never the best; but a contended one replaces no clean one.
     let time = |(run, record, _): &Entry| {
         if run.is_imported() { &record.test_time } else { &run.setup.manifest.created }.parse::<jiff::Timestamp>().ok()
     };
-    entries.sort_by_key(time);
+    entries.sort_by_key(|entry| (entry.2.is_contended() != Some(true), time(entry)));
     let (mut rows, mut notes): (Vec<Row>, Vec<String>) = Default::default();
     for entry @ (run, record, found) in &entries {
         let start = row!["model" => label(entry, &entries), ">test" => record.test];
@@ -94,16 +94,18 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
         let (note, doubts) = (footnote(run, record, found), doubts(record, found));
         let cell = std::iter::once(rate(record, found))
             .chain(note.iter().map(|_| "†".to_owned()))
-            .chain(doubts.iter().map(|&doubt| doubt.to_owned()));
+            .chain(doubts.iter().map(|doubt| doubt.word().to_owned()));
         let cell = (full_column(entry, &entries), text::join(cell, " "));
         match rows[index].iter_mut().find(|(name, _)| *name == cell.0) {
             Some(older) => {
                 *older = cell;
-                notes.push("Where a test was repeated, the newest result is shown.".to_owned());
+                notes.push(
+                    "Where a test was repeated, the newest result is shown, unless only it was contended.".to_owned(),
+                );
             }
             None => rows[index].push(cell),
         }
-        notes.extend(note.into_iter().chain(doubts.into_iter().map(explain)));
+        notes.extend(note.into_iter().chain(doubts.into_iter().map(Doubt::explain)));
     }
     let facts: [(&str, Fact); 2] = [
         ("llama.cpp versions", |run| run.setup.manifest.build.llama_cpp.clone()),

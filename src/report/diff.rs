@@ -186,15 +186,20 @@ impl Diff {
                 stats::mean(&after).zip(stats::mean(&before)).map_or(0.0, |(after, before)| after / before - 1.0),
                 welch(&before, &after),
             );
+            // Contention only slows a test, so it can hide a change in one direction and feign one in the other.
+            let contended = [found, new_found].map(|side| side.is_contended() == Some(true));
             let verdict = match p {
+                _ if contended.contains(&true) => "cannot tell: contended",
                 None => "too few repetitions to tell",
                 Some(p) if p >= 0.05 || change.abs() < LEAST_SPEED_CHANGE => "within the noise",
                 Some(_) if change > 0.0 => "clearly faster",
                 Some(_) => "clearly slower",
             };
             let name = format!("{} {}", both(title, new_title), record.test);
-            table.push(row!["speed" => name, ">t/s before" => speed::rate(record, found), ">after" => speed::rate(new_record, new_found), ">change" => format!("{:+.1}%", change * 100.0), "verdict" => verdict]);
-            self.keep(json!({"kind": "speed", "name": name, "before": stats::mean(&before), "after": stats::mean(&after), "p": p, "verdict": verdict}), verdict == "clearly slower");
+            let marked = |record, found| speed::rate(record, found) + &speed::marks(&speed::doubts(record, found));
+            let may_be_slower = contended[0] || (contended[1] && change <= -LEAST_SPEED_CHANGE);
+            table.push(row!["speed" => name, ">t/s before" => marked(record, found), ">after" => marked(new_record, new_found), ">change" => format!("{:+.1}%", change * 100.0), "verdict" => verdict]);
+            self.keep(json!({"kind": "speed", "name": name, "before": stats::mean(&before), "after": stats::mean(&after), "p": p, "verdict": verdict}), verdict == "clearly slower" || may_be_slower);
         }
         self.page.table(table);
     }

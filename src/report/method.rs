@@ -94,7 +94,32 @@ pub(super) fn caption(run: &Run) -> String {
     )
 }
 
-fn engine_line(run: &Run, used: &EngineUse) -> String {
+/// A line for each model, job and set of settings, with the sequences that really ran together under them.
+fn engine_lines(run: &Run) -> Vec<String> {
+    let mut groups: indexmap::IndexMap<String, Vec<&EngineUse>> = Default::default();
+    for used in &run.state.engine_uses {
+        groups.entry(engine_line(run, used, "")).or_default().push(used);
+    }
+    groups.values().map(|uses| engine_line(run, uses[0], &streams(uses))).collect()
+}
+
+fn streams(uses: &[&EngineUse]) -> String {
+    let most = uses.iter().map(|used| used.settings.parallel).max().unwrap_or(1);
+    let batches: u64 = uses.iter().map(|used| used.traffic.output_batches).sum();
+    let rows: u64 = uses.iter().map(|used| used.traffic.output_rows).sum();
+    let set_aside: u32 = uses.iter().map(|used| used.traffic.set_aside).sum();
+
+    let mut said = format!("up to {} together", text::count(most as usize, "sequence"));
+    if most > 1 && batches > 0 {
+        said += &format!(" ({:.1} on average)", rows as f64 / batches as f64);
+    }
+    if set_aside > 0 {
+        said += &format!(", {set_aside} set aside for room and finished later");
+    }
+    said
+}
+
+fn engine_line(run: &Run, used: &EngineUse, streams: &str) -> String {
     let settings = &used.settings;
     let mode = match (settings.exact, settings.reuse) {
         (true, false) if settings.parallel == 1 => ", reference mode",
@@ -103,7 +128,7 @@ fn engine_line(run: &Run, used: &EngineUse) -> String {
         (false, true) => "",
     };
     format!(
-        "{}, {}: {}, {}, batch {}/{}, flash attention {}, {} {}/{} cache, up to {} together{mode}.",
+        "{}, {}: {}, {}, batch {}/{}, flash attention {}, {} {}/{} cache, {streams}{mode}.",
         run.title(&used.model, &used.axes),
         if used.job == Job::Case { "packs" } else { "needles" },
         settings.placement.device,
@@ -114,7 +139,6 @@ fn engine_line(run: &Run, used: &EngineUse) -> String {
         settings.cache_layout,
         settings.type_k,
         settings.type_v,
-        text::count(settings.parallel as usize, "sequence"),
     )
 }
 
@@ -167,9 +191,7 @@ pub(super) fn section(page: &mut Page, run: &Run) {
         let own = Some(text::join(own, ", ")).filter(|own| !own.is_empty());
         lines.extend(own.map(|own| format!("{}: models.toml gives {}.", run.name(&model.label), anonymous(&own))));
     }
-    for line in run.state.engine_uses.iter().map(|used| engine_line(run, used)) {
-        lines.extend((!lines.contains(&line)).then_some(line));
-    }
+    lines.extend(engine_lines(run));
     page.heading(2, "Method");
     page.list(lines);
 }

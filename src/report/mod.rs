@@ -161,7 +161,7 @@ pub fn results(runs: &[Run]) -> Result<Page> {
 pub fn doubts(run: &Run) -> Vec<String> {
     let warn = |(record, found): (&crate::record::SpeedRecord, _)| {
         let row = format!("{} {}", run.title(&record.head.model, &record.head.axes), record.test);
-        speed::doubts(record, found).into_iter().map(move |doubt| format!("{row}: {}", speed::explain(doubt)))
+        speed::doubts(record, found).into_iter().map(move |doubt| format!("{row}: {}", doubt.explain()))
     };
     speed::measured(run).into_iter().flat_map(warn).collect()
 }

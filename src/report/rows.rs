@@ -64,7 +64,7 @@ pub(super) fn bench_fields(run: &Run, record: &SpeedRecord) -> Values {
         "no_kv_offload": settings.no_kv_offload, "flash_attn": flash, "devices": offload.device, "tensor_split": text::join(shares, "/"),
         "tensor_buft_overrides": if offload.override_tensor.is_empty() { "none" } else { &offload.override_tensor },
         "load_mode": offload.load_mode, "lazy_mode": "auto", "embeddings": false, "no_op_offload": u8::from(settings.no_op_offload),
-        "no_host": offload.no_host, "repack": offload.repack, "fit_target": 0, "fit_min_ctx": 0,
+        "no_host": offload.no_host, "repack": offload.repack, "fit_target": if offload.fits_trials() { offload.margin() >> 20 } else { 0 }, "fit_min_ctx": if offload.fits_trials() { offload.least_context() } else { 0 },
         "n_prompt": test.n_prompt, "n_gen": test.n_gen, "n_depth": test.n_depth, "test_time": record.test_time,
         "avg_ns": stats::mean(&times).map(|time| time as u64), "stddev_ns": stats::deviation(&times).map(|time| time as u64),
         "avg_ts": mean, "stddev_ts": deviation,
@@ -75,7 +75,7 @@ pub(super) fn bench_fields(run: &Run, record: &SpeedRecord) -> Values {
 /// In a row of llama-bench's, empties the fields that were not read from its file.
 pub(super) fn blank_unimported(run: &Run, record: &SpeedRecord, row: &mut Values) {
     if run.is_imported() {
-        let unknown = "load_ms shared_memory cache_bytes prefill_tokens flash_attn_used layers_offloaded layers_total cpu_features cpu_mask cpu_strict poll devices tensor_split tensor_buft_overrides load_mode lazy_mode embeddings no_host repack fit_target fit_min_ctx";
+        let unknown = "load_ms discarded_attempts shared_memory cache_bytes prefill_tokens flash_attn_used layers_offloaded layers_total cpu_features cpu_mask cpu_strict poll devices tensor_split tensor_buft_overrides load_mode lazy_mode embeddings no_host repack fit_target fit_min_ctx";
         row.iter_mut()
             .filter(|(name, _)| unknown.split(' ').any(|own| own == *name))
             .for_each(|(_, value)| *value = Value::Null);
@@ -107,6 +107,8 @@ fn speed(run: &Run, record: &SpeedRecord) -> Values {
         "shared_memory": measured.map(|found| found.shared_memory), "cache_bytes": measured.map(|found| found.cache_bytes),
         "prefill_tokens": measured.map(|found| found.prefill_tokens), "flash_attn_used": measured.map(|found| found.flash_attn_used),
         "noisy": measured.and_then(|found| found.is_noisy(test)),
+        "contended": measured.and_then(|found| found.is_contended()), "discarded_attempts": measured.map(|found| found.discarded_attempts),
+        "logits_noise": record.agreement.and_then(|agreement| agreement.noise),
         "logits_kl": record.agreement.and_then(|agreement| agreement.kl), "diverges": record.agreement.map(|agreement| agreement.diverges()),
         "overridden": record.overridden, "llama_cpp": run.setup.manifest.build.llama_cpp, "cpu_features": run.setup.manifest.build.cpu_features.join(" "),
         "reason": record.result.as_ref().err(), })));

@@ -10,7 +10,7 @@ use crate::record::{Measurement, Settings, Source, SpeedRecord, Test, Tuned};
 use crate::text;
 
 /// llama-bench's column for each setting that it shows only when it is set.
-const COLUMNS: [(&str, &str); 18] = [
+const COLUMNS: [(&str, &str); 20] = [
     ("n_cpu_moe", ">n_cpu_moe"),
     ("batch_size", ">n_batch"),
     ("ubatch_size", ">n_ubatch"),
@@ -27,6 +27,8 @@ const COLUMNS: [(&str, &str); 18] = [
     ("no_op_offload", ">nopo"),
     ("no_host", ">noh"),
     ("repack", ">rpk"),
+    ("fit_target", ">fitt"),
+    ("fit_ctx", ">fitc"),
     ("ctx_size", ">n_ctx"),
     ("cache_layout", "cache"),
 ];
@@ -46,20 +48,49 @@ pub(super) fn rate(record: &SpeedRecord, found: &Measurement) -> String {
     format!("{} ± {}", figure(mean, 2), figure(deviation, 2))
 }
 
-/// What makes a row doubtful, in a word each.
-pub(super) fn doubts(record: &SpeedRecord, found: &Measurement) -> Vec<&'static str> {
-    let doubts = [
-        ("noisy", found.is_noisy(&record.test) == Some(true)),
-        ("DIVERGES", record.agreement.is_some_and(|agreement| agreement.diverges())),
-    ];
-    doubts.into_iter().filter_map(|(word, applies)| applies.then_some(word)).collect()
+/// What makes a measured rate less than sure. It goes wherever the rate goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Doubt {
+    Contended,
+    Noisy,
+    Diverges,
 }
 
-pub(super) fn explain(doubt: &str) -> String {
-    match doubt {
-        "noisy" => "noisy: the standard deviation is above 5% of the mean; close other programs, or raise -r".to_owned(),
-        _ => "DIVERGES: this device's logits differ from the CPU's on a fixed text, so its speed may be that of a wrong answer".to_owned(),
+impl Doubt {
+    pub fn word(self) -> &'static str {
+        match self {
+            Doubt::Contended => "contended",
+            Doubt::Noisy => "noisy",
+            Doubt::Diverges => "DIVERGES",
+        }
     }
+
+    pub fn explain(self) -> String {
+        let meaning = match self {
+            Doubt::Contended => {
+                "other processes took the cores during the test, so the rate is too low; close them, and measure again"
+            }
+            Doubt::Noisy => "the standard deviation is above 5% of the mean; close other programs, or raise -r",
+            Doubt::Diverges => {
+                "this device's logits differ from the CPU's on a fixed text, so its speed may be that of a wrong answer"
+            }
+        };
+        format!("{}: {meaning}", self.word())
+    }
+}
+
+pub(super) fn doubts(record: &SpeedRecord, found: &Measurement) -> Vec<Doubt> {
+    let doubts = [
+        (Doubt::Contended, found.is_contended() == Some(true)),
+        (Doubt::Noisy, found.is_noisy(&record.test) == Some(true)),
+        (Doubt::Diverges, record.agreement.is_some_and(|agreement| agreement.diverges())),
+    ];
+    doubts.into_iter().filter_map(|(doubt, applies)| applies.then_some(doubt)).collect()
+}
+
+/// The words for some doubts, each after a space, to follow a figure.
+pub(super) fn marks(doubts: &[Doubt]) -> String {
+    doubts.iter().map(|doubt| format!(" {}", doubt.word())).collect()
 }
 
 pub(super) fn driver(found: &Measurement) -> String {
@@ -91,7 +122,9 @@ fn depth_charts(page: &mut Page, run: &Run, measured: &[(&SpeedRecord, &Measurem
     let mut tests: indexmap::IndexMap<String, indexmap::IndexMap<String, Vec<(f64, f64)>>> = Default::default();
     for (record, found) in measured {
         let lines = tests.entry(Test { n_depth: 0, ..record.test }.to_string()).or_default();
-        let point = found.rate(&record.test).0.map(|rate| (f64::from(record.test.n_depth), rate));
+        // A curve has no room for a mark, and would show the other process as a dip.
+        let rate = found.rate(&record.test).0.filter(|_| found.is_contended() != Some(true));
+        let point = rate.map(|rate| (f64::from(record.test.n_depth), rate));
         lines.entry(run.title(&record.head.model, &record.head.axes)).or_default().extend(point);
     }
     for (test, lines) in tests.into_iter().filter(|(_, lines)| lines.values().any(|points| points.len() > 1)) {
@@ -131,7 +164,7 @@ pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
         let params = if params < 1e9 { format!("{:.2} M", params / 1e6) } else { format!("{:.2} B", params / 1e9) };
         let mut row = row!["model" => run.name(&record.head.model), ">size" => text::bytes(found.model_size), ">params" => params, "backend" => found.placement.backend];
         row.extend(settings(record, found));
-        row.extend(row![">test" => record.test, ">t/s" => rate(record, found), "note" => doubts(record, found).join(", ")]);
+        row.extend(row![">test" => record.test, ">t/s" => rate(record, found), "note" => text::join(doubts(record, found).into_iter().map(Doubt::word), ", ")]);
         row
     }));
     page.table(measured.iter().map(|(record, found)| {
@@ -151,7 +184,7 @@ pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
         ]
     }));
     let mut notes: Vec<String> =
-        measured.iter().flat_map(|(record, found)| doubts(record, found)).map(explain).collect();
+        measured.iter().flat_map(|(record, found)| doubts(record, found)).map(Doubt::explain).collect();
     notes.extend(measured.iter().filter_map(|(record, found)| super::backends::footnote(run, record, found)));
     notes.sort();
     notes.dedup();
@@ -162,6 +195,12 @@ pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
             "The best settings found are {:.2} times as fast as the first ones tried. For models.toml:",
             tuned.speedup
         ));
+        if tuned.contended > 0 {
+            let tests = text::count(tuned.contended as usize, "contended test");
+            page.paragraph(format!(
+                "**The search went by {tests}.** Run it again on a quiet machine before you use these."
+            ));
+        }
         page.code("toml", &tuned_lines(run, tuned)?);
     }
     Ok(())

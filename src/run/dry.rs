@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::needles::Sweep;
 use super::{Journal, Prepared, Subject, cases, cells, subjects};
-use crate::engine::Worker;
 use crate::generate::{Local, Request};
 use crate::needle::Filler;
 use crate::record::{Entry, Forecast, Job, Memory, NeedleRecord};
@@ -13,13 +12,14 @@ use crate::{digest, model, speed};
 impl Forecast {
     fn need(&mut self, memory: Memory) {
         self.fits = Some(self.fits.unwrap_or(true) && memory.fits());
-        if self.memory.is_none_or(|most| most.host() + most.device() < memory.host() + memory.device()) {
+        let total = |memory: &Memory| memory.resident() + memory.on_gpus();
+        if self.memory.as_ref().is_none_or(|most| total(most) < total(&memory)) {
             self.memory = Some(memory);
         }
     }
 
     /// `local` is None where there are no weights to size.
-    fn add(&mut self, requests: Vec<Request>, local: Option<&mut Local>) -> Result<()> {
+    fn add(&mut self, subject: &Subject, requests: Vec<Request>, local: Option<&mut Local>) -> Result<()> {
         for request in &requests {
             self.items += request.budgets.len() as u64;
             self.most_output_tokens += request.budgets.len() as u64 * u64::from(request.sampling.max_tokens);
@@ -28,7 +28,10 @@ impl Forecast {
             Some(Some(sized)) => {
                 *self.prompt_tokens.get_or_insert(0) += sized.prompt_tokens;
                 self.most_output_tokens += sized.thinking_tokens;
+                self.most_cache_bytes = self.most_cache_bytes.max(Some(sized.most_cache_bytes));
+                self.streams = self.streams.max(Some(sized.streams));
                 self.need(sized.memory);
+                sized.whereabouts.into_iter().try_for_each(|note| subject.note(note))?;
             }
             Some(None) => self.fits = Some(false),
             None => {}
@@ -47,6 +50,8 @@ fn blank(subject: &Subject, work: String) -> Forecast {
         prompt_tokens: None,
         most_output_tokens: 0,
         memory: None,
+        most_cache_bytes: None,
+        streams: None,
         fits: None,
     }
 }
@@ -54,20 +59,21 @@ fn blank(subject: &Subject, work: String) -> Forecast {
 fn speed(subject: &Subject) -> Result<Vec<Forecast>> {
     let (options, (settings, _)): (speed::Options, _) = (subject.setup.options(Job::Speed)?, subject.settings()?);
     model::insist_on_generator(subject.identity()?)?;
-    let (mut worker, _) = Worker::open(&subject.identity()?.path)?;
+    let (mut worker, _) = subject.prepared.workers.open(&subject.identity()?.path)?;
     let mut deepest = 0;
     let forecast = |test: crate::record::Test| {
-        let times = u64::from(options.repetitions) * u64::from(test.n_streams);
+        let times = u64::from(options.repetitions()) * u64::from(test.n_streams);
         let prefill = test.n_depth.saturating_sub(deepest);
         deepest += prefill;
         let prompt_tokens = Some(u64::from(test.n_prompt) * times + u64::from(prefill));
         let mut forecast = Forecast {
-            items: options.repetitions.into(),
+            items: options.repetitions().into(),
+            streams: Some(test.n_streams),
             prompt_tokens,
             most_output_tokens: u64::from(test.n_gen) * times,
             ..blank(subject, test.to_string())
         };
-        forecast.need(worker.estimate(&settings, test.cells(&settings), test.n_streams)?);
+        forecast.need(worker.size_test(&settings, test)?);
         Ok(forecast)
     };
     options.tests()?.into_iter().map(forecast).collect()
@@ -99,7 +105,7 @@ fn needles(subject: &Subject, filler: &Filler) -> Result<Vec<Forecast>> {
                     .journal
                     .append(Entry::Needle(Box::new(NeedleRecord { token_ids: Some(probe.tokens), ..record })))?;
             }
-            forecast.add(requests, has_weights.then_some(&mut sweep.local))?;
+            forecast.add(subject, requests, has_weights.then_some(&mut sweep.local))?;
             if left_out {
                 forecast.fits = Some(false);
                 subject.note(format!(
@@ -136,7 +142,7 @@ fn packs(subject: &Subject) -> Result<Vec<Forecast>> {
                     })
                     .collect(),
             };
-            forecast.add(requests.into_iter().zip(&slips).flat_map(first_turns).collect(), local.as_mut())
+            forecast.add(subject, requests.into_iter().zip(&slips).flat_map(first_turns).collect(), local.as_mut())
         })?;
         Ok(forecast)
     };

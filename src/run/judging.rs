@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::{Journal, prepare};
+use crate::engine::{Worker, Workers};
 use crate::folder::Setup;
 use crate::generate::{Generator, Local, Prompt, PromptOptions, Remote, Request, Update};
 use crate::model::Registry;
@@ -34,10 +35,18 @@ fn open(judge: &ModelRecord, offline: bool) -> Result<Box<dyn Generator>> {
         }
         (_, Some(identity)) => {
             // The run may have been made on another machine.
-            let devices = crate::engine::Worker::describe()?.devices;
+            let devices = Worker::describe()?.devices;
             let (settings, _) =
                 axes::settings(entry, &axes::Combination { values: Values::new(), axes: Values::new() }, &devices)?;
-            Ok(Box::new(Local::open(&judge.label, entry, identity, settings, Sharing::default(), &options)?))
+            Ok(Box::new(Local::open(
+                &judge.label,
+                entry,
+                identity,
+                settings,
+                Sharing::default(),
+                &options,
+                &Workers::default(),
+            )?))
         }
         _ => bail!("it has no weights"),
     }
@@ -153,6 +162,10 @@ pub fn run(setup: &Setup, journal: &Journal, judge: &ModelRecord, offline: bool)
             Update::Progress(share) => {
                 progress.set(share);
                 Ok(())
+            }
+            Update::Note(note) => {
+                let note = Note { model: judge.label.clone(), job: Job::Case, text: note };
+                super::record_note(journal, note)
             }
             Update::Engine(_) => Ok(()),
         })

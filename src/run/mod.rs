@@ -9,10 +9,11 @@ pub mod judging;
 pub mod merge;
 mod needles;
 pub mod prepare;
+pub mod resources;
 pub mod scoring;
 mod speed;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -111,6 +112,7 @@ impl Subject<'_> {
             settings,
             self.setup.options(self.job)?,
             &self.setup.options(self.job)?,
+            &self.prepared.workers,
         )
     }
 
@@ -125,12 +127,7 @@ impl Subject<'_> {
     }
 
     fn note(&self, text: String) -> Result<()> {
-        let note = Note { model: self.model.label.clone(), job: self.job, text };
-        if self.journal.read(|state| state.notes.contains(&note)) {
-            return Ok(());
-        }
-        text::tell(format_args!("note: {}: {}", note.model, note.text));
-        self.journal.append(Entry::Note(note))
+        record_note(self.journal, Note { model: self.model.label.clone(), job: self.job, text })
     }
 
     /// Records that this subject could not do a pack, or the whole job.
@@ -155,12 +152,33 @@ impl Subject<'_> {
                     settings: done.settings,
                     wall_ns: done.wall_ns,
                     decode_ns: done.decode_ns,
+                    traffic: done.traffic,
                 })))?;
             }
+            Update::Note(note) => self.note(note)?,
             Update::Answer { .. } => bail!("an answer went unheard"),
         }
         Ok(())
     }
+}
+
+fn record_note(journal: &Journal, note: Note) -> Result<()> {
+    if journal.read(|state| state.notes.contains(&note)) {
+        return Ok(());
+    }
+    text::tell(format_args!("note: {}: {}", note.model, note.text));
+    journal.append(Entry::Note(note))
+}
+
+/// Puts a model's subjects with one placement of its weights together, so that they are loaded once for all.
+fn group_by_placement(subjects: &mut [Subject]) {
+    let mut placements = indexmap::IndexSet::new();
+    let mut rank = |subject: &Subject| {
+        let offload = subject.settings().ok().map(|(settings, _)| digest::id(&settings.offload.unfitted()));
+        placements.insert_full((subject.place[0], offload)).0
+    };
+    let ranks: HashMap<[u32; 3], usize> = subjects.iter().map(|subject| (subject.place, rank(subject))).collect();
+    subjects.sort_by_key(|subject| ranks[&subject.place]);
 }
 
 /// Every subject that can run. A model that cannot gets one failure for each job.
@@ -177,7 +195,7 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
                 values.clear();
             } else if *job == Job::Speed && setup.options::<crate::speed::Options>(*job)?.tune {
                 // The search goes through these lists itself.
-                crate::speed::tune::candidates(&Values::new(), 1, 1)
+                crate::speed::tune::candidates(&Values::new(), 1, 1, 1)
                     .iter()
                     .for_each(|(key, _)| drop(values.shift_remove(*key)));
             }
@@ -220,10 +238,15 @@ fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> 
 /// Does whatever the journal lacks. An error is one of the journal's: a model's are recorded in it.
 pub fn execute(prepared: &Prepared, journal: &Journal, offline: bool) -> Result<()> {
     scoring::score_journal(&prepared.setup, &prepared.rig, journal, false)?;
-    let subjects = subjects(prepared, journal, offline)?;
+    let mut subjects = subjects(prepared, journal, offline)?;
+    group_by_placement(&mut subjects);
     // Levels that a template rejects are reported before any weights load.
     subjects.iter().filter(|subject| subject.job == Job::Case).try_for_each(cells::announce_rejections)?;
     for subject in &subjects {
+        if subject.identity.is_none() {
+            // An endpoint may be a server on this machine, which needs the memory.
+            prepared.workers.close();
+        }
         let outcome =
             subject.identity.as_ref().map_or(Ok(()), model::insist_on_generator).and_then(|()| match subject.job {
                 // Even an idle server takes CPU time.
@@ -239,6 +262,7 @@ pub fn execute(prepared: &Prepared, journal: &Journal, offline: bool) -> Result<
             subject.fail(None, format!("{error:#}"))?;
         }
     }
+    prepared.workers.close();
     prepared.rig.rest();
     prepared
         .setup

@@ -80,15 +80,13 @@ impl<'a> Sweep<'a> {
             .collect();
         let limit = if self.context_given { "the context given with -c" } else { "the trained context" };
         let mut stopped = format!("{limit} of {context} tokens, less {reserve} for the reply");
-        while let ([_, .., longest], true) = (lengths.as_slice(), has_weights) {
-            // One slot waits on the haystack while another asks.
-            let memory = self.local.prompter.worker.estimate(&settings, longest + reserve, 2)?;
-            if memory.fits() {
-                break;
+        if has_weights {
+            let contexts = lengths.iter().map(|length| length + reserve).collect();
+            let found = self.local.prompter.worker.longest_context(settings, contexts)?;
+            if let Some(needed) = found.next_needs.filter(|_| lengths.len() > 1) {
+                stopped = format!("memory, since {} tokens would need {}", lengths[found.count], text::bytes(needed));
+                lengths.truncate(found.count.max(1));
             }
-            stopped =
-                format!("memory, since {longest} tokens would need {}", text::bytes(memory.host() + memory.device()));
-            lengths.pop();
         }
         self.subject.note(format!("lengths stop at {}: {stopped}", lengths[lengths.len() - 1]))?;
         self.subject.journal.append(Entry::Lengths { subject: key, lengths: lengths.clone() })?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::cells::Selection;
 use super::{Journal, judging};
 use crate::dialogue::library::Library;
-use crate::engine::Worker;
+use crate::engine::{Worker, Workers};
 use crate::folder::Setup;
 use crate::generate::{PromptOptions, Remote, effort};
 use crate::model::{self, Registry};
@@ -29,6 +29,7 @@ pub struct Prepared {
     pub rig: Rig,
     /// Each pack's reference material, where the plan asks for it.
     pub libraries: Libraries,
+    pub workers: Workers,
 }
 
 impl Prepared {
@@ -245,11 +246,11 @@ pub fn new_run(
     if problems.len() == models.len() {
         bail!(text::join(models.iter().map(|(label, _)| &problems[label]), "\nerror: "));
     }
-    Ok(Prepared { setup, problems, filler, rig, libraries })
+    Ok(Prepared { setup, problems, filler, rig, libraries, workers: Workers::default() })
 }
 
 /// Checks a plan that other machines will run, and fetches its models. `named` replaces the plan's own.
-pub fn for_elsewhere(path: &Path, named: Vec<String>, registry: &Registry, offline: bool) -> Result<Setup> {
+pub fn for_elsewhere(path: &Path, named: Vec<String>, registry: &Registry, offline: bool) -> Result<Prepared> {
     let (plan, base) = (Plan::load(path)?, path.parent().unwrap_or(Path::new("")));
     let mut models: Vec<Named> = named.into_iter().map(|label| (label, Path::new(""))).collect();
     if models.is_empty() {
@@ -263,11 +264,10 @@ pub fn for_elsewhere(path: &Path, named: Vec<String>, registry: &Registry, offli
     for (_, values) in &mut checked.jobs {
         options::of_groups(&[options::Group::Engine]).for_each(|opt| drop(values.shift_remove(opt.key)));
     }
-    let Prepared { mut setup, problems, .. } =
-        new_run(checked, &models, base, registry, &Access { offline, ..Access::default() }, true)?;
-    ensure!(problems.is_empty(), text::join(problems.values(), "\nerror: "));
-    setup.plan.jobs = plan.jobs;
-    Ok(setup)
+    let mut prepared = new_run(checked, &models, base, registry, &Access { offline, ..Access::default() }, true)?;
+    ensure!(prepared.problems.is_empty(), text::join(prepared.problems.values(), "\nerror: "));
+    prepared.setup.plan.jobs = plan.jobs;
+    Ok(prepared)
 }
 
 /// Refuses to mix results from before and after a change.
@@ -333,5 +333,5 @@ pub fn resumed(setup: Setup, journal: &Journal, access: &Access) -> Result<Prepa
     }
     let rig = open_rig(&setup, Some(access))?;
     std::iter::once(Entry::Resumed).chain(found).try_for_each(|entry| journal.append(entry))?;
-    Ok(Prepared { setup, problems, filler, rig, libraries })
+    Ok(Prepared { setup, problems, filler, rig, libraries, workers: Workers::default() })
 }

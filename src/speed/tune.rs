@@ -8,9 +8,14 @@ use crate::record::Values;
 const WORTH: f64 = 0.03;
 
 /// The settings to search, each with its candidates. A list in the plan replaces the usual ones.
-pub fn candidates(job: &Values, cores: u32, longest_prompt: u32) -> Vec<(&'static str, Vec<Value>)> {
-    let mut threads = vec![cores, (cores * 3 / 4).max(1), (cores / 2).max(1), (cores / 4).max(1)];
-    threads.dedup();
+pub fn candidates(
+    job: &Values,
+    usual_threads: u32,
+    cores: u32,
+    longest_prompt: u32,
+) -> Vec<(&'static str, Vec<Value>)> {
+    let fewer = [usual_threads * 3 / 4, usual_threads / 2, usual_threads / 4].map(|threads| threads.max(1));
+    let threads: indexmap::IndexSet<u32> = [usual_threads, cores].into_iter().chain(fewer).collect();
     // A batch above the prompt's length behaves like one of that length.
     let sizes = |usual: u32, others: &[u32]| {
         std::iter::once(usual)
@@ -18,7 +23,7 @@ pub fn candidates(job: &Values, cores: u32, longest_prompt: u32) -> Vec<(&'stati
             .collect::<Vec<_>>()
     };
     let usual = [
-        ("threads", json!(threads)),
+        ("threads", json!(Vec::from_iter(threads))),
         ("flash_attn", json!(["on", "off"])),
         ("ubatch_size", json!(sizes(512, &[128, 256, 1024, 2048]))),
         ("batch_size", json!(sizes(2048, &[256, 512, 4096]))),
@@ -62,7 +67,7 @@ mod tests {
                     .then(|| factor("threads", json!(4), 0.5) * factor("ubatch_size", json!(128), 0.99)),
             )
         };
-        let (best, speedup) = search(&candidates(&Values::new(), 8, 512), time).unwrap().unwrap();
+        let (best, speedup) = search(&candidates(&Values::new(), 8, 8, 512), time).unwrap().unwrap();
         assert_eq!(
             Value::from(best),
             json!({"threads": 4, "flash_attn": "on", "ubatch_size": 512, "batch_size": 2048})

@@ -70,6 +70,28 @@ fn the_job_scripts_run_their_shard_resume_it_and_merge() {
 }
 
 #[test]
+fn a_task_asks_for_its_cores_and_memory_unless_the_user_does() {
+    let place = place();
+    let asked = |out: &str, plan: &str, options: &str| {
+        place.write("sized.toml", format!("models = ['tiny.gguf']\n{plan}"));
+        place.ok(&format!("submit slurm sized.toml --dry-run --out {out} -- {options}"));
+        let script = place.read(&format!("{out}/task.sh"));
+        let value = |flag: &str| {
+            script.lines().find_map(|line| line.strip_prefix(flag)?.trim_end_matches('M').parse::<u64>().ok())
+        };
+        (value("#SBATCH --cpus-per-task="), value("#SBATCH --mem="))
+    };
+    let (cores, small) = asked("a", "threads = [3, 6]\n[speed]\nn_gpu_layers = 99", "--gpus=1");
+    let (_, large) = asked("b", "[speed]\nctx_size = '2048k'\nubatch_size = 1", "");
+    assert_eq!(cores, Some(6));
+    // Two million cells of a kibibyte each.
+    assert!((1024..1400).contains(&small.unwrap()) && large.unwrap() > small.unwrap() + 2000, "{small:?} {large:?}");
+
+    assert!(matches!(asked("c", "[speed]", "-c 4"), (None, Some(_))));
+    assert!(matches!(asked("d", "[speed]", "--mem-per-cpu=2G"), (Some(_), None)));
+}
+
+#[test]
 fn a_bundle_runs_from_any_path_and_names_a_damaged_file() {
     let (place, elsewhere) = (place(), Place::new());
     place.write("hay.txt", "The tide came in. The boats lay still. ".repeat(200));

@@ -6,6 +6,7 @@ mod code;
 mod dialogues;
 mod effort;
 mod endpoints;
+mod engine;
 mod faults;
 mod formats;
 mod import_tables;

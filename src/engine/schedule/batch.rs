@@ -10,6 +10,8 @@ const SHORT_EDGE: usize = 128;
 pub enum Batching {
     /// Prompt and output tokens fill batches together.
     Mixed,
+    /// Each prompt goes alone, before any more output. Separate caches would cut a mixed batch into many passes.
+    PromptsFirst,
     /// They never share a batch, so that each has a rate of its own.
     Timed,
     /// Prompts go alone, in chunks that end at multiples of `grain`, however the work is shared.
@@ -57,6 +59,11 @@ impl Scheduler<'_> {
         let mut room = self.limits.batch;
         match self.limits.batching {
             Batching::Mixed => {}
+            Batching::PromptsFirst => {
+                if let Some(lane) = prompts.first() {
+                    return vec![self.prompt_feed(lane, room)];
+                }
+            }
             Batching::Timed => {
                 let short =
                     |lane: &&Growing| self.tree.nodes[lane.node].end - self.tree.nodes[lane.node].start <= SHORT_EDGE;
@@ -86,8 +93,6 @@ impl Scheduler<'_> {
             feeds.push(feed);
         }
         feeds.retain(|feed| !feed.tokens.is_empty());
-        // With separate caches, llama.cpp decodes together only slots that follow one another.
-        feeds.sort_by_key(|feed| feed.slot);
         feeds
     }
 }

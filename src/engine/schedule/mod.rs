@@ -1,9 +1,12 @@
 //! Decides what to evaluate next. It knows tokens and slots, and never touches a model.
 //!
 //! The prefix tree is walked depth first. A slot that has reached a fork waits there while copies of
-//! it go down the branches, so a cache only ever grows, which every kind of cache allows.
+//! it go down the branches, so a sequence only ever grows, which every kind of cache allows.
 
+mod admit;
 mod batch;
+mod gather;
+mod room;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -12,20 +15,30 @@ use std::collections::{BTreeSet, VecDeque};
 
 use anyhow::{Result, bail};
 
-use crate::record::Token;
+use crate::record::{CacheLayout, Token};
 pub use batch::{Batching, Feed};
 use tree::Node;
-pub use tree::Tree;
+pub use tree::{Tree, Visit};
 
 pub type Slot = u32;
 
+#[derive(Clone, Debug)]
 pub struct Job {
     pub tokens: Vec<Token>,
-    /// The most cells that its output takes, a side branch included.
+    /// The most cells that its output can take, a side branch included.
     pub room: usize,
+    /// A guess at the cells that it will take; at most `room`.
+    pub expected: usize,
     /// It may split off a side branch, one at a time.
     pub splits: bool,
     pub dialogue: Option<u64>,
+}
+
+impl Job {
+    /// The room in which its reply will most likely end.
+    pub fn planned_room(&self) -> usize {
+        (self.expected + self.expected / 3).min(self.room)
+    }
 }
 
 /// The main sequence of a job, or its side branch.
@@ -54,6 +67,16 @@ pub enum Step {
         slot: Slot,
         length: usize,
     },
+    /// Moves all that the cache holds into one with this many cells.
+    Grow {
+        cells: usize,
+    },
+    /// The line has outgrown the cache, and is left for another scheduler to finish.
+    SetAside {
+        line: Line,
+        /// A side branch that was waiting to fork from it goes too.
+        with_waiting_side: bool,
+    },
     /// To be followed by [`Scheduler::advance`].
     Evaluate(Vec<Feed>),
 }
@@ -62,19 +85,21 @@ pub enum Step {
 pub struct Limits {
     pub parallel: usize,
     pub slots: usize,
-    /// Cells in all slots together, shared ones counted once.
+    /// Those of the slots that stay free, to move sequences through.
+    pub spare_slots: usize,
+    pub layout: CacheLayout,
+    /// Cells in each separate cache, or in the unified one, where shared cells count once.
     pub cells: usize,
+    /// What `cells` may grow to.
+    pub most_cells: usize,
+    /// The most cells that a reply is given before it has begun.
+    pub first_room: usize,
     pub batch: usize,
     pub batching: Batching,
-    pub reuse: bool,
+    /// Different prompts share only multiples of this many tokens; with None, nothing is shared.
+    pub grain: Option<usize>,
     /// The cache can drop a tail.
     pub rewinds: bool,
-}
-
-impl Limits {
-    pub fn grain(&self) -> Option<usize> {
-        self.reuse.then_some(if let Batching::Exact { grain } = self.batching { grain } else { 1 })
-    }
 }
 
 /// The cache of a dialogue between its turns.
@@ -89,6 +114,12 @@ struct Claim {
     lanes: usize,
     slots: usize,
     cells: usize,
+}
+
+#[derive(Clone, Copy)]
+struct OutputCells {
+    claimed: usize,
+    used: usize,
 }
 
 enum Branch {
@@ -136,7 +167,11 @@ pub struct Scheduler<'a> {
     parked: Vec<Parked>,
     free: BTreeSet<Slot>,
     claimed: Claim,
+    /// For each job, the cells that its output holds.
+    output_cells: Vec<OutputCells>,
     steps: VecDeque<Step>,
+    /// Whether `steps` reaches to the next batch, or to the end of the work.
+    planned: bool,
 }
 
 impl<'a> Scheduler<'a> {
@@ -146,12 +181,12 @@ impl<'a> Scheduler<'a> {
             parked.into_iter().partition(|kept| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue)));
         let returns = |&job: &usize| parked.iter().any(|kept| Some(kept.dialogue) == jobs[job].dialogue);
         let (returning, fresh): (Vec<usize>, Vec<usize>) = (0..jobs.len()).partition(returns);
-        let mut tree = Tree::new(jobs, fresh, limits.grain());
+        let mut tree = Tree::new(jobs, fresh, limits.grain);
         for job in returning.into_iter().rev() {
             tree.roots.insert(0, tree.nodes.len());
-            tree.nodes.push(Node::alone(job, jobs[job].tokens.len()));
+            tree.nodes.push(Node::alone(job, &jobs[job]));
         }
-        Scheduler {
+        let mut scheduler = Scheduler {
             jobs,
             limits,
             holders: vec![0; tree.nodes.len()],
@@ -162,44 +197,64 @@ impl<'a> Scheduler<'a> {
             free: (0..limits.slots as Slot).filter(|&slot| parked.iter().all(|kept| kept.slot != slot)).collect(),
             parked,
             claimed: Claim::default(),
+            output_cells: jobs
+                .iter()
+                .map(|job| OutputCells { claimed: job.planned_room().min(limits.first_room), used: 0 })
+                .collect(),
+            planned: false,
             steps: ended.iter().map(|kept| Step::Truncate { slot: kept.slot, length: 0 }).collect(),
-        }
-    }
-
-    pub fn prompt_tokens(&self) -> usize {
-        self.tree.size()
+        };
+        scheduler.grow_for_prompts();
+        scheduler
     }
 
     pub fn into_parked(self) -> Vec<Parked> {
         self.parked
     }
 
-    /// None when every job is done.
+    /// None when every job is done or set aside.
     pub fn next_step(&mut self) -> Result<Option<Step>> {
-        while self.steps.is_empty() {
-            while self.admit() {}
-            self.start_side_branches();
-            let feeds = self.next_batch();
-            if !feeds.is_empty() {
-                self.steps.push_back(Step::Evaluate(feeds));
-            } else if self.forks.iter().all(|fork| fork.branches.is_empty()) {
-                break;
-            } else if let Some(kept) = self.parked.pop() {
-                self.release(kept.slot);
-            } else {
-                bail!("the cache is too small for a request");
-            }
+        if !self.planned {
+            self.plan()?;
+            self.planned = true;
         }
         Ok(self.steps.pop_front())
     }
 
+    /// Adds the steps up to the next batch.
+    fn plan(&mut self) -> Result<()> {
+        loop {
+            self.make_room();
+            while self.admit() {}
+            self.start_side_branches();
+            if self.make_room() {
+                continue;
+            }
+
+            let feeds = self.next_batch();
+            if !feeds.is_empty() {
+                let feeds = self.gather(feeds);
+                self.steps.push_back(Step::Evaluate(feeds));
+                return Ok(());
+            }
+            if self.forks.iter().all(|fork| fork.branches.is_empty()) {
+                return Ok(());
+            }
+            if !self.drop_parked() && !self.grow_to(self.limits.cells + 1) {
+                bail!("the cache is too small for a request");
+            }
+        }
+    }
+
     /// Takes in an evaluated batch. `next` is asked once for each of its readers.
     pub fn advance(&mut self, feeds: &[Feed], mut next: impl FnMut(Line) -> Next) {
+        self.planned = false;
         for feed in feeds {
             let answers: Vec<(usize, Next)> = feed.readers.iter().map(|&line| (line.job, next(line))).collect();
             if let Some(index) = self.writing.iter().position(|lane| lane.slot == feed.slot) {
                 let mut lane = self.writing.remove(index);
                 lane.position += feed.tokens.len();
+                self.output_cells[lane.line.job].used += feed.tokens.len();
                 lane.written.extend(lane.feed.drain(..feed.tokens.len()));
                 let rest = Next::Feed(std::mem::take(&mut lane.feed));
                 self.go_on(lane, answers.into_iter().next().map_or(rest, |(_, next)| next));
@@ -211,27 +266,6 @@ impl<'a> Scheduler<'a> {
                 }
             }
         }
-    }
-
-    fn claim_of(&self, jobs: &[usize]) -> Claim {
-        let slots = jobs.iter().map(|&job| 1 + usize::from(self.jobs[job].splits)).sum();
-        Claim { lanes: jobs.len(), slots, cells: jobs.iter().map(|&job| self.jobs[job].room).sum() }
-    }
-
-    /// Takes a claim if there is room for it, and for `cells` more, once `spared` is given up.
-    fn try_claim(&mut self, claim: Claim, cells: usize, spared: Claim) -> bool {
-        let parked: usize = self.parked.iter().map(|kept| kept.tokens.len()).sum();
-        let fits = self.claimed.lanes + claim.lanes <= self.limits.parallel
-            && self.claimed.slots + self.parked.len() + claim.slots <= self.limits.slots + spared.slots
-            && self.claimed.cells + parked + claim.cells + cells <= self.limits.cells + spared.cells;
-        if fits {
-            self.claimed = Claim {
-                lanes: self.claimed.lanes + claim.lanes,
-                slots: self.claimed.slots + claim.slots,
-                cells: self.claimed.cells + claim.cells,
-            };
-        }
-        fits
     }
 
     fn hold(&mut self, node: usize) {
@@ -262,75 +296,6 @@ impl<'a> Scheduler<'a> {
     fn release(&mut self, slot: Slot) {
         self.steps.push_back(Step::Truncate { slot, length: 0 });
         self.free.insert(slot);
-    }
-
-    /// Starts the next branch of the deepest fork, if there is room.
-    fn admit(&mut self) -> bool {
-        let Some(fork) = self.forks.last().filter(|_| self.growing.iter().all(|lane| lane.settled)) else {
-            return false;
-        };
-        let at = fork.at;
-        // The last branch takes over the fork's own slot.
-        let inherited = at.filter(|_| fork.branches.len() == 1);
-        let mut spared = Claim { slots: usize::from(inherited.is_some()), ..Claim::default() };
-        let (mut settled, mut kept) = (true, None);
-        let admitted = match fork.branches.front() {
-            None => false,
-            Some(&Branch::Taker(job, _)) => self.try_claim(self.claim_of(&[job]), 0, spared),
-            Some(&Branch::Edge(node)) => {
-                let node = &self.tree.nodes[node];
-                let (cells, whole, leaf) =
-                    (node.end - node.start, self.claim_of(&node.takers), node.children.is_empty());
-                if at.is_none() && leaf {
-                    kept = self.parked.iter().position(|kept| Some(kept.dialogue) == self.jobs[node.job].dialogue);
-                    spared = kept.map_or(spared, |index| Claim {
-                        lanes: 0,
-                        slots: 1,
-                        cells: self.parked[index].tokens.len(),
-                    });
-                }
-                settled = leaf && self.try_claim(whole, cells, spared);
-                settled
-                    || (!(leaf && whole.lanes == 1)
-                        && self.try_claim(Claim { lanes: 1, slots: 1, cells: 0 }, cells, spared))
-            }
-        };
-        let Some(branch) = self.forks.last_mut().filter(|_| admitted).and_then(|fork| fork.branches.pop_front()) else {
-            return false;
-        };
-        let kept = kept.map(|index| self.parked.remove(index));
-        let slot = match (inherited, &kept) {
-            (Some((slot, _)), _) | (_, &Some(Parked { slot, .. })) => slot,
-            _ => self.copy(at.map(|(slot, _)| slot)),
-        };
-        match (branch, at) {
-            (Branch::Edge(node), _) => {
-                self.hold(node);
-                let position =
-                    kept.map_or(self.tree.nodes[node].start, |kept| self.rewind(&kept, self.tree.nodes[node].job));
-                self.growing.push(Growing { slot, node, position, settled });
-            }
-            (Branch::Taker(job, next), Some((_, node))) => self.start(job, slot, node, next),
-            (Branch::Taker(..), None) => unreachable!("no prompt ends at the root"),
-        }
-        if let Some((_, node)) = inherited {
-            self.forks.pop();
-            self.claimed.slots -= 1;
-            self.let_go(node);
-        }
-        true
-    }
-
-    /// Cuts a dialogue's cache back to what its next turn starts with, and gives that length.
-    fn rewind(&mut self, kept: &Parked, job: usize) -> usize {
-        let prompt = &self.jobs[job].tokens;
-        // The last token is evaluated in any case, for its logits.
-        let common = tree::common_length(&kept.tokens, &prompt[..prompt.len() - 1]);
-        let length = if self.limits.rewinds || common == kept.tokens.len() { common } else { 0 };
-        if length < kept.tokens.len() {
-            self.steps.push_back(Step::Truncate { slot: kept.slot, length });
-        }
-        length
     }
 
     /// A slot has evaluated its node, and the node's takers have read the logits.
@@ -370,7 +335,10 @@ impl<'a> Scheduler<'a> {
     fn finish(&mut self, lane: Writing) {
         let job = &self.jobs[lane.line.job];
         // A kept cache was made in other batches than a fresh prompt would be, so it is not exact.
-        match job.dialogue.filter(|_| !job.splits && self.limits.grain() == Some(1)) {
+        // One with no output may be a fork that llama.cpp has not copied yet.
+        let is_exact = matches!(self.limits.batching, Batching::Exact { .. });
+        let keeps = !job.splits && self.limits.grain.is_some() && !is_exact && !lane.written.is_empty();
+        match job.dialogue.filter(|_| keeps) {
             Some(dialogue) => self.parked.push(Parked {
                 dialogue,
                 slot: lane.slot,
@@ -378,8 +346,17 @@ impl<'a> Scheduler<'a> {
             }),
             None => self.release(lane.slot),
         }
-        if self.writing.iter().all(|other| other.line.job != lane.line.job) {
-            let claim = self.claim_of(&[lane.line.job]);
+        self.give_back_claim(&lane);
+    }
+
+    /// Takes back what a line held, once it is no longer among those that are writing.
+    fn give_back_claim(&mut self, lane: &Writing) {
+        let job = lane.line.job;
+        if lane.line.side {
+            self.output_cells[job].used -= lane.written.len();
+        }
+        if self.writing.iter().all(|other| other.line.job != job) {
+            let claim = self.claim_of(&[job]);
             self.claimed = Claim {
                 lanes: self.claimed.lanes - 1,
                 slots: self.claimed.slots - claim.slots,

@@ -1,5 +1,7 @@
 //! Arranges prompts as a prefix tree.
 
+use std::cmp::Reverse;
+
 use super::Job;
 
 pub struct Node {
@@ -9,28 +11,33 @@ pub struct Node {
     pub start: usize,
     pub end: usize,
     pub parent: Option<usize>,
-    /// Small subtrees come first. The last takes over the parent's slot, so few slots wait at once.
+    /// Those with the longest expected reply come first, so that no long one is left to run alone. Among
+    /// equals small subtrees come first: the last takes over the parent's slot, so few slots wait at once.
     pub children: Vec<usize>,
     /// The jobs whose prompts end here.
     pub takers: Vec<usize>,
     jobs_below: usize,
     longest: usize,
+    /// The longest reply that is expected below it.
+    expected: usize,
     /// The slots needed to visit the subtree with one sequence at a time.
     slots: usize,
 }
 
 impl Node {
     /// A prompt that shares nothing.
-    pub fn alone(job: usize, length: usize) -> Node {
+    pub fn alone(index: usize, job: &Job) -> Node {
+        let length = job.tokens.len();
         Node {
-            job,
+            job: index,
             start: 0,
             end: length,
             parent: None,
             children: Vec::new(),
-            takers: vec![job],
+            takers: vec![index],
             jobs_below: 1,
             longest: length,
+            expected: job.expected,
             slots: 1,
         }
     }
@@ -59,7 +66,7 @@ impl Tree {
         let overlaps: Vec<usize> = members.windows(2).map(shared).collect();
         let mut tree = Tree::default();
         tree.roots = tree.branch(jobs, &members, &overlaps, 0).0;
-        tree.roots.sort_by_key(|&root| tree.nodes[root].job);
+        tree.roots.sort_by_key(|&root| (Reverse(tree.nodes[root].expected), tree.nodes[root].job));
         tree
     }
 
@@ -97,11 +104,16 @@ impl Tree {
                 takers: ending,
                 jobs_below: group.len(),
                 longest: group.iter().map(|&job| jobs[job].tokens.len()).max().unwrap_or_default(),
+                expected: group.iter().map(|&job| jobs[job].expected).max().unwrap_or_default(),
                 slots,
             });
             children.push(id);
         }
-        children.sort_by_key(|&child| (self.nodes[child].jobs_below, self.nodes[child].longest));
+        children.sort_by_key(|&child| {
+            let node = &self.nodes[child];
+            (Reverse(node.expected), node.jobs_below, node.longest)
+        });
+        takers.sort_by_key(|&job| Reverse(jobs[job].expected));
         (children, takers)
     }
 
@@ -115,8 +127,32 @@ impl Tree {
         self.roots.iter().map(|&root| self.nodes[root].slots - 1).max().unwrap_or(0)
     }
 
-    /// For each leaf, the tokens that no different prompt shares.
-    pub fn own_lengths(&self) -> impl Iterator<Item = usize> {
-        self.nodes.iter().filter(|node| node.children.is_empty()).map(|node| node.end - node.start)
+    /// The jobs in the order in which they start, each with the prompt tokens that no earlier one has.
+    pub fn walk(&self) -> Vec<Visit> {
+        let mut visits = Vec::new();
+        let mut ahead: Vec<usize> = self.roots.iter().rev().copied().collect();
+        let mut new_tokens = 0;
+        let mut new_nodes = 0;
+
+        while let Some(node) = ahead.pop() {
+            let node = &self.nodes[node];
+            new_tokens += node.end - node.start;
+            new_nodes += 1;
+            for &job in &node.takers {
+                visits.push(Visit { job, new_tokens, new_nodes });
+                new_tokens = 0;
+                new_nodes = 0;
+            }
+            ahead.extend(node.children.iter().rev());
+        }
+        visits
     }
+}
+
+/// A job's turn in the walk of a tree.
+pub struct Visit {
+    pub job: usize,
+    pub new_tokens: usize,
+    /// The nodes that those tokens are in. Each ends a batch.
+    pub new_nodes: usize,
 }

@@ -88,7 +88,9 @@ impl<'a> Models<'a> {
             let rig = keys::rig(run, record, found);
             let slot =
                 &mut self.of(run, &record.head.model).timings.entry(rig).or_default()[usize::from(test.n_prompt == 0)];
-            if slot.is_none_or(|(old, _)| (is_usual(record), &record.test_time) >= (is_usual(old), &old.test_time)) {
+            let merit =
+                |(record, found): Timed<'a>| (is_usual(record), found.is_contended() != Some(true), &record.test_time);
+            if slot.is_none_or(|old| merit((record, found)) >= merit(old)) {
                 *slot = Some((record, found));
             }
         }

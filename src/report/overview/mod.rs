@@ -9,11 +9,12 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use indexmap::IndexMap;
 
+use super::cells;
 use super::chart::{self, Point};
 use super::markdown::{Page, Row, escape, figure, interval, row};
 use super::need::{Figure, Need};
 use super::packs::trimmed;
-use super::{cells, speed};
+use super::speed::{self, Doubt};
 use crate::folder::Run;
 use crate::text;
 use lines::Line;
@@ -24,13 +25,36 @@ impl Line<'_> {
         self.speeds[which].and_then(|(record, found)| found.rate(&record.test).0)
     }
 
-    /// Whether the device's logits were found to be wrong, which leaves its rate worth nothing.
-    fn diverges(&self, which: usize) -> bool {
-        self.speeds[which].is_some_and(|(record, found)| speed::doubts(record, found).contains(&"DIVERGES"))
+    fn doubts(&self, which: usize) -> Vec<Doubt> {
+        self.speeds[which].map(|(record, found)| speed::doubts(record, found)).unwrap_or_default()
     }
 
+    /// A device whose logits are wrong has a rate that is worth nothing.
     fn sound_rate(&self, which: usize) -> Option<f64> {
-        self.rate(which).filter(|_| !self.diverges(which))
+        self.rate(which).filter(|_| !self.doubts(which).contains(&Doubt::Diverges))
+    }
+
+    fn timing_doubts(&self, figure: &Figure) -> Vec<Doubt> {
+        match figure {
+            Figure::Prompt => self.doubts(0),
+            Figure::Generation => self.doubts(1),
+            _ => Vec::new(),
+        }
+    }
+
+    /// None where a disturbed trial leaves it open. Contention only lowers a rate, so one that clears a floor has
+    /// cleared it.
+    fn meets(&self, need: &Need, combined: &[&str]) -> Option<bool> {
+        let Some(value) = self.figure(&need.figure, combined) else { return Some(false) };
+        let is_met = need.is_met_by(value);
+        let could_change = is_met != need.is_met_by(f64::INFINITY);
+        let is_contended = self.timing_doubts(&need.figure).contains(&Doubt::Contended);
+        (!(is_contended && could_change)).then_some(is_met)
+    }
+
+    fn speed_caveats(&self, which: usize, name: &str) -> Vec<String> {
+        let doubted = self.doubts(which).into_iter().map(|doubt| format!("a {} {name}", doubt.word()));
+        self.unusual_test(which).into_iter().chain(doubted).collect()
     }
 
     fn unusual_test(&self, which: usize) -> Option<String> {
@@ -88,8 +112,8 @@ impl Line<'_> {
             extent.map(|extent| format!("{pack}{extent}"))
         };
         match figure {
-            Figure::Prompt => self.unusual_test(0).into_iter().collect(),
-            Figure::Generation => self.unusual_test(1).into_iter().collect(),
+            Figure::Prompt => self.speed_caveats(0, "pp"),
+            Figure::Generation => self.speed_caveats(1, "tg"),
             Figure::Context => {
                 let unconfirmed = self.reach.iter().filter(|reach| reach.finding.unconfirmed);
                 unconfirmed.map(|_| "an unconfirmed sweep".to_owned()).collect()
@@ -104,7 +128,7 @@ impl Line<'_> {
         let speed = |which: usize| {
             let Some(rate) = self.rate(which) else { return String::new() };
             let test = self.unusual_test(which).map(|test| format!(" ({test})")).unwrap_or_default();
-            format!("{}{test}{}", figure(Some(rate), 1), if self.diverges(which) { " DIVERGES" } else { "" })
+            format!("{}{test}{}", figure(Some(rate), 1), speed::marks(&self.doubts(which)))
         };
         let context = self.reach.as_ref().map(|reach| {
             let way = if reach.way.is_empty() { String::new() } else { format!(" ({})", reach.way) };
@@ -145,7 +169,13 @@ fn quality_against_speed(page: &mut Page, lines: &[Line], pack: &str) {
         let beaten = lines.iter().filter_map(spot).any(|(speed, other)| {
             speed >= cost && other.value >= rate.value && (speed > cost || other.value > rate.value)
         });
-        Some(Point { series: full_name(line, lines), label: String::new(), cost, rate, on_frontier: !beaten })
+        Some(Point {
+            series: full_name(line, lines) + &speed::marks(&line.doubts(1)),
+            label: String::new(),
+            cost,
+            rate,
+            on_frontier: !beaten,
+        })
     };
     if let points @ [_, _, ..] = lines.iter().filter_map(point).collect::<Vec<_>>().as_slice() {
         let title = format!("Quality against speed on {pack}");
@@ -187,11 +217,11 @@ pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<Stri
         let notes = scores.filter_map(|(name, pack, flaw)| {
             Some(format!("‡ {name} on {pack} is not comparable: it has {}.", flaw.as_ref()?))
         });
-        page.list(notes.collect::<BTreeSet<_>>());
+        let doubts = lines.iter().flat_map(|line| [line.doubts(0), line.doubts(1)].concat());
+        page.list(notes.chain(doubts.map(Doubt::explain)).collect::<BTreeSet<_>>());
     }
-    let meets = |line: &&Line| {
-        needs.iter().all(|need| line.figure(&need.figure, &combined).is_some_and(|value| need.is_met_by(value)))
-    };
+    let meets = |line: &&Line| needs.iter().all(|need| line.meets(need, &combined) == Some(true));
+    let may_meet = |line: &&Line| needs.iter().all(|need| line.meets(need, &combined) != Some(false));
     let named = |line: &Line| {
         let caveats: indexmap::IndexSet<String> =
             needs.iter().flat_map(|need| line.caveats(&need.figure, &packs, &combined)).collect();
@@ -205,6 +235,14 @@ pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<Stri
             [] => format!("**No model meets {asked}.** A figure that was not measured meets nothing."),
             names => format!("**Meeting {asked}:** {}.", escape(&names.join("; "))),
         });
+        let undecided = lines.iter().filter(|line| may_meet(line) && !meets(line));
+        let undecided = text::join(undecided.map(|line| full_name(line, &lines)), "; ");
+        if !undecided.is_empty() {
+            page.paragraph(format!(
+                "**Undecided:** {}. The speed was contended, so measure it again on a quiet machine.",
+                escape(&undecided)
+            ));
+        }
     }
     packs.keys().for_each(|pack| quality_against_speed(page, &lines, pack));
     Ok(qualified)
