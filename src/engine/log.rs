@@ -1,7 +1,7 @@
 //! Captures llama.cpp's log: a failed call returns only null, and the reason is written there.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 
 use llama_cpp_sys_2 as sys;
 
@@ -44,11 +44,12 @@ extern "C" fn keep(level: sys::ggml_log_level, text: *const c_char, _: *mut c_vo
 }
 
 pub fn start() {
-    // SAFETY: called once, before any other use of llama.cpp.
-    unsafe {
+    static STARTED: Once = Once::new();
+    // SAFETY: it runs once, before any other use of llama.cpp.
+    STARTED.call_once(|| unsafe {
         sys::llama_log_set(Some(keep), std::ptr::null_mut());
         sys::llama_backend_init();
-    }
+    });
 }
 
 /// What llama.cpp has said about degraded output since the last call, as one sentence.

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 
 use super::agreement::References;
 use super::context::{Context, Shape};
-use super::generate::{self, Session};
+use super::generate::{self, Kept};
 use super::model::{Load, Model};
 use super::protocol::{Call, Description, Event, Output};
 use super::weights::{Fitting, Weights};
@@ -19,7 +19,7 @@ use crate::record::{Offload, Settings};
 /// A model, and what is kept of it from one call to the next.
 struct Open {
     vocabulary: Rc<Model>,
-    session: Option<Session>,
+    kept: Kept,
     weights: Weights,
     references: References,
 }
@@ -69,7 +69,7 @@ fn answer(open: &mut Option<Open>, call: Call, emit: &mut dyn FnMut(Event)) -> R
             let description = vocabulary.vocab().describe();
             *open = Some(Open {
                 vocabulary,
-                session: None,
+                kept: Kept::default(),
                 weights: Weights::new(path),
                 references: References::default(),
             });
@@ -87,7 +87,7 @@ impl Open {
     fn answer(&mut self, call: Call, emit: &mut dyn FnMut(Event)) -> Result<Output> {
         let vocab = self.vocabulary.vocab();
         if !matches!(call, Call::Tokenize(_) | Call::Spell(_) | Call::Generate(_)) {
-            self.session = None;
+            self.kept = Kept::default();
         }
         // Some of llama.cpp's warnings come with the vocabulary, and others only with a context.
         let warns = matches!(call, Call::Generate(_) | Call::Bench(_));
@@ -103,7 +103,7 @@ impl Open {
                 Output::Pieces(tokens.iter().map(|&token| vocab.piece(token)).collect())
             }
             Call::Generate(work) => {
-                generate::generate(&mut self.weights, &mut self.session, &work, emit)?;
+                generate::generate(&mut self.weights, &mut self.kept, &work, emit)?;
                 Output::Nothing
             }
             Call::Size(work) => Output::Sized(Box::new(generate::dry_run(&mut self.weights, &work)?)),

@@ -73,5 +73,8 @@ pub trait Generator {
 
     /// Gives each request one answer for each of its budgets, in any order. An error means that the
     /// model as a whole cannot go on.
+    ///
+    /// If all the requests are turns of dialogues, it may return once some are answered. The next call must then
+    /// have the others again, and they go on from where they were.
     fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()>;
 }

@@ -1,4 +1,4 @@
-//! Advances many dialogues together, a turn of each at a time.
+//! Advances many dialogues together, with one turn of each in every call of the generator.
 
 use std::sync::Arc;
 
@@ -50,6 +50,14 @@ pub fn with_tools(request: &mut Request) {
     }
 }
 
+/// A talk that has not ended.
+struct Open<'t, 'a> {
+    id: u64,
+    turn: u32,
+    has_ended: bool,
+    talk: &'t mut Talk<'a>,
+}
+
 /// Gives `listen` one answer for each talk, when it ends.
 pub fn converse(
     generator: &mut dyn Generator,
@@ -58,34 +66,33 @@ pub fn converse(
 ) -> Result<()> {
     let total = talks.len() as f64;
     for (group, talks) in talks.chunks_mut(TOGETHER).enumerate() {
-        let (size, name) = (talks.len() as f64, rand::random::<u32>());
-        let mut open: Vec<(u64, &mut Talk)> = (u64::from(name) << 32..).zip(talks).collect();
-        for turn in 0.. {
-            let keeps = open.iter().any(|(_, talk)| talk.dialogue.is_open_ended());
-            let requests = open
-                .iter()
-                .map(|(id, talk)| Request { dialogue: keeps.then_some(*id), ..talk.next_request(turn) })
-                .collect();
-            let mut ended = vec![false; open.len()];
+        let through_group = (group * TOGETHER + talks.len()) as f64;
+        let ids = u64::from(rand::random::<u32>()) << 32..;
+        let mut open: Vec<Open> =
+            ids.zip(talks).map(|(id, talk)| Open { id, turn: 0, has_ended: false, talk }).collect();
+
+        while !open.is_empty() {
+            let keeps = open.iter().any(|own| own.talk.dialogue.is_open_ended());
+            let request = |own: &Open| Request { dialogue: keeps.then_some(own.id), ..own.talk.next_request(own.turn) };
+            let requests = open.iter().map(request).collect();
+            // No one knows how many turns are left, so each is taken for half of the rest.
+            let left: f64 = open.iter().map(|own| 0.5f64.powi(own.turn as i32)).sum();
+            let in_this_call = if keeps { left / 2.0 } else { left };
+
             generator.generate(requests, &mut |update| match update {
                 Update::Answer { request, answer, .. } => {
-                    let talk = &mut open[request].1;
-                    let Some(answer) = talk.hear(answer) else { return Ok(()) };
-                    ended[request] = true;
-                    listen(Update::Answer { request: talk.request, budget: talk.budget, answer })
+                    let own = &mut open[request];
+                    own.turn += 1;
+                    let Some(answer) = own.talk.hear(answer) else { return Ok(()) };
+                    own.has_ended = true;
+                    listen(Update::Answer { request: own.talk.request, budget: own.talk.budget, answer })
                 }
-                // No one knows how many turns are left, so each is taken for half of the rest.
                 Update::Progress(share) => {
-                    let done = if keeps { 1.0 - 0.5f64.powi(turn as i32) * (1.0 - share / 2.0) } else { share };
-                    listen(Update::Progress(((group * TOGETHER) as f64 + done * size) / total))
+                    listen(Update::Progress((through_group - left + share * in_this_call) / total))
                 }
                 other => listen(other),
             })?;
-            let mut ended = ended.into_iter();
-            open.retain(|_| ended.next() == Some(false));
-            if open.is_empty() {
-                break;
-            }
+            open.retain(|own| !own.has_ended);
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 //! The sizing splits the work into parts. The first part runs, and what it sets aside joins the rest to be
 //! sized again, now that more is known of its length.
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -10,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::context::{Context, Shape};
 use super::driver::{self, Driver};
 use super::outline::Description;
-use super::protocol::{Event, Generated, Sized, Work};
+use super::protocol::{Event, Generated, Request, Sized, Work};
 use super::schedule::{Batching, Job, Limits, Parked, Scheduler, Tree};
 use super::sizing::{self, Demand, Part, Sizer};
 use super::tally::Tally;
@@ -19,8 +20,16 @@ use super::writer::Writer;
 use super::{agreement, memory};
 use crate::record::{CacheLayout, Effective, Settings};
 
-/// A context that holds the caches of dialogues, and so stays from one call to the next.
-pub struct Session {
+/// What dialogues leave for the next call.
+#[derive(Default)]
+pub struct Kept {
+    session: Option<Session>,
+    /// Turns that were broken off, by their dialogue. The next call asks for them again.
+    paused: HashMap<u64, Writer>,
+}
+
+/// A context, and the caches of dialogues that it holds.
+struct Session {
     context: Context,
     settings: Settings,
     limits: Limits,
@@ -32,7 +41,8 @@ impl Session {
     /// Whether these jobs are later turns of its dialogues, and fit.
     fn serves(&self, work: &Work, jobs: &[Job]) -> bool {
         let returns = |kept: &Parked| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue));
-        let fits = |job: &Job| job.tokens.len() + job.planned_room() <= self.limits.most_cells;
+        let first_room = |job: &Job| job.planned_room().min(sizing::FIRST_ROOM);
+        let fits = |job: &Job| job.tokens.len() + first_room(job) <= self.limits.most_cells;
         self.settings == work.settings
             && self.parked.iter().any(returns)
             && jobs.iter().all(|job| job.dialogue.is_some() && !job.splits && fits(job))
@@ -69,6 +79,14 @@ fn promised(settings: &Settings) -> Option<Shape> {
     settings.ctx_size.map(|cells| Shape::of(settings, cells, 1))
 }
 
+/// What one context's work leaves.
+struct Outcome {
+    /// None if the context was lost.
+    session: Option<Session>,
+    unfinished: Vec<Writer>,
+    is_paused: bool,
+}
+
 struct Generation<'a> {
     weights: &'a mut Weights,
     work: &'a Work,
@@ -78,19 +96,14 @@ struct Generation<'a> {
     most_cells: u64,
 }
 
-pub fn generate(
-    weights: &mut Weights,
-    kept: &mut Option<Session>,
-    work: &Work,
-    emit: &mut dyn FnMut(Event),
-) -> Result<()> {
+pub fn generate(weights: &mut Weights, kept: &mut Kept, work: &Work, emit: &mut dyn FnMut(Event)) -> Result<()> {
     generate_within(u64::MAX, weights, kept, work, emit)
 }
 
 fn generate_within(
     most_cells: u64,
     weights: &mut Weights,
-    kept: &mut Option<Session>,
+    kept: &mut Kept,
     work: &Work,
     emit: &mut dyn FnMut(Event),
 ) -> Result<()> {
@@ -101,13 +114,19 @@ fn generate_within(
         );
         ensure!(request.tokens.len() < request.context as usize, "a prompt fills the whole context; raise -c");
     }
-    let mut waiting: Vec<Writer> =
-        work.requests.iter().enumerate().map(|(index, request)| Writer::new(index, request)).collect();
+    let Kept { session, mut paused } = std::mem::take(kept);
+    let writer = |(index, request): (usize, &Request)| {
+        let begun = request.dialogue.and_then(|dialogue| paused.remove(&dialogue));
+        let mut writer = begun.unwrap_or_else(|| Writer::new(index, request));
+        writer.request = index;
+        writer
+    };
+    let mut waiting: Vec<Writer> = work.requests.iter().enumerate().map(writer).collect();
     let mut jobs: Vec<Job> = waiting.iter().map(|writer| job_of(work, writer)).collect();
     let tally = Tally::new(&jobs, prompt_tokens(work, &jobs));
     let mut generation = Generation { weights, work, tally, emit, most_cells };
 
-    let mut session = kept.take().filter(|session| session.serves(work, &jobs));
+    let mut session = session.filter(|session| session.serves(work, &jobs));
     while !waiting.is_empty() {
         let opened = match session.take() {
             Some(session) => Ok((session, (0..jobs.len()).collect())),
@@ -118,10 +137,14 @@ fn generate_within(
                 let mut writers: Vec<Option<Writer>> = waiting.into_iter().map(Some).collect();
                 let own_writers = members.iter().filter_map(|&member| writers[member].take()).collect();
                 let own_jobs: Vec<Job> = members.iter().map(|&member| jobs[member].clone()).collect();
-                let (after, unfinished) = generation.run(opened, &own_jobs, own_writers)?;
+                let Outcome { session, unfinished, is_paused } = generation.run(opened, &own_jobs, own_writers)?;
 
                 waiting = writers.into_iter().flatten().chain(unfinished).collect();
-                *kept = after.filter(|session| waiting.is_empty() && !session.parked.is_empty());
+                if is_paused {
+                    let by_dialogue = |writer: Writer| Some((work.requests[writer.request].dialogue?, writer));
+                    kept.paused = waiting.drain(..).filter_map(by_dialogue).collect();
+                }
+                kept.session = session.filter(|session| waiting.is_empty() && !session.parked.is_empty());
             }
             Err(error) => generation.give_up_longest(&mut waiting, error)?,
         }
@@ -186,8 +209,7 @@ impl Generation<'_> {
         Ok(())
     }
 
-    /// Gives the session back unless its context was lost, with the replies that are not finished.
-    fn run(&mut self, session: Session, jobs: &[Job], writers: Vec<Writer>) -> Result<(Option<Session>, Vec<Writer>)> {
+    fn run(&mut self, session: Session, jobs: &[Job], writers: Vec<Writer>) -> Result<Outcome> {
         let Session { mut context, settings, mut limits, mut description, parked } = session;
         let options = driver::Options {
             // The number of threads decides how flash attention splits its sums.
@@ -225,8 +247,10 @@ impl Generation<'_> {
         let unfinished = driver.into_unfinished();
         (self.emit)(Event::Generated(Box::new(generated)));
 
+        let is_paused = scheduler.is_paused();
         let parked = scheduler.into_parked();
-        Ok((context.map(|context| Session { context, settings, limits, description, parked }), unfinished))
+        let session = context.map(|context| Session { context, settings, limits, description, parked });
+        Ok(Outcome { session, unfinished, is_paused })
     }
 }
 

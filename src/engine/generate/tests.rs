@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::engine::log;
-use crate::engine::protocol::Request;
 use crate::record::{Completion, Flash, Sampling, Sharing};
 
 #[expect(dead_code, reason = "the tests of the command line use the rest")]
@@ -51,7 +50,7 @@ fn replies(weights: &mut Weights, work: &Work, most_cells: u64) -> (BTreeMap<(us
         Event::Rejected { reason, .. } => panic!("{reason}"),
         _ => {}
     };
-    generate_within(most_cells, weights, &mut None, work, &mut hear).unwrap();
+    generate_within(most_cells, weights, &mut Kept::default(), work, &mut hear).unwrap();
     (replies, set_aside)
 }
 
@@ -77,5 +76,43 @@ fn a_reply_that_is_set_aside_ends_as_it_would_have_on_every_kind_of_cache() {
             assert_eq!(in_ample_room.len(), 2 * budgets.len());
             assert_eq!(in_scarce_room, in_ample_room, "{kind} {layout}");
         }
+    }
+}
+
+#[test]
+fn a_turn_that_is_paused_ends_as_it_would_have_and_nothing_is_evaluated_twice() {
+    log::start();
+    let folder = tempfile::tempdir().unwrap();
+    for kind in tiny::KINDS {
+        let path = folder.path().join(kind);
+        std::fs::write(&path, tiny::model(kind, 0).bytes()).unwrap();
+        let mut weights = Weights::new(path);
+
+        let mut turns = work(CacheLayout::Separate, &[Some(5)]);
+        turns.requests[0].sampling.max_tokens = 4;
+        turns.requests[1].sampling.max_tokens = 120;
+        let (alone, _) = replies(&mut weights, &turns, u64::MAX);
+        turns.requests.iter_mut().zip(0..).for_each(|(request, number)| request.dialogue = Some(number));
+
+        let mut kept = Kept::default();
+        let mut ended = Vec::new();
+        for _ in 0..2 {
+            let mut hear = |event| {
+                if let Event::Completed { completion, .. } = event {
+                    ended.push(completion);
+                }
+            };
+            generate(&mut weights, &mut kept, &turns, &mut hear).unwrap();
+            turns.requests.remove(0);
+            assert_eq!(ended.len() + turns.requests.len(), 2, "{kind}");
+        }
+        let long = &ended[1];
+        assert_eq!(long.reply, alone[&(1, 0)].reply, "{kind}");
+        // Its own last character, and all its output but the last token.
+        assert_eq!(
+            long.evaluated_tokens,
+            Some(1 + long.output_tokens.unwrap() + long.forced_tokens.unwrap() - 1),
+            "{kind}"
+        );
     }
 }

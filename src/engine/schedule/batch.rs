@@ -60,7 +60,8 @@ impl Scheduler<'_> {
         match self.limits.batching {
             Batching::Mixed => {}
             Batching::PromptsFirst => {
-                if let Some(lane) = prompts.first() {
+                // A single token is like one of output, and goes with those.
+                if let Some(lane) = prompts.iter().find(|lane| self.tree.nodes[lane.node].end - lane.position > 1) {
                     return vec![self.prompt_feed(lane, room)];
                 }
             }

@@ -11,7 +11,9 @@ use crate::record::CacheLayout;
 impl Scheduler<'_> {
     /// Moves the slots of a batch of output next to one another, and puts the batch in their order.
     pub(super) fn gather(&mut self, mut feeds: Vec<Feed>) -> Vec<Feed> {
-        if self.limits.layout == CacheLayout::Separate && feeds.iter().all(|feed| !feed.prompt) {
+        if self.limits.layout == CacheLayout::Separate
+            && feeds.iter().all(|feed| !feed.prompt || feed.tokens.len() == 1)
+        {
             let range = self.fullest_range(&feeds);
 
             while let Some(outside) = feeds.iter().position(|feed| !range.contains(&feed.slot)) {

@@ -6,6 +6,7 @@
 mod admit;
 mod batch;
 mod gather;
+mod pause;
 mod room;
 #[cfg(test)]
 mod tests;
@@ -102,6 +103,14 @@ pub struct Limits {
     pub rewinds: bool,
 }
 
+impl Limits {
+    /// A kept cache was made in other batches than a fresh prompt would be, so it is not exact.
+    fn keeps_cache_of(&self, job: &Job) -> bool {
+        let is_exact = matches!(self.batching, Batching::Exact { .. });
+        job.dialogue.is_some() && !job.splits && self.grain.is_some() && !is_exact
+    }
+}
+
 /// The cache of a dialogue between its turns.
 pub struct Parked {
     pub dialogue: u64,
@@ -172,6 +181,11 @@ pub struct Scheduler<'a> {
     steps: VecDeque<Step>,
     /// Whether `steps` reaches to the next batch, or to the end of the work.
     planned: bool,
+    /// Every job is a turn whose cache can be kept, and none has been set aside.
+    may_pause: bool,
+    /// The batches since the last job started that were well short of full.
+    thin_batches: usize,
+    paused: bool,
 }
 
 impl<'a> Scheduler<'a> {
@@ -202,6 +216,9 @@ impl<'a> Scheduler<'a> {
                 .map(|job| OutputCells { claimed: job.planned_room().min(limits.first_room), used: 0 })
                 .collect(),
             planned: false,
+            may_pause: jobs.iter().all(|job| limits.keeps_cache_of(job)),
+            thin_batches: 0,
+            paused: false,
             steps: ended.iter().map(|kept| Step::Truncate { slot: kept.slot, length: 0 }).collect(),
         };
         scheduler.grow_for_prompts();
@@ -212,7 +229,7 @@ impl<'a> Scheduler<'a> {
         self.parked
     }
 
-    /// None when every job is done or set aside.
+    /// None when every job is done, set aside or paused.
     pub fn next_step(&mut self) -> Result<Option<Step>> {
         if !self.planned {
             self.plan()?;
@@ -223,6 +240,9 @@ impl<'a> Scheduler<'a> {
 
     /// Adds the steps up to the next batch.
     fn plan(&mut self) -> Result<()> {
+        if self.pause_if_that_pays() {
+            return Ok(());
+        }
         loop {
             self.make_room();
             while self.admit() {}
@@ -334,10 +354,8 @@ impl<'a> Scheduler<'a> {
 
     fn finish(&mut self, lane: Writing) {
         let job = &self.jobs[lane.line.job];
-        // A kept cache was made in other batches than a fresh prompt would be, so it is not exact.
         // One with no output may be a fork that llama.cpp has not copied yet.
-        let is_exact = matches!(self.limits.batching, Batching::Exact { .. });
-        let keeps = !job.splits && self.limits.grain.is_some() && !is_exact && !lane.written.is_empty();
+        let keeps = self.limits.keeps_cache_of(job) && !lane.written.is_empty();
         match job.dialogue.filter(|_| keeps) {
             Some(dialogue) => self.parked.push(Parked {
                 dialogue,

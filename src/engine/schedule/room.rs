@@ -28,6 +28,7 @@ impl Scheduler<'_> {
             self.steps.push_back(Step::SetAside { line: lane.line, with_waiting_side: lane.side.is_some() });
             self.release(lane.slot);
             self.give_back_claim(&lane);
+            self.may_pause = false;
         }
         self.writing.len() < before
     }

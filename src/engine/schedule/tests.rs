@@ -23,6 +23,8 @@ struct Cache {
     /// Batches of output whose slots did not follow one another.
     broken_batches: usize,
     set_aside: usize,
+    /// Each job that was paused, with all its tokens.
+    paused: Vec<(usize, Vec<Token>)>,
     /// The jobs in the order of their first tokens.
     started: Vec<usize>,
 }
@@ -31,7 +33,8 @@ impl Cache {
     fn evaluate(&mut self, feeds: &[Feed], limits: &Limits) -> HashMap<Line, Vec<Token>> {
         assert!(feeds.len() <= limits.parallel);
         assert!(feeds.iter().map(|feed| feed.tokens.len()).sum::<usize>() <= limits.batch);
-        assert!(limits.batching == Batching::Mixed || feeds.iter().all(|feed| feed.prompt == feeds[0].prompt));
+        let mixes = matches!(limits.batching, Batching::Mixed | Batching::PromptsFirst);
+        assert!(mixes || feeds.iter().all(|feed| feed.prompt == feeds[0].prompt));
         self.widest = self.widest.max(feeds.len());
         self.uncopied.clear();
         let has_gap = feeds.windows(2).any(|pair| pair[0].slot + 1 != pair[1].slot);
@@ -121,6 +124,9 @@ fn play(jobs: &[Job], limits: Limits, parked: Vec<Parked>, cache: &mut Cache) ->
                 });
             }
         }
+    }
+    if scheduler.is_paused() {
+        cache.paused = expected.drain().map(|(line, tokens)| (line.job, tokens)).collect();
     }
     assert!(expected.is_empty() && branches.values().all(VecDeque::is_empty), "some line never finished");
     scheduler.into_parked()
@@ -250,4 +256,19 @@ fn the_longest_expected_replies_start_first() {
     let mut cache = Cache::default();
     play(&jobs, limits_for(&jobs, 1, 0, Batching::Mixed, Some(1)), Vec::new(), &mut cache);
     assert_eq!(cache.started, [1, 3, 0, 2]);
+}
+
+#[test]
+fn a_long_turn_is_paused_for_the_others_and_goes_on_from_its_cache() {
+    let turn = |number: Token, tokens: &[Token], room| Job { dialogue: Some(number as u64), ..job(tokens, room) };
+    let first = [turn(0, &[0, 7], 2), turn(1, &[1, 7], 90), turn(2, &[2, 7], 2)];
+    let limits = separate(limits_for(&first, 3, 99, Batching::PromptsFirst, Some(1)));
+    let mut cache = Cache::default();
+    let parked = play(&first, limits, Vec::new(), &mut cache);
+
+    let [(1, so_far)] = &std::mem::take(&mut cache.paused)[..] else { panic!("the long turn was not paused") };
+    assert!(so_far.len() < 40);
+    let second = [turn(0, &[0, 7, 100, 100, 8], 5), turn(1, so_far, 5), turn(2, &[2, 7, 102, 102, 8], 5)];
+    play(&second, limits, parked, &mut cache);
+    assert_eq!(cache.prompt_tokens, 3 * 2 + 3);
 }

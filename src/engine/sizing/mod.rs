@@ -27,7 +27,7 @@ const STREAMS: [usize; 14] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64];
 /// `--exact` tries each width before it starts, and few kernels stay exact beyond this one.
 const MOST_EXACT_STREAMS: usize = 8;
 /// The cells that a reply of unknown length starts with.
-const FIRST_ROOM: usize = 1024;
+pub const FIRST_ROOM: usize = 1024;
 /// Where slots are dear, only prefixes of this many tokens are worth one to wait in.
 const COARSE_GRAIN: usize = 256;
 /// Costs this close are within the model's error, so the candidate with fewer streams wins.
