@@ -179,10 +179,10 @@ impl Pricing<'_> {
         2e-3 * self.model.layers + self.hardware.sides().map(own).sum::<f64>()
     }
 
-    /// One batch of output, halfway through a wave's replies.
+    /// A typical batch of a wave's output.
     fn step(&self, wave: &Wave, parked: f64) -> f64 {
         let rows = wave.rows as f64;
-        let written = wave.mean_reply / 2.0;
+        let written = wave.mean_written;
         let span = match self.is_unified() {
             true => wave.distinct_prompt as f64 + rows * written + parked,
             false => wave.longest_prompt as f64 + written,
@@ -214,7 +214,7 @@ impl Pricing<'_> {
 
         let own = length as f64 - tokens / 2.0;
         let neighbours = match self.is_unified() {
-            true => (wave.rows - 1) as f64 * (wave.mean_new_prompt + wave.mean_reply / 2.0) + parked,
+            true => (wave.rows - 1) as f64 * (wave.mean_new_prompt + wave.mean_written) + parked,
             false => 0.0,
         };
         let attention = Attention { rows, is_prompt: true, own, interleaved: 0.0, span: own + rows / 2.0 + neighbours };

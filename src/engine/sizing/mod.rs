@@ -23,7 +23,7 @@ use workload::Workload;
 
 /// llama.cpp's limit on sequences.
 const MOST_SLOTS: usize = 256;
-const STREAMS: [usize; 14] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64];
+const STREAMS: [usize; 19] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64];
 /// `--exact` tries each width before it starts, and few kernels stay exact beyond this one.
 const MOST_EXACT_STREAMS: usize = 8;
 /// The cells that a reply of unknown length starts with.

@@ -28,6 +28,8 @@ pub struct Wave {
     pub mean_new_prompt: f64,
     pub longest_prompt: usize,
     pub mean_reply: f64,
+    /// What a running reply has written, on average over the steps.
+    pub mean_written: f64,
 }
 
 impl<'a> Workload<'a> {
@@ -84,6 +86,7 @@ impl<'a> Workload<'a> {
                 mean_new_prompt: mean(visits.iter().map(|visit| visit.new_tokens).sum()),
                 longest_prompt: jobs().map(|job| job.tokens.len()).max().unwrap_or(0),
                 mean_reply: mean(jobs().map(lifetime_output).sum()),
+                mean_written: mean(jobs().map(typically_written).sum()),
             };
             (wave, visits)
         })
@@ -104,4 +107,10 @@ impl<'a> Workload<'a> {
 /// The output that a job's cache is expected to take in before it is freed.
 fn lifetime_output(job: &Job) -> usize {
     job.expected * if job.dialogue.is_some() { TURNS } else { 1 }
+}
+
+/// A reply of known length is half written, on average. Where lengths vary, the long replies fill most of the steps.
+fn typically_written(job: &Job) -> usize {
+    let may_run_far = job.room >= 2 * job.expected;
+    if may_run_far { lifetime_output(job) * 4 / 5 } else { lifetime_output(job) / 2 }
 }
