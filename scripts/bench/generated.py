@@ -62,7 +62,9 @@ def field(key: str, value: object) -> bytes:
 def fields(design: Design) -> dict[str, object]:
     spare = iter(range(256, 512))
     # Byte-level BPE spells the bytes that are not visible with the characters after 255.
-    spellings = [chr(byte if 33 <= byte <= 126 or (byte >= 161 and byte != 173) else next(spare)) for byte in range(256)]
+    spellings = [
+        chr(byte if 33 <= byte <= 126 or (byte >= 161 and byte != 173) else next(spare)) for byte in range(256)
+    ]
     tokens = [*spellings, "\u0100\u0100", "<|im_start|>", "<|im_end|>", "<think>", "</think>"]
     kinds = [1] * 257 + [3, 3, 4, 4]
     unused = range(len(tokens), design.vocabulary)
@@ -116,7 +118,11 @@ def tensors(design: Design) -> list[tuple[str, list[int]]]:
         (f"ffn_up{suffix}", [width, hidden, *experts]),
         (f"ffn_down{suffix}", [hidden, width, *experts]),
     ]
-    ends = [("token_embd", [width, design.vocabulary]), ("output_norm", [width]), ("output", [width, design.vocabulary])]
+    ends = [
+        ("token_embd", [width, design.vocabulary]),
+        ("output_norm", [width]),
+        ("output", [width, design.vocabulary]),
+    ]
     return ends + [(f"blk.{index}.{name}", sizes) for index in range(design.layers) for name, sizes in layer]
 
 

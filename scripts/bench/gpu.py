@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import generated
-from packs import settings_of
+from pack_runs import settings_of
 from shapes import SHAPES, Writer, fixed
 from tools import Bench, Row, Run, output, report
 
@@ -115,7 +115,9 @@ def needles(check: Check) -> None:
         run = ran_on_gpu(check, bench.dyno("needle", *grid))
         insist({row["prompt_tokens"] for row in run.rows} == set(lengths), "a prompt had the wrong length")
         insist(all(row["output_tokens"] for row in run.rows), "a needle got no reply")
-        report(f"{name}: seconds for needles to {lengths[-1]} tokens", f"{engine_seconds(run):.1f} ({settings_of(run)})")
+        report(
+            f"{name}: seconds for needles to {lengths[-1]} tokens", f"{engine_seconds(run):.1f} ({settings_of(run)})"
+        )
 
 
 def fitted(check: Check) -> None:
@@ -144,7 +146,9 @@ def rates(check: Check) -> None:
         for first in range(0, len(rows), 5):
             row = rows[first]
             times = ", ".join(f"{min(own['samples_ns']) / 8e6:.1f}" for own in rows[first : first + 5])
-            report(f"{name} {row['axes']['cache_layout']}, flash {row['flash_attn']}, depth {row['n_depth']}: ms", times)
+            report(
+                f"{name} {row['axes']['cache_layout']}, flash {row['flash_attn']}, depth {row['n_depth']}: ms", times
+            )
 
 
 USUAL: list[Callable[[Check], None]] = [speed, shapes, thinking, needles, fitted]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from packs import busy, own, server, sharing
+from pack_runs import busy, own, server, sharing
 from scoring import code, lisp, page
 from shapes import SHAPES
 from tools import Bench, Row, Run, Server, output, peak_memory, ratios, report, rows_of, write_pack

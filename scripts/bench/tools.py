@@ -172,7 +172,17 @@ class Bench:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         layout = "--kv-unified" if settings.layout == "unified" else "--no-kv-unified"
-        flags = ["-t", self.threads, "-np", settings.slots, "-fa", settings.flash, "-c", context * settings.slots, layout]
+        flags = [
+            "-t",
+            self.threads,
+            "-np",
+            settings.slots,
+            "-fa",
+            settings.flash,
+            "-c",
+            context * settings.slots,
+            layout,
+        ]
         command = [str(part) for part in [self.peer / "llama-server", "-m", self.model, *flags, "--port", port]]
         url = f"http://127.0.0.1:{port}"
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

@@ -84,6 +84,8 @@ struct Rates {
     layer: f64,
     /// Bytes a second.
     read: f64,
+    /// The same for weights that several rows are multiplied by, whose kernels do not read them in order.
+    read_for_batch: f64,
     allocate: f64,
     /// Seconds for starting the copy of one layer's cache.
     copy: f64,
@@ -103,11 +105,12 @@ impl Rates {
         Rates {
             layer: 40e-6,
             read: (9e9 * threads).min(80e9),
+            read_for_batch: (3e9 * threads).min(60e9),
             allocate: 1.5e9,
             copy: 0.0,
-            multiply: 19e9 * threads,
-            flash: AttentionRates { alone: 2.2e9 * threads, together: 8.5e9 * threads },
-            plain: AttentionRates { alone: 2.6e9 * threads, together: 7.5e9 * threads },
+            multiply: 28e9 * threads,
+            flash: AttentionRates { alone: 3.5e9 * threads, together: 14e9 * threads },
+            plain: AttentionRates { alone: 4e9 * threads, together: 14e9 * threads },
             flash_tile: 64.0,
             scatter: 4.0,
         }
@@ -119,6 +122,7 @@ impl Rates {
         Rates {
             layer: 100e-6,
             read: 800e9 * scale,
+            read_for_batch: 800e9 * scale,
             allocate: 20e9,
             copy: 200e-6,
             multiply: 30e12 * scale,
@@ -231,8 +235,11 @@ impl Pricing<'_> {
         let experts_touched = 1.0 - (1.0 - model.experts_used.min(1.0)).powf(rows);
         let dense = model.dense_weights + outputs.min(1.0) * model.output_weights;
         let own = |Side { rates, shares }: Side| {
-            let weights = shares.layers * dense + shares.experts * experts_touched * model.expert_weights;
-            shares.layers * model.layers * rates.layer + weights * model.bytes_per_weight / rates.read
+            let dense_read = if rows > 1.0 { rates.read_for_batch } else { rates.read };
+            // An expert has few rows even in a batch, and takes them one by one.
+            let experts = shares.experts * experts_touched * model.expert_weights / rates.read;
+            let reading = (shares.layers * dense / dense_read + experts) * model.bytes_per_weight;
+            shares.layers * model.layers * rates.layer + reading
         };
         self.hardware.sides().map(own).sum()
     }

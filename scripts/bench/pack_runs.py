@@ -46,12 +46,14 @@ def best_server(bench: Bench, conversations: list[Conversation]) -> Server:
 
 def server(bench: Bench) -> None:
     for shape in chosen_shapes(bench):
+        ours = bench.dyno("run", shape.pack)
+        requests = shape.requests(ours)
+        best = bench.server_settings or best_server(bench, requests)
         rounds: list[tuple[Run, Run]] = []
-        best = bench.server_settings
-        if best is None:
-            best = best_server(bench, shape.requests(bench.dyno("run", shape.pack)))
-        for _ in range(bench.rounds):
-            ours = bench.dyno("run", shape.pack)
+        for number in range(bench.rounds):
+            # After a search the host's speed may have wandered, so the first run stands only without one.
+            if number > 0 or bench.server_settings is None:
+                ours = bench.dyno("run", shape.pack)
             rounds.append((ours, bench.converse(shape.requests(ours), best)))
 
         seconds = [median(sides[side].seconds for sides in rounds) for side in (0, 1)]
