@@ -16,6 +16,7 @@ pub const PLAN: &str = "plan.toml";
 pub const MANIFEST: &str = "manifest.json";
 pub const JOURNAL: &str = "journal.jsonl";
 pub const PACKS: &str = "packs";
+pub const RESULTS: &str = "RESULTS.md";
 
 /// Everything about a run that never changes.
 pub struct Setup {

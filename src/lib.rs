@@ -19,6 +19,7 @@ mod model;
 mod needle;
 mod pack;
 mod plan;
+mod privacy;
 mod process;
 mod progress;
 mod record;

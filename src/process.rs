@@ -16,6 +16,15 @@ pub fn helper(role: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// Lets a helper live through a signal to the whole process tree, as from Slurm or systemd, so that it can clean up
+/// once the parent has gone. Unlike ignoring a signal, catching it is not handed down to other programs.
+pub fn outlast_signals() -> Result<()> {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        signal_hook::flag::register(signal, std::sync::Arc::default())?;
+    }
+    Ok(())
+}
+
 pub fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

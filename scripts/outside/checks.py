@@ -7,10 +7,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import scorers
+import thinking
 from command import DYNO, Row, dyno, run, write_lines
 from vocabulary import Vocabulary
 
@@ -96,6 +99,47 @@ def tool_forms() -> None:
     print("tools: offered through five real templates, and reported as unsupported in six")
 
 
+@contextmanager
+def llama_server(model: str, *flags: str) -> Iterator[str]:
+    """Gives its address once it takes connections, when it may still be loading the model."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+
+    def is_listening() -> bool:
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    command = [str(LLAMA / "llama-server"), "-m", model, "--port", str(port), "--jinja", "-np", "1", *flags]
+    with Path("server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+        try:
+            while not is_listening():
+                assert server.poll() is None, Path("server.log").read_text()
+                time.sleep(0.02)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+def thinking_server() -> None:
+    """This template opens the thinking, and the server closes it, so the starter model thinks by default."""
+    model = run(DYNO, "model", "pull", "smollm2-135m").stdout.strip()
+    template = str(MODELS / "templates/Qwen3.5-4B.jinja")
+    with llama_server(model, "-c", "512", "--chat-template-file", template, "--reasoning-budget", "24") as endpoint:
+        flags = ["-m", endpoint, "--max-tokens", 8, "--max-thinking", 64]
+        usual = dyno("run", "facts", *flags)
+        off = dyno("run", "facts", *flags, "--effort", "off")
+        write_lines("long.jsonl", [{"prompt": "river stone " * 600, "expected": "unused"}])
+        assert run(DYNO, "pack", "import", "long.jsonl", "--out", "long").returncode == 0
+        long = dyno("run", "long", *flags)
+
+    assert any(row["thinking"] and row["output_tokens"] > 8 for row in usual), usual
+    assert all(row["sampling"]["temperature"] is None for row in usual if row["thinking"]), usual
+    assert all(row["reply"] and not row["thinking"] and row["sampling"]["temperature"] == 0 for row in off), off
+    assert usual[0]["served_model"] == Path(model).name and long[0]["outcome"] == "too_long", (usual, long)
+    print("llama-server: a model that thinks gets room and the server's sampling, and --effort off stops it")
+
+
 def llama_tools() -> None:
     model = run(DYNO, "model", "pull", "smollm2-135m").stdout.strip()
     prompt = dyno("prompt", "Is 1234 naïve, or  日本語?\n")[0]
@@ -104,19 +148,8 @@ def llama_tools() -> None:
 
     write_lines("facts.jsonl", [{"prompt": question, "expected": "unused"} for question in QUESTIONS])
     assert run(DYNO, "pack", "import", "facts.jsonl", "--out", "facts").returncode == 0
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = str(probe.getsockname()[1])
-    command = [str(LLAMA / "llama-server"), "-m", model, "--port", port, "--jinja", "-np", "1", "-c", "2048"]
-    with Path("server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
-        try:
-            while "listening on" not in Path("server.log").read_text():
-                assert server.poll() is None, Path("server.log").read_text()
-                time.sleep(0.2)
-            endpoint = f"http://127.0.0.1:{port}/v1#starter"
-            rows = dyno("run", "facts", "-m", model, "-m", endpoint, "--max-tokens", 10, "--offline")
-        finally:
-            server.kill()
+    with llama_server(model, "-c", "2048") as endpoint:
+        rows = dyno("run", "facts", "-m", model, "-m", endpoint, "--max-tokens", 10, "--offline")
     # An answer is the first sentence. Whether the model then stops is a near tie, which builds break differently.
     ours, served = (
         [(row["reply"].split(".")[0], row["prompt_tokens"]) for row in half] for half in (rows[:3], rows[3:])
@@ -142,6 +175,8 @@ def main() -> None:
             else:
                 print(f"NOT CHECKED: {check.__name__}, since no folder with {name} was given")
         llama_tools()
+        thinking_server()
+        thinking.marks(MODELS)
         tool_forms()
         vocabularies()
 

@@ -65,7 +65,7 @@ fn add_model(folder: &Path, model: &ModelRecord, taken: &mut serde_json::Map<Str
     });
     let mut table = json!({"vars": entry.vars, "sampling": entry.sampling, "engine": entry.engine, "backend": entry.backends, "effort": levels.collect::<Value>()});
     if let Source::Endpoint(endpoint) = &entry.source {
-        table["source"] = format!("{}#{}", endpoint.url, endpoint.model).into();
+        table["source"] = format!("{}#{}", endpoint.url, endpoint.model).trim_end_matches('#').into();
         (table["concurrency"], table["timeout"]) = (endpoint.concurrency.into(), endpoint.timeout_seconds.into());
         (table["retries"], table["fields"]) = (endpoint.retries.into(), endpoint.fields.clone().into());
         endpoint.api_key_env.iter().for_each(|variable| table["api_key_env"] = variable.as_str().into());
@@ -75,6 +75,9 @@ fn add_model(folder: &Path, model: &ModelRecord, taken: &mut serde_json::Map<Str
         text::tell(format_args!("copying {}", model.label));
         gguf::shards(first)?.iter().try_for_each(|shard| copy(shard, &folder.join(inside(shard))))?;
         table["source"] = inside(first).display().to_string().into();
+    }
+    if let Some(marks) = &entry.marks {
+        table["thinking_marks"] = json!({"open": marks.open, "close": marks.closer});
     }
     if let Some(template) = &entry.template {
         fs::create_dir_all(folder.join("models"))?;

@@ -1,6 +1,7 @@
 //! Renders a model's Jinja chat template as Hugging Face transformers does.
 
 mod guard;
+mod marks;
 mod python_json;
 pub mod thinking;
 

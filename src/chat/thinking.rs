@@ -1,66 +1,6 @@
 //! Tells a model's thinking from its answer.
 
-use serde::{Deserialize, Serialize};
-
-/// How a family of models marks its thinking.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Marks {
-    pub open: String,
-    pub close: String,
-    /// Ends a header that `close` only begins.
-    pub header_end: String,
-    /// What the engine writes to end the thinking and start the answer.
-    pub closer: String,
-}
-
-const HARMONY_TURN: &str = "<|end|><|start|>assistant";
-
-/// Open, close, header end, closer; and the text by which a template shows that it uses them.
-const FAMILIES: &[([&str; 4], &str)] = &[
-    (
-        [
-            "<|channel|>analysis<|message|>",
-            "<|channel|>final",
-            "<|message|>",
-            "<|end|><|start|>assistant<|channel|>final<|message|>",
-        ],
-        "<|channel|>",
-    ),
-    (["<|channel>thought", "<channel|>", "", "\n<channel|>"], "<channel|>"),
-    (["<|START_THINKING|>", "<|END_THINKING|>", "", "<|END_THINKING|>"], "<|END_THINKING|>"),
-    (["[THINK]", "[/THINK]", "", "[/THINK]"], "[THINK]"),
-    (["<seed:think>", "</seed:think>", "", "</seed:think>"], "<seed:think>"),
-    (["<mm:think>", "</mm:think>", "", "\n</mm:think>\n\n"], "<mm:think>"),
-    (["<think>", "</think>", "", "\n</think>\n\n"], "think>"),
-];
-
-fn families() -> impl DoubleEndedIterator<Item = (Marks, &'static str)> {
-    FAMILIES.iter().map(|(parts, sign)| {
-        let [open, close, header_end, closer] = parts.map(str::to_owned);
-        (Marks { open, close, header_end, closer }, *sign)
-    })
-}
-
-impl Default for Marks {
-    fn default() -> Self {
-        families().next_back().expect("the table is not empty").0
-    }
-}
-
-impl Marks {
-    /// None for a template that shows no sign of thinking.
-    pub fn of_template(source: &str) -> Option<Marks> {
-        families().find(|(_, sign)| source.contains(sign)).map(|(marks, _)| marks)
-    }
-
-    pub fn is_opened_by(&self, prompt: &str) -> bool {
-        prompt.trim_end().ends_with(&self.open)
-    }
-
-    pub fn is_closed_by(&self, prompt: &str) -> bool {
-        prompt.trim_end().ends_with(&format!("{}{}", self.close, self.header_end))
-    }
-}
+use crate::record::Marks;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -106,21 +46,38 @@ impl Reader {
         self.push(&rest);
     }
 
+    /// Takes a control token, which may be a mark but is never a part of the answer. Says whether it ends the answer.
+    pub fn push_control(&mut self, piece: &[u8]) -> bool {
+        match self.phase {
+            Phase::Answer => return !piece.is_empty() && self.marks.answer_close.as_bytes().starts_with(piece),
+            Phase::Thinking | Phase::Header => self.push(piece),
+            Phase::Undecided => {
+                let seen = self.text.len();
+                self.push(piece);
+                if self.phase == Phase::Answer && self.thinking.is_none() {
+                    self.text.truncate(seen);
+                }
+            }
+        }
+        false
+    }
+
     pub fn push(&mut self, piece: &[u8]) {
         let seen = self.text.len();
         // White space after the thinking belongs to the format, and must not set off a stop string.
         let opening = self.phase == Phase::Answer && seen == 0 && self.thinking.is_some();
         self.text.extend(if opening { piece.trim_ascii_start() } else { piece });
         let Marks { open, close, header_end, .. } = &self.marks;
+        let open = open.trim_start();
         match self.phase {
             Phase::Undecided => {
                 let start = self.text.trim_ascii_start();
                 let blank = self.text.len() - start.len();
-                if start.starts_with(open.as_bytes()) {
+                if !open.is_empty() && start.starts_with(open.as_bytes()) {
                     self.enter(Phase::Thinking, blank + open.len());
                 } else if start.starts_with(close.as_bytes()) {
                     self.enter(Phase::Thinking, blank);
-                } else if ![open, close].iter().any(|mark| mark.as_bytes().starts_with(start)) {
+                } else if ![open, close.as_str()].iter().any(|mark| mark.as_bytes().starts_with(start)) {
                     self.phase = Phase::Answer;
                 }
             }
@@ -154,7 +111,11 @@ impl Reader {
         matches!(self.phase, Phase::Thinking | Phase::Header)
     }
 
-    /// Cuts the answer at the first stop string in or just before its last `fresh` bytes.
+    pub fn has_thought(&self) -> bool {
+        self.is_thinking() || self.thinking.as_ref().is_some_and(|thinking| !thinking.trim_ascii().is_empty())
+    }
+
+    /// Cuts the answer at its closing mark or first stop string, in or just before its last `fresh` bytes.
     pub fn cut_at_stop(&mut self, stops: &[String], fresh: usize) -> bool {
         let from = |stop: &String| {
             if self.phase == Phase::Answer {
@@ -163,32 +124,58 @@ impl Reader {
                 usize::MAX
             }
         };
-        let at = stops.iter().filter_map(|stop| find(&self.text, stop, from(stop))).min();
+        let closing = Some(&self.marks.answer_close).filter(|mark| !mark.is_empty());
+        let at = stops.iter().chain(closing).filter_map(|stop| find(&self.text, stop, from(stop))).min();
         at.inspect(|&at| self.text.truncate(at)).is_some()
     }
 
     /// The thinking and the answer. Thinking that never ended leaves the answer empty.
     pub fn parts(&self) -> (Option<String>, String) {
-        let tidy = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches(HARMONY_TURN).trim().to_owned();
+        let tidy = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            text.trim().trim_end_matches(self.marks.turn_end()).trim_end().to_owned()
+        };
         match self.phase {
             Phase::Thinking => (Some(tidy(&self.text)), String::new()),
             Phase::Header => (self.thinking.as_deref().map(tidy), String::new()),
-            _ => (self.thinking.as_deref().map(tidy), String::from_utf8_lossy(&self.text).into_owned()),
+            _ => (self.thinking.as_deref().map(tidy), self.answer()),
         }
+    }
+
+    fn answer(&self) -> String {
+        let text = String::from_utf8_lossy(&self.text);
+        let opening = Some(&self.marks.answer_open).filter(|mark| !mark.is_empty());
+        opening.and_then(|mark| text.trim_start().strip_prefix(mark)).unwrap_or(&text).to_owned()
     }
 }
 
-/// Reads a whole reply from a model whose template is unknown.
-pub fn read_whole(text: &str) -> Reader {
-    let marks = families()
-        .map(|(marks, _)| marks)
-        .find(|marks| text.contains(&marks.close) || text.trim_start().starts_with(&marks.open));
-    let marks = marks.unwrap_or_default();
-    // A closing mark with no opening one means that the prompt had opened the block.
-    let opened = text.split_once(&marks.close).is_some_and(|(before, _)| !before.contains(&marks.open));
-    let mut reader = Reader::new(marks, opened);
-    reader.push(text.as_bytes());
-    reader
+/// A whole reply from a model that ran elsewhere.
+pub struct WholeReply<'a> {
+    text: &'a str,
+    marks: Marks,
+}
+
+impl<'a> WholeReply<'a> {
+    /// With no `marks`, they are told from the text.
+    pub fn new(text: &'a str, marks: Option<&Marks>) -> WholeReply<'a> {
+        WholeReply { text, marks: marks.cloned().unwrap_or_else(|| Marks::of_reply(text)) }
+    }
+
+    /// A closing mark with no opening one means that the prompt had opened the thinking.
+    pub fn shows_that_the_prompt_opened(&self) -> bool {
+        let before = self.text.split_once(&self.marks.close).map(|(before, _)| before);
+        self.marks.open.is_empty() || before.is_some_and(|before| !before.contains(self.marks.open.trim_start()))
+    }
+
+    /// `known_opened` is what other replies of the model have shown.
+    pub fn read(self, known_opened: bool) -> Reader {
+        let has_opener = self.text.trim_start().starts_with(self.marks.open.trim_start());
+        let opened = self.shows_that_the_prompt_opened() || (known_opened && !has_opener);
+        let mut reader = Reader::new(self.marks, opened);
+        reader.push(self.text.as_bytes());
+        reader.cut_at_stop(&[], self.text.len());
+        reader
+    }
 }
 
 #[cfg(test)]
@@ -196,7 +183,7 @@ mod tests {
     use super::*;
 
     fn parts(text: &str) -> (Option<String>, String) {
-        read_whole(text).parts()
+        WholeReply::new(text, None).read(false).parts()
     }
 
     #[test]
@@ -208,6 +195,16 @@ mod tests {
             "<|channel|>analysis<|message|>x<|end|><|start|>assistant<|channel|>final <|constrain|>json<|message|>7",
             "<|channel>thought\nx\n<channel|>7",
             "[THINK]x[/THINK]7",
+            "x\n[BEGIN FINAL RESPONSE]\n7",
+            "Here are my reasoning steps:\nx\n[BEGIN FINAL RESPONSE]\n7[END FINAL RESPONSE]\n<|end|>",
+            "<|think|>x<|end|><|begin|>assistant<|content|>7",
+            "<think:opensource>x</think:opensource>7",
+            "x</think:opensource>7",
+            "x<|close|>think<|sep|><|open|>response<|sep|>7<|close|>response<|sep|><|close|>message<|sep|>",
+            " to=self<|message|>x<|eom|><|start|>assistant to=user<|message|>7",
+            "<|inner_prefix|>x<|inner_suffix|>7",
+            "x<|END_THINKING|><|START_TEXT|>7<|END_TEXT|>",
+            "<|START_THINKING|>x<|END_THINKING|><|START_RESPONSE|>7<|END_RESPONSE|>",
         ] {
             assert_eq!(parts(text), (Some("x".into()), "7".into()), "{text}");
         }
@@ -221,6 +218,7 @@ mod tests {
     #[test]
     fn a_tag_that_an_answer_only_mentions_is_no_thinking() {
         assert_eq!(parts("Write <think> and </think>."), (None, "Write <think> and </think>.".into()));
+        assert_eq!(parts("<response>7</response>"), (None, "<response>7</response>".into()));
         assert_eq!(parts("<th"), (None, "<th".into()));
     }
 }

@@ -65,13 +65,13 @@ pub const CHECK: usize = 7;
 const SETS: [&[Group]; 8] = {
     use Group::*;
     [
-        &[Speed, Needle, Packs, Scoring, Gates, Trials, Prompt, Sampling, Sharing, Engine],
+        &[Speed, Needle, Packs, Cases, Scoring, Gates, Trials, Prompt, Sampling, Sharing, Engine],
         SPEED_GROUPS,
         NEEDLE_GROUPS,
         RUN_GROUPS,
         &[Gates],
         &[Prompt],
-        &[Scoring, Gates],
+        &[Cases, Scoring, Gates],
         &[Scoring],
     ]
 };
@@ -89,7 +89,7 @@ fn argument(opt: &'static Opt, groups: &[Group]) -> Arg {
         Group::Prompt => "Prompt",
         Group::Speed => "Speed (lists and ranges, such as 512-4096*2)",
         Group::Needle => "Needles",
-        Group::Packs | Group::Scoring | Group::Gates => "Packs",
+        Group::Packs | Group::Cases | Group::Scoring | Group::Gates => "Packs",
     };
     let mut arg = Arg::new(opt.key)
         .long(&*long(opt.key).leak())
@@ -173,7 +173,7 @@ impl ModelsFile {
 
 #[derive(clap::Args)]
 pub struct Models {
-    /// A name in models.toml, a GGUF, a safetensors folder, hf:owner/repo[:quant], or http://host/v1#model
+    /// A name in models.toml, a GGUF, a model's folder, hf:owner/repo[:quant], or http://host/v1[#model]
     #[arg(short, long, value_name = "MODEL")]
     model: Vec<String>,
     #[arg(long, hide = true, value_delimiter = ',')]

@@ -132,7 +132,7 @@ impl Args {
         tell(format_args!("\n{} graded, {} left", count(graded, "case"), sheets.len() - graded));
         drop(sheets);
         let runs = [Run { path: self.run, setup, state: journal.take_state() }];
-        output::save(&report::results(&runs)?, &runs[0].path)?;
+        super::published::Files::of(&report::results(&runs)?).write_into_run(&runs[0].path)?;
         rubrics::agreement(&runs[0], None).iter().try_for_each(say)?;
         Ok(Status::Done)
     }

@@ -13,6 +13,7 @@ mod model;
 mod output;
 mod pack;
 mod prompt;
+mod published;
 mod report;
 mod resume;
 mod score;
@@ -99,13 +100,18 @@ enum Command {
 
 fn dispatch() -> Result<Status> {
     let arguments: Vec<_> = std::env::args_os().collect();
-    match arguments.get(1).and_then(|first| first.to_str()) {
-        Some(engine::WORKER_COMMAND) => return engine::serve().map(|()| Status::Done),
-        Some(sandbox::SUPERVISOR_COMMAND) => return sandbox::serve().map(|()| Status::Done),
-        Some(database::GUARD_COMMAND) => return database::serve().map(|()| Status::Done),
-        Some(database::JANITOR_COMMAND) => return database::serve_janitor().map(|()| Status::Done),
-        _ => {}
+    let helper: Option<fn() -> Result<()>> = match arguments.get(1).and_then(|first| first.to_str()) {
+        Some(engine::WORKER_COMMAND) => Some(engine::serve),
+        Some(sandbox::SUPERVISOR_COMMAND) => Some(sandbox::serve),
+        Some(database::GUARD_COMMAND) => Some(database::serve),
+        Some(database::JANITOR_COMMAND) => Some(database::serve_janitor),
+        _ => None,
+    };
+    if let Some(serve) = helper {
+        crate::process::outlast_signals()?;
+        return serve().map(|()| Status::Done);
     }
+
     let Cli { command, offline, verbose } = Cli::parse_from(flags::lengthen(arguments)?);
     if verbose {
         // SAFETY: no other thread exists yet.

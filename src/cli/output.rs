@@ -1,11 +1,11 @@
 //! Printing results, and the end of every command that writes a run.
 
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::Status;
+use super::published::Files;
 use crate::folder::{Run, Setup};
 use crate::record::{Job, Values};
 use crate::report::{self, Page, cells, export, rows};
@@ -29,15 +29,32 @@ pub struct Output {
     pub format: Format,
 }
 
+/// Standard output, which remembers that its reader has gone, however a library wraps that error.
+struct Stdout {
+    is_closed: bool,
+}
+
+impl Stdout {
+    fn note<T>(&mut self, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|error| self.is_closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.note(io::stdout().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.note(io::stdout().flush())
+    }
+}
+
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(Stdout { is_closed: false });
     let result = write(&mut out).and_then(|()| Ok(out.flush()?));
-    let closed = out.flush().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        || result.as_ref().is_err_and(|error| {
-            error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        });
-    if closed { Ok(()) } else { result.context("cannot write the results") }
+    if out.get_ref().is_closed { Ok(()) } else { result.context("cannot write the results") }
 }
 
 pub fn say(text: impl std::fmt::Display) -> Result<()> {
@@ -71,15 +88,6 @@ impl Format {
             self.write(page, || runs.iter().flat_map(rows::all), out)
         }
     }
-}
-
-pub fn save(page: &Page, folder: &Path) -> Result<()> {
-    let text = format!("# Results\n\n{}", page.render(true));
-    let write = |(name, contents): (&str, &str)| {
-        std::fs::write(folder.join(name), contents)
-            .with_context(|| format!("cannot write {}", folder.join(name).display()))
-    };
-    page.images().chain([("RESULTS.md", text.as_str())]).try_for_each(write)
 }
 
 /// Tells a run's errors, and gives its status: bad input when nothing at all could run.
@@ -121,7 +129,7 @@ impl Ending {
 
     fn report(self, runs: &[Run; 1]) -> Result<Status> {
         let ([run], page) = (runs, report::results(runs)?);
-        save(&page, &run.path).with_context(|| {
+        Files::of(&page).write_into_run(&run.path).with_context(|| {
             format!("the results are safe; make room, then run: dyno resume {}", run.path.display())
         })?;
         if !run.has_results() {
@@ -133,7 +141,7 @@ impl Ending {
         print(|out| self.format.write_runs(&page, runs, out))?;
         self.also_on_stderr.map(|format| format.write_runs(&page, runs, &mut io::stderr())).transpose()?;
         if self.format != Format::Md {
-            report::doubts(run).into_iter().for_each(crate::text::warn);
+            report::doubts(run).into_iter().chain(cells::cut_off_warnings(run)).for_each(crate::text::warn);
         }
         let bar = run.setup.plan.job(Job::Case).and_then(|values| values.get("min_pass")?.as_f64());
         // A shard cannot clear a gate or miss it; the merged run does.

@@ -63,6 +63,9 @@ pub enum Command {
         /// [default: id]
         #[arg(long, value_name = "NAME")]
         id_column: Option<String>,
+        /// The table's encoding, such as windows-1252 or gbk [default: UTF-8, or what a byte order mark says]
+        #[arg(long, value_name = "LABEL", value_parser = crate::input::encoding_named)]
+        encoding: Option<&'static encoding_rs::Encoding>,
     },
     /// One archive of a pack and its latest results, unless something in it looks private
     Export {
@@ -209,11 +212,17 @@ impl Command {
                 pack.freeze()?;
                 say(format_args!("{} {} is frozen as {}", pack.name, pack.version, digest::short(&pack.hash)))?;
             }
-            Command::Import { file, out, check, prompt_column, expected_column, id_column } => {
+            Command::Import { file, out, check, prompt_column, expected_column, id_column, encoding } => {
                 let (pack, kind) = import::import(
                     &file,
                     &out,
-                    &import::Choices { prompt: prompt_column, expected: expected_column, id: id_column, check },
+                    &import::Choices {
+                        prompt: prompt_column,
+                        expected: expected_column,
+                        id: id_column,
+                        check,
+                        encoding,
+                    },
                 )?;
                 created(&pack, &out, &format!(", checked with `{kind}`"))?;
             }

@@ -87,7 +87,10 @@ impl Args {
         output::print(|out| match self.output.format {
             Format::Md if std::io::stdout().is_terminal() => Ok(writeln!(out, "{}", text::printable(&prompt))?),
             Format::Md => Ok(out.write_all(prompt.as_bytes())?),
-            Format::Json | Format::Jsonl => Ok(writeln!(out, "{}", json!({"text": prompt, "token_ids": token_ids}))?),
+            Format::Json | Format::Jsonl => {
+                let marks = prompter.marks.as_ref().map(|marks| json!({"open": marks.open, "close": marks.close}));
+                Ok(writeln!(out, "{}", json!({"text": prompt, "token_ids": token_ids, "thinking_marks": marks}))?)
+            }
             _ => bail!("`dyno prompt` prints text, or with -o json its token ids too"),
         })?;
         Ok(Status::Done)

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use super::Status;
 use super::flags::{self, Flags};
 use super::output::{self, Format};
+use super::published::Files;
 use crate::folder::{MANIFEST, Run};
 use crate::report::need::Need;
 use crate::report::{self, Page, cells, html, junit, llama_bench, overview};
@@ -30,7 +31,7 @@ pub struct Args {
     /// What goes to standard output
     #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "md", value_parser = formats())]
     format: String,
-    /// Name the models that meet all of these, as in 'tg>=20,context>=32k,tooling>=0.9'; status 1 if none does
+    /// Name the models that meet all of these, as in 'context>=32k,tg>=20,tg@0>=40,tooling>=0.9'; status 1 if none does
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Need::parse)]
     need: Vec<Need>,
     #[command(flatten)]
@@ -54,7 +55,7 @@ impl Args {
         self.runs.iter().try_for_each(|path| read(path).map(|found| runs.extend(found)))?;
         runs.iter_mut().try_for_each(|run| run.setup.apply_gates(&self.flags.0))?;
         let mut page = Page::default();
-        let qualified = overview::section(&mut page, &runs, &self.need)?;
+        let overview::Answer { qualified, unmeasured } = overview::section(&mut page, &runs, &self.need)?;
         report::add_results(&mut page, &runs)?;
         if let Some(folder) = &self.out {
             let is_own =
@@ -64,11 +65,11 @@ impl Args {
                 "{} holds a run, whose RESULTS.md would be lost; choose another --out",
                 folder.display()
             );
-            std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-            output::save(&page, folder)?;
-            let (path, mut text) = (folder.join("report.html"), Vec::new());
+            let mut files = Files::of(&page);
+            let mut text = Vec::new();
             html::write(&page, &runs, &mut text)?;
-            std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+            files.add("report.html", text);
+            if is_own { files.write_into_run(folder) } else { files.write_beside_others(folder) }?;
         }
         output::print(|out| match Format::from_str(&self.format, false) {
             Ok(format) => format.write_runs(&page, &runs, out),
@@ -79,7 +80,8 @@ impl Args {
         let mut unmet: Vec<String> =
             bar.into_iter().flat_map(|bar| runs.iter().flat_map(move |run| cells::below(run, bar))).collect();
         if !self.need.is_empty() && qualified.is_empty() {
-            unmet.push("no model meets --need".to_owned());
+            let remedies = unmeasured.iter().filter(|_| self.format != "md").map(|line| format!("\n  {line}"));
+            unmet.push(format!("no model meets --need{}", remedies.collect::<String>()));
         } else if !self.need.is_empty() && self.format != "md" {
             tell(format_args!("meeting --need: {}", qualified.join("; ")));
         }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::chat::{VERBATIM, message};
 use crate::generate::{Generator, Level};
-use crate::record::{Call, Completion, Finish};
+use crate::record::{Call, Completion, Finish, Values};
 
 const OPEN: &str = "<tool_call>";
 const CLOSE: &str = "</tool_call>";
@@ -72,6 +72,9 @@ impl Form {
             json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
         });
         let mut message = json!({"role": "assistant", "content": before, "tool_calls": listed.collect::<Value>()});
+        if let Some(own) = &turn.message {
+            hand_back(own, &mut message);
+        }
         if let Some(thinking) = turn.thinking.as_ref().filter(|_| self == Form::Structured) {
             // gpt-oss's template takes text or thinking beside a call, and its call is still in the thinking here.
             let (key, text) = match HARMONY.is_match(thinking) {
@@ -81,6 +84,26 @@ impl Form {
             message[key] = text.into();
         }
         message
+    }
+}
+
+/// Adds all else that a server put in its message and its calls. Some refuse a turn that lacks the reasoning or
+/// its signature.
+fn hand_back(own: &Values, message: &mut Value) {
+    let add_missing = |from: Option<&Values>, to: &mut Value| {
+        let is_needed =
+            |(key, value): &(&String, &Value)| !value.is_null() && !["index", "annotations"].contains(&key.as_str());
+        for (key, value) in from.into_iter().flatten().filter(is_needed) {
+            if to.get(key).is_none() {
+                to[key] = value.clone();
+            }
+        }
+    };
+    add_missing(Some(own), message);
+
+    let given = own.get("tool_calls").and_then(Value::as_array).into_iter().flatten();
+    for (given, listed) in given.zip(message["tool_calls"].as_array_mut().into_iter().flatten()) {
+        add_missing(given.as_object(), listed);
     }
 }
 
@@ -139,10 +162,10 @@ pub fn read(turn: &Completion) -> Option<Result<Vec<Call>, String>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chat::thinking::read_whole;
+    use crate::chat::thinking::WholeReply;
 
     fn calls(text: &str) -> Option<Result<Vec<(String, Value)>, String>> {
-        let reader = read_whole(text);
+        let reader = WholeReply::new(text, None).read(false);
         let (thinking, reply) = reader.parts();
         let turn = Completion {
             reply,

@@ -9,11 +9,10 @@ use rayon::prelude::*;
 use super::contention::Governor;
 use super::context::{Context, Run};
 use super::protocol::{Event, Request};
-use super::sampler;
 use super::schedule::{Feed, Line, Next, Scheduler, Step};
 use super::tally::Tally;
 use super::vocab::Vocab;
-use super::writer::{Banned, Clock, Writer};
+use super::writer::{Banned, Clock, Draw, Writer};
 use crate::record::Traffic;
 
 pub struct Driver<'a> {
@@ -184,12 +183,10 @@ impl<'a> Driver<'a> {
 
         let mut draws: Vec<_> = readings
             .iter_mut()
-            .map(|(_, writer, logits)| (&self.requests[writer.request], &mut writer.rng, *logits))
+            .map(|(_, writer, logits)| (writer.draw(&self.requests[writer.request]), *logits))
             .collect();
         let banned = &self.banned;
-        let draw = |(request, rng, logits): &mut (&Request, &mut _, &[f32])| {
-            sampler::sample(logits, &request.sampling, banned.for_request(request), *rng)
-        };
+        let draw = |(draw, logits): &mut (Draw, &[f32])| draw.pick(logits, banned);
         let drawn: Vec<_> = match self.samples_in_parallel && draws.len() > 2 {
             true => draws.par_iter_mut().map(draw).collect(),
             false => draws.iter_mut().map(draw).collect(),

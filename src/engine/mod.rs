@@ -10,6 +10,7 @@ mod driver;
 mod fit;
 mod generate;
 mod log;
+mod looping;
 mod memory;
 mod model;
 mod outline;

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::chat::thinking::Marks;
 use crate::record::{
-    Agreement, Build, Completion, Device, Effective, Measurement, Memory, Sampling, Settings, Sharing, Test, Token,
-    Traffic,
+    Agreement, Build, Completion, Device, Effective, Marks, Measurement, Memory, Sampling, Settings, Sharing, Test,
+    Token, Traffic,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +69,8 @@ pub struct Work {
 pub struct Request {
     pub tokens: Vec<Token>,
     pub sampling: Sampling,
+    /// What replaces `sampling` once the reply has begun to think. Its limits are the same.
+    pub if_thinking: Option<Sampling>,
     pub seed: u32,
     /// The most tokens in the sequence, prompt included.
     pub context: u32,

@@ -1,9 +1,10 @@
 //! One reply as it is written: its limits, stop strings and thinking budgets. It never sees llama.cpp.
 
+use super::looping::LoopWatch;
 use super::protocol::Request;
 use super::schedule::Next;
 use crate::chat::thinking::{Phase, Reader};
-use crate::record::{Completion, Finish, Token};
+use crate::record::{Completion, Finish, Sampling, Token};
 
 /// A sampled token, as far as a reply cares.
 pub struct Sampled<'a> {
@@ -27,6 +28,7 @@ pub struct Reply {
     /// Sampled tokens that were marks around the thinking.
     marks: u32,
     forced: u32,
+    loops: LoopWatch,
 }
 
 impl Reply {
@@ -40,7 +42,17 @@ impl Reply {
             thinking: 0,
             marks: 0,
             forced: 0,
+            loops: LoopWatch::default(),
         }
+    }
+
+    /// The sampling that has replaced the request's first, now that the reply has shown itself to think.
+    fn changed_sampling<'a>(&self, request: &'a Request) -> Option<&'a Sampling> {
+        request.if_thinking.as_ref().filter(|_| self.reader.has_thought())
+    }
+
+    pub fn sampling<'a>(&self, request: &'a Request) -> &'a Sampling {
+        self.changed_sampling(request).unwrap_or(&request.sampling)
     }
 
     /// Whether `piece` would begin the thinking, or go on with the mark that does.
@@ -72,6 +84,7 @@ impl Reply {
         let closing = [&[sampled.token], request.closer.as_slice()].concat();
         let mut closed = self.clone();
         closed.reader.close();
+        closed.loops = LoopWatch::default();
         closed.forced = request.closer.len() as u32;
         self.budgets = closed.budgets.split_off(due);
         if self.budgets.is_empty() {
@@ -87,8 +100,10 @@ impl Reply {
             return Some(Finish::Stop);
         }
         let before = self.reader.phase;
-        if !(sampled.control && before == Phase::Answer) {
+        if !sampled.control {
             self.reader.push(sampled.piece);
+        } else if self.reader.push_control(sampled.piece) {
+            return Some(Finish::Stop);
         }
         match (before, self.reader.phase) {
             (Phase::Thinking, Phase::Thinking) => self.thinking += 1,
@@ -98,6 +113,9 @@ impl Reply {
         }
         if self.reader.cut_at_stop(&request.sampling.stop, sampled.piece.len()) {
             return Some(Finish::Stop);
+        }
+        if self.is_stuck(request, sampled.token) {
+            return Some(Finish::Loop);
         }
         let unbudgeted = self.budgets.last().is_some_and(|&index| request.budgets[index].is_none());
         let apart = if request.max_thinking == 0 { 0 } else { self.thinking + self.marks.min(THINKING_SLACK - 4) };
@@ -113,6 +131,16 @@ impl Reply {
         (request.tokens.len() as u32 + self.sampled + self.forced >= request.context).then_some(Finish::Context)
     }
 
+    fn is_stuck(&mut self, request: &Request, token: Token) -> bool {
+        if request.sampling.keep_loops || request.sampling.ignore_eos {
+            return false;
+        }
+        self.loops.push(token);
+        // A budget will close the thinking, and a good answer may still follow.
+        let has_budget = self.budgets.iter().any(|&index| request.budgets[index].is_some());
+        !(has_budget && self.reader.phase == Phase::Thinking) && self.loops.is_stuck()
+    }
+
     /// The completion, without what only the engine's driver knows: work and times.
     pub fn completion(&self, request: &Request) -> Completion {
         let (thinking, reply) = self.reader.parts();
@@ -126,6 +154,7 @@ impl Reply {
             output_tokens: Some(self.sampled),
             thinking_tokens: Some(self.thinking),
             forced_tokens: Some(self.forced),
+            sampling: self.changed_sampling(request).cloned().map(Into::into),
             ..Completion::default()
         }
     }
@@ -134,8 +163,7 @@ impl Reply {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chat::thinking::Marks;
-    use crate::record::Sampling;
+    use crate::record::Marks;
 
     fn request(max_tokens: u32) -> Request {
         let sampling = Sampling { max_tokens, ..Sampling::default() };
@@ -154,7 +182,17 @@ mod tests {
     fn play<P: AsRef<[u8]>>(request: &Request, pieces: &[P]) -> Completion {
         let mut reply = Reply::new(request);
         for piece in pieces {
-            if reply.take(request, &Sampled { token: 0, piece: piece.as_ref(), ends: false, control: false }).0
+            if reply
+                .take(
+                    request,
+                    &Sampled {
+                        token: 0,
+                        piece: piece.as_ref(),
+                        ends: false,
+                        control: piece.as_ref().starts_with(b"<|"),
+                    },
+                )
+                .0
                 == Next::Done
             {
                 break;
@@ -195,6 +233,40 @@ mod tests {
     }
 
     #[test]
+    fn control_tokens_around_an_answer_leave_nothing_in_it() {
+        let request = Request { opened: true, marks: Marks::of_reply("<|open|>think<|sep|>"), ..request(99) };
+        let pieces = "x <|close|> think <|sep|> <|open|> response <|sep|> 7 <|close|> response <|sep|>";
+        let got = play(&request, &Vec::from_iter(pieces.split(' ')));
+        assert_eq!((got.thinking.as_deref(), got.reply.as_str(), got.finish), (Some("x"), "7", Some(Finish::Stop)));
+
+        assert_eq!(play(&self::request(2), &["<|START_RESPONSE|>", "7"]).reply, "7");
+    }
+
+    #[test]
+    fn a_loop_ends_a_reply_unless_a_budget_will_or_every_token_is_wanted() {
+        let usual = Request { context: 9000, max_thinking: 2000, ..request(1000) };
+        let ending = |request: &Request| {
+            let got = play(request, &["x"; 4000]);
+            (got.finish, got.output_tokens)
+        };
+        assert_eq!(ending(&usual), (Some(Finish::Loop), Some(768)));
+        assert_eq!(ending(&Request { opened: true, ..usual.clone() }), (Some(Finish::Loop), Some(768)));
+        let budgeted = Request { opened: true, budgets: vec![Some(1500)], ..usual.clone() };
+        assert_eq!(ending(&budgeted), (Some(Finish::Loop), Some(1500 + 768)));
+
+        let sampling = Sampling { ignore_eos: true, ..usual.sampling.clone() };
+        assert_eq!(ending(&Request { sampling, ..usual }), (Some(Finish::Length), Some(1000)));
+    }
+
+    #[test]
+    fn only_a_reply_that_thinks_takes_the_sampling_for_thinking() {
+        let warm = Sampling { temperature: 0.6, ..Sampling::default() };
+        let request = Request { if_thinking: Some(warm.clone()), ..request(9) };
+        assert_eq!(play(&request, &["<think>", "x", "</think>", "7"]).sampling, Some(warm.into()));
+        assert_eq!(play(&request, &["7"]).sampling, None);
+    }
+
+    #[test]
     fn a_stop_string_applies_to_the_answer_alone() {
         let mut request = request(99);
         request.sampling.stop = vec!["\n\n".into()];
@@ -205,7 +277,7 @@ mod tests {
             (Some("a\n\nb"), "7", Some(Finish::Stop))
         );
 
-        request.marks = Marks::of_template("<|channel|>").unwrap();
+        request.marks = Marks::of_reply("<|channel|>final");
         let pieces = [
             "<|channel|>",
             "analysis",

@@ -1,7 +1,8 @@
-//! Picks a token from logits, in llama.cpp's order: top-k, top-p, min-p, temperature.
+//! Picks a token from logits, in llama.cpp's order: penalties, top-k, top-p, min-p, temperature.
 //!
 //! llama.cpp's own chain copies the whole vocabulary for every token; this keeps only the best k.
 
+use std::borrow::Cow;
 use std::ffi::CString;
 use std::ptr::NonNull;
 
@@ -31,6 +32,26 @@ fn best(logits: &[f32], k: usize, banned: &[Token]) -> Vec<(f32, Token)> {
     kept.sort_unstable_by(order);
     kept.truncate(k);
     kept
+}
+
+/// The logits with the penalties for the last tokens of `history`, which is the prompt and then the reply, as
+/// llama-server has it.
+pub fn penalized<'a>(logits: &'a [f32], sampling: &Sampling, history: [&[Token]; 2]) -> Cow<'a, [f32]> {
+    if !sampling.penalizes() {
+        return Cow::Borrowed(logits);
+    }
+    let mut recent: Vec<Token> =
+        history.into_iter().flatten().rev().take(sampling.repeat_last_n as usize).copied().collect();
+    recent.sort_unstable();
+
+    let repeat = sampling.repeat_penalty as f32;
+    let mut logits = logits.to_vec();
+    for same in recent.chunk_by(|a, b| a == b) {
+        let logit = &mut logits[same[0] as usize];
+        *logit = if *logit <= 0.0 { *logit * repeat } else { *logit / repeat };
+        *logit -= same.len() as f32 * sampling.frequency_penalty as f32 + sampling.presence_penalty as f32;
+    }
+    Cow::Owned(logits)
 }
 
 /// None when no token has a logit that is a number above minus infinity.
@@ -128,6 +149,47 @@ mod tests {
         for (sampling, banned, expected) in cases {
             let got = shares(sampling.clone(), &banned);
             assert!(got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.012), "{sampling:?}: {got:?}");
+        }
+    }
+
+    fn penalized_by_llama_cpp(logits: &[f32], sampling: &Sampling, history: &[Token]) -> Vec<f32> {
+        let mut data: Vec<_> =
+            logits.iter().zip(0..).map(|(&logit, id)| sys::llama_token_data { id, logit, p: 0.0 }).collect();
+        let mut array =
+            sys::llama_token_data_array { data: data.as_mut_ptr(), size: data.len(), selected: -1, sorted: false };
+        // SAFETY: the sampler is used only between its making and its freeing, on tokens of its vocabulary.
+        unsafe {
+            let sampler = sys::llama_sampler_init_penalties(
+                logits.len() as i32,
+                sampling.repeat_last_n as i32,
+                sampling.repeat_penalty as f32,
+                sampling.frequency_penalty as f32,
+                sampling.presence_penalty as f32,
+            );
+            history.iter().for_each(|&token| sys::llama_sampler_accept(sampler, token));
+            sys::llama_sampler_apply(sampler, &mut array);
+            sys::llama_sampler_free(sampler);
+        }
+        data.iter().map(|candidate| candidate.logit).collect()
+    }
+
+    #[test]
+    fn the_penalties_are_those_of_llama_cpps_sampler() {
+        let mut rng = crate::digest::rng(&1);
+        for _ in 0..300 {
+            let logits: Vec<f32> = (0..40).map(|_| rng.random_range(-9.0..9.0)).collect();
+            let history: Vec<Token> = (0..rng.random_range(1..120)).map(|_| rng.random_range(0..40)).collect();
+            let sampling = Sampling {
+                repeat_penalty: rng.random_range(0.5..2.0),
+                presence_penalty: rng.random_range(-2.0..2.0),
+                frequency_penalty: rng.random_range(-2.0..2.0),
+                repeat_last_n: rng.random_range(0..100),
+                ..Sampling::default()
+            };
+
+            let ours = penalized(&logits, &sampling, history.split_at(history.len() / 2).into());
+            let theirs = penalized_by_llama_cpp(&logits, &sampling, &history);
+            assert!(ours.iter().zip(&theirs).all(|(a, b)| (a - b).abs() < 1e-4), "{sampling:?}");
         }
     }
 

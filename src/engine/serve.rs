@@ -26,12 +26,9 @@ struct Open {
 
 pub fn serve() -> Result<()> {
     let mut pipe = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    // SAFETY: no other thread exists yet. Whatever a driver prints must stay out of the pipe, and a
-    // signal to the whole job must reach the parent first, or it would be taken for a crash.
+    // SAFETY: no other thread exists yet. Whatever a driver prints must stay out of the pipe.
     unsafe {
         libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-        libc::signal(libc::SIGINT, libc::SIG_IGN);
-        libc::signal(libc::SIGTERM, libc::SIG_IGN);
         libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         std::env::set_var("GGML_NO_BACKTRACE", "1");
     }

@@ -13,7 +13,7 @@ use super::sampler::{self, Grammar};
 use super::schedule::Next;
 use super::vocab::Vocab;
 use crate::chat::thinking::Phase;
-use crate::record::{Completion, Token};
+use crate::record::{Completion, Sampling, Token};
 
 /// The time that a slot's tokens have taken, those of the slots that it was forked from included.
 #[derive(Clone, Copy, Default)]
@@ -37,8 +37,23 @@ impl Banned {
         Banned { with_ends: ends.chain(usually.clone()).collect(), usually }
     }
 
-    pub fn for_request(&self, request: &Request) -> &[Token] {
+    fn for_request(&self, request: &Request) -> &[Token] {
         if request.sampling.ignore_eos && request.schema.is_none() { &self.with_ends } else { &self.usually }
+    }
+}
+
+/// What sampling needs of a writer, which unlike a grammar can go to another thread.
+pub struct Draw<'a> {
+    request: &'a Request,
+    sampling: &'a Sampling,
+    written: &'a [Token],
+    rng: &'a mut ChaCha8Rng,
+}
+
+impl Draw<'_> {
+    pub fn pick(&mut self, logits: &[f32], banned: &Banned) -> Option<Token> {
+        let logits = sampler::penalized(logits, self.sampling, [&self.request.tokens, self.written]);
+        sampler::sample(&logits, self.sampling, banned.for_request(self.request), self.rng)
     }
 }
 
@@ -46,7 +61,7 @@ pub struct Writer {
     /// The index of its request.
     pub request: usize,
     pub reply: Reply,
-    pub rng: ChaCha8Rng,
+    rng: ChaCha8Rng,
     grammar: Option<Grammar>,
     /// The tokens after the prompt, those that are yet to be evaluated included.
     pub written: Vec<Token>,
@@ -72,6 +87,10 @@ impl Writer {
         }
     }
 
+    pub fn draw<'a>(&'a mut self, request: &'a Request) -> Draw<'a> {
+        Draw { request, sampling: self.reply.sampling(request), written: &self.written, rng: &mut self.rng }
+    }
+
     /// `drawn` is the sampler's free choice. Under a schema it stands only if the grammar allows it.
     pub fn constrain(
         &mut self,
@@ -89,6 +108,7 @@ impl Writer {
             return Ok(token);
         }
 
+        let sampling = self.reply.sampling(request);
         let grammar = match &mut self.grammar {
             Some(grammar) => grammar,
             empty => empty.insert(Grammar::of_schema(vocab, schema)?),
@@ -97,8 +117,9 @@ impl Writer {
         let token = match grammar.allows(token) {
             true => token,
             false => {
-                sampler::sample(&grammar.mask(0, logits), &request.sampling, banned.for_request(request), &mut self.rng)
-                    .context("the schema's grammar allows no token")?
+                let masked = grammar.mask(0, logits);
+                let mut draw = Draw { request, sampling, written: &self.written, rng: &mut self.rng };
+                draw.pick(&masked, banned).context("the schema's grammar allows no token")?
             }
         };
         grammar.accept(token);

@@ -21,9 +21,11 @@ pub struct Level {
     pub budget: Option<u32>,
     /// The thinking is closed before it starts, if the prompt leaves it open.
     pub closed: bool,
+    /// The model is known to think at this level before it has written anything.
+    pub thinks: bool,
 }
 
-/// A level for a model with a chat template.
+/// A level for a model with a chat template, which has yet to say whether it thinks there.
 pub fn for_template(label: Option<&str>, mappings: &BTreeMap<String, EffortMapping>) -> Result<Level> {
     let Some(label) = label else { return Ok(Level::default()) };
     let mut mapping = mappings.get(label).cloned().unwrap_or_default();
@@ -48,10 +50,16 @@ pub fn for_template(label: Option<&str>, mappings: &BTreeMap<String, EffortMappi
         values: mapping.values.into(),
         budget: mapping.budget.filter(|_| !closed),
         closed,
+        thinks: false,
     })
 }
 
-/// A level for an endpoint, which must be told in its own words.
+/// The request fields with which llama-server and vLLM switch a template's thinking off.
+fn switches_off() -> Values {
+    Values::from_iter([("chat_template_kwargs".to_owned(), json!({"enable_thinking": false, "thinking": false}))])
+}
+
+/// A level for an endpoint, which must be told any but `off` in its own words.
 pub fn for_endpoint(label: Option<&str>, mappings: &BTreeMap<String, EffortMapping>) -> Result<Level> {
     let Some(label) = label else { return Ok(Level::default()) };
     match mappings.get(label) {
@@ -60,7 +68,11 @@ pub fn for_endpoint(label: Option<&str>, mappings: &BTreeMap<String, EffortMappi
             values: values.clone().into(),
             budget: None,
             closed: label == "off",
+            thinks: label != "off" && !values.is_empty(),
         }),
+        None if label == "off" => {
+            Ok(Level { label: Some(label.to_owned()), values: switches_off().into(), closed: true, ..Level::default() })
+        }
         _ => bail!(
             "effort `{label}` has no request fields for this endpoint; give them in its `effort` table in models.toml"
         ),

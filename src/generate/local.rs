@@ -14,6 +14,8 @@ use crate::{digest, text};
 
 /// Tokens beyond a budget for the opening mark and for finishing a character.
 const BUDGET_MARGIN: u32 = 8;
+/// The most room that a budget promises the answer. A larger allowance is a limit that few replies come near.
+const PROMISED_ANSWER: u32 = 512;
 
 pub struct Local {
     pub prompter: Prompter,
@@ -109,8 +111,8 @@ impl Local {
             let (length, mut budgets) = (tokens.len() as u32, Vec::new());
             for (budget, &limit) in request.budgets.iter().enumerate() {
                 // A budget promises room for the answer; with none, a reply may run into the context's end.
-                let room =
-                    if limit.is_some() { self.thinking_room(thinking, limit) + request.sampling.max_tokens } else { 1 };
+                let answer = request.decoding.sampling.max_tokens.min(PROMISED_ANSWER);
+                let room = if limit.is_some() { self.thinking_room(thinking, limit) + answer } else { 1 };
                 if length + room <= self.context {
                     budgets.push(budget);
                     continue;
@@ -129,7 +131,8 @@ impl Local {
             let largest = limits.iter().flatten().max().map_or(0, |budget| budget + BUDGET_MARGIN);
             let request = protocol::Request {
                 tokens,
-                sampling: (*request.sampling).clone(),
+                sampling: (*request.decoding.sampling).clone(),
+                if_thinking: request.decoding.if_thinking.as_deref().filter(|_| thinking != Thinking::Absent).cloned(),
                 seed: request.seed,
                 context: self.context,
                 marks: self.prompter.marks.clone().unwrap_or_default(),
@@ -220,7 +223,8 @@ impl Local {
 
 impl Generator for Local {
     fn level(&self, label: Option<&str>) -> Result<Level> {
-        effort::for_template(label, &self.effort)
+        let level = effort::for_template(label, &self.effort)?;
+        Ok(Level { thinks: self.prompter.makes_think(&level), ..level })
     }
 
     fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String> {

@@ -1,9 +1,11 @@
 //! Generators: whatever turns requests into completions.
 
 pub mod effort;
+mod ending;
 mod endpoint;
 mod local;
 mod prompter;
+mod sampling;
 pub mod saved;
 
 use std::sync::Arc;
@@ -11,11 +13,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::record::{Answer, Sampling, Token, Values};
+use crate::record::{Answer, Token, Values};
 pub use effort::Level;
 pub use endpoint::Remote;
 pub use local::Local;
 pub use prompter::{PromptOptions, Prompter, Thinking};
+pub use sampling::{Decoding, SamplingRules};
 
 #[derive(Clone)]
 pub enum Prompt {
@@ -34,7 +37,7 @@ pub enum Prompt {
 #[derive(Clone)]
 pub struct Request {
     pub prompt: Prompt,
-    pub sampling: Arc<Sampling>,
+    pub decoding: Decoding,
     pub seed: u32,
     /// Thinking budgets in rising order, with None (no budget) last. Each gets one answer.
     pub budgets: Vec<Option<u32>>,

@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::chat::thinking::Marks;
-use crate::chat::{Guard, PINNED_DATE, Template};
+use super::Level;
+use crate::chat::{self, Guard, PINNED_DATE, Template};
 use crate::engine::protocol::{Text, Vocabulary};
 use crate::engine::{Worker, Workers};
 use crate::model::gguf;
 use crate::plan::options::merged;
-use crate::record::{Identity, ModelEntry, Token, Values};
+use crate::record::{Identity, Marks, ModelEntry, Token, Values};
 
 #[derive(Deserialize)]
 #[serde(default)]
@@ -76,7 +76,22 @@ impl Prompter {
             vars.insert(name.trim().to_owned(), serde_json::from_str(value)?);
         }
         let guard = Guard::new(&vocabulary.control, &vocabulary.user_defined, &template.source)?;
-        Ok(Prompter { worker, guard, marks: Marks::of_template(&template.source), vocabulary, template, vars })
+        let marks = entry.marks.clone().or_else(|| Marks::of_template(&template, &vars));
+        Ok(Prompter { worker, guard, marks, vocabulary, template, vars })
+    }
+
+    /// Whether the template has the model think at this level. One that names the marks only to tidy old turns
+    /// leaves that open.
+    pub fn makes_think(&self, level: &Level) -> bool {
+        let render = |values: &Values, closed| self.render(&[chat::message("user", "Hello")], values, closed).ok();
+        let Some(prompt) = render(&level.values, level.closed) else { return false };
+        if level.closed || prompt.thinking != Thinking::Possible {
+            return prompt.thinking == Thinking::Opened;
+        }
+
+        let off = Values::from_iter(["enable_thinking", "thinking"].map(|switch| (switch.to_owned(), false.into())));
+        let is_switched_on = render(&merged([&level.values, &off]), false).is_some_and(|off| off.parts != prompt.parts);
+        is_switched_on || self.marks.as_ref().is_some_and(Marks::has_no_switch)
     }
 
     /// With `closed`, thinking that the template's switch left open is closed in the prompt.
@@ -92,7 +107,7 @@ impl Prompter {
         };
         // A template may name the marks only to tidy old turns, so `off` puts no block before a model
         // that may never write one. Channels have no switch, and a budget of 0 asks for the block.
-        let insists = !marks.header_end.is_empty() || values.get("enable_thinking") == Some(&Value::Bool(true));
+        let insists = marks.has_no_switch() || values.get("enable_thinking") == Some(&Value::Bool(true));
         if closed && (thinking == Thinking::Opened || (thinking == Thinking::Possible && insists)) {
             end.push_str(if thinking == Thinking::Possible { &marks.open } else { "" });
             end.push_str(&marks.closer);

@@ -5,22 +5,37 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::chat::thinking::read_whole;
+use super::ending::Ending;
+use crate::chat::thinking::WholeReply;
 use crate::input;
-use crate::record::{Completion, Finish, Turn, TurnKind};
-use crate::text::plain;
+use crate::record::{Answer, Completion, Finish, Marks, Turn, TurnKind};
+use crate::text::{excerpt, plain};
+
+/// The names under which tools and servers say why a reply ended.
+const FINISH_FIELDS: [&str; 4] = ["finish", "finish_reason", "done_reason", "stop_reason"];
 
 pub struct SavedReply {
     /// `file:line`.
     pub place: String,
     pub case: String,
-    pub completion: Completion,
+    pub answer: Answer,
 }
 
-fn read_one(record: &Value) -> Result<(String, Completion)> {
+/// A line of the file, before its thinking is told from its answer.
+struct Line {
+    place: String,
+    case: String,
+    turns: Vec<String>,
+    thinking: Option<String>,
+    reason: Option<String>,
+}
+
+fn read_line(record: &Value, place: &str) -> Result<Line> {
     let fields = record.as_object().context(r#"expected an object such as {"case": "id", "reply": "text"}"#)?;
     let field =
         |name: &str| fields.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value);
+    let text_of = |name: &str| field(name)?.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+
     let case = field("case")
         .filter(|case| case.is_string() || case.is_number())
         .context("`case` is missing; give the case's id")?;
@@ -29,49 +44,91 @@ fn read_one(record: &Value) -> Result<(String, Completion)> {
         (None, Some(turns)) => turns.as_slice(),
         (None, None) => bail!("`reply` is missing; give the model's text"),
     };
-    let is_text = |text: &Value| text.is_string() || text.is_number();
+    let has_text = turns.iter().any(|text| !text.is_null() && !plain(text).trim().is_empty());
+    let failed = field("error").filter(|error| !has_text && !error.is_null() && *error != false && *error != "");
+    let reason =
+        failed.map(|error| format!("error: {}", plain(error))).or_else(|| FINISH_FIELDS.into_iter().find_map(text_of));
+    // A reply that a server cut off or withheld may be null.
+    let is_text = |text: &Value| text.is_string() || text.is_number() || (text.is_null() && reason.is_some());
     ensure!(
         !turns.is_empty() && turns.iter().all(is_text),
         "`reply` must be the model's text, in quotes; a dialogue's turns go in `replies`"
     );
-    let whole = Completion::scripted(&turns.iter().map(plain).collect::<Vec<_>>());
-    let finish = field("finish")
-        .map(|finish| serde_json::from_value::<Option<Finish>>(finish.clone()))
-        .transpose()
-        .context("`finish`")?
-        .flatten();
-    let thinking = whole.thinking.clone().or_else(|| Some(field("thinking")?.as_str()?.to_owned()));
-    Ok((plain(case).trim().to_owned(), Completion { thinking, finish, ..whole }))
+
+    Ok(Line {
+        place: place.to_owned(),
+        case: plain(case).trim().to_owned(),
+        turns: turns.iter().map(|text| if text.is_null() { String::new() } else { plain(text) }).collect(),
+        thinking: ["thinking", "reasoning_content", "reasoning"].into_iter().find_map(text_of),
+        reason,
+    })
+}
+
+/// From the text of each turn, thinking included. `opened` is whether the prompt had opened the last one's.
+fn completion_of(turns: &[String], marks: Option<&Marks>, opened: bool) -> Completion {
+    let (last, earlier) = turns.split_last().map_or(("", turns), |(last, earlier)| (last, earlier));
+    let earlier = earlier.iter().map(|text| {
+        let (thinking, reply) = WholeReply::new(text, marks).read(false).parts();
+        Turn { kind: TurnKind::Attempt, reply, thinking, calls: Vec::new(), feedback: None }
+    });
+
+    let last = WholeReply::new(last, marks).read(opened);
+    let (thinking, reply) = last.parts();
+    Completion {
+        reply,
+        thinking,
+        cut_off_thinking: last.is_thinking(),
+        turns: earlier.collect(),
+        ..Completion::default()
+    }
 }
 
 impl Completion {
-    /// From the text of each turn, thinking included.
     pub fn scripted(turns: &[String]) -> Completion {
-        let earlier = turns.iter().take(turns.len().saturating_sub(1)).map(|text| {
-            let (thinking, reply) = read_whole(text).parts();
-            Turn { kind: TurnKind::Attempt, reply, thinking, calls: Vec::new(), feedback: None }
-        });
-        let last = read_whole(turns.last().map_or("", String::as_str));
-        let (thinking, reply) = last.parts();
-        Completion {
-            reply,
-            thinking,
-            cut_off_thinking: last.is_thinking(),
-            turns: earlier.collect(),
-            ..Completion::default()
-        }
+        completion_of(turns, None, false)
     }
 }
 
-pub fn read(path: &Path) -> Result<Vec<SavedReply>> {
-    let (text, name) = (input::read_text(path, input::DATA_LIMIT)?, path.display().to_string());
-    let mut replies = Vec::new();
-    for record in input::json_records(&text, &name) {
-        let (line, record) = record?;
-        let place = format!("{name}:{line}");
-        let (case, completion) = read_one(&record).with_context(|| place.clone())?;
-        replies.push(SavedReply { place, case, completion });
+impl Line {
+    /// `opened_share` is the share of the file's replies which show that their prompt opened the thinking.
+    fn answer(&self, marks: Option<&Marks>, opened_share: f64) -> Answer {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        let said = || format!("the saved reply ended with `{}`, which is not the model's doing", excerpt(reason, 40));
+        let finish = match self.reason.as_deref().map(Ending::of) {
+            Some(Ending::Filtered) => return Answer::Filtered(said()),
+            Some(Ending::Broken) => return Answer::Error(said()),
+            Some(Ending::Reply(finish)) => Some(finish),
+            None => None,
+        };
+
+        // With no closing mark, such a reply never left its thinking. One that is not known to be cut off could be
+        // an answer after all, so it takes most of the file to say otherwise.
+        let is_cut = finish.is_some_and(|finish| finish != Finish::Stop);
+        let opened = self.thinking.is_none() && opened_share > if is_cut { 0.0 } else { 0.5 };
+        let mut completion = completion_of(&self.turns, marks, opened && finish != Some(Finish::Stop));
+        completion.finish = finish;
+        completion.thinking = completion.thinking.or_else(|| self.thinking.clone());
+        completion.cut_off_thinking |= is_cut && completion.has_thought() && completion.reply.trim().is_empty();
+        Answer::Given(Box::new(completion))
     }
-    ensure!(!replies.is_empty(), r#"{name} has no replies; write one a line, as {{"case": "id", "reply": "text"}}"#);
-    Ok(replies)
+}
+
+/// With no `marks`, those of each reply are told from its text.
+pub fn read(path: &Path, marks: Option<&Marks>) -> Result<Vec<SavedReply>> {
+    let text = input::read_text(path, input::DATA_LIMIT)?;
+    let name = path.display().to_string();
+    let mut lines = Vec::new();
+    for record in input::json_records(&text, &name) {
+        let (number, record) = record?;
+        let place = format!("{name}:{number}");
+        lines.push(read_line(&record, &place).context(place)?);
+    }
+    ensure!(!lines.is_empty(), r#"{name} has no replies; write one a line, as {{"case": "id", "reply": "text"}}"#);
+
+    let shows_it =
+        |line: &&Line| line.turns.iter().any(|turn| WholeReply::new(turn, marks).shows_that_the_prompt_opened());
+    let opened_share = lines.iter().filter(shows_it).count() as f64 / lines.len() as f64;
+    let saved =
+        |line: Line| SavedReply { answer: line.answer(marks, opened_share), place: line.place, case: line.case };
+    Ok(lines.into_iter().map(saved).collect())
 }

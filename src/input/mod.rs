@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use serde_json::Value;
 
 pub use table::Table;
@@ -32,23 +32,53 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     decode(&read_bytes(path, limit)?, &path.display().to_string())
 }
 
-/// Text with `\n` line ends, from UTF-8, UTF-16 with its byte order mark, or Windows-1252.
+/// Bytes that are not text in the encoding in which they were read.
+#[derive(Debug)]
+pub struct NotText {
+    place: String,
+    encoding: &'static str,
+}
+
+impl std::fmt::Display for NotText {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: this is not valid {}; save the file as UTF-8", self.place, self.encoding)
+    }
+}
+
+impl std::error::Error for NotText {}
+
+/// Text with `\n` line ends, from UTF-8 or what a byte order mark says.
 pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
-    let encoding: &Encoding = match std::str::from_utf8(bytes) {
-        Ok(_) => UTF_8,
-        // Characters that are good UTF-8 show a damaged UTF-8 file, which Windows-1252 would garble.
-        Err(_) if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => UTF_8,
-        Err(_) => WINDOWS_1252,
-    };
+    decode_from(UTF_8, bytes, name)
+}
+
+/// A byte order mark overrules `encoding`.
+pub fn decode_from(encoding: &'static Encoding, bytes: &[u8], name: &str) -> Result<String> {
     let (text, used, damaged) = encoding.decode(bytes);
     if damaged {
-        let line = text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count() + 1;
-        bail!("{name}:{line}: this is not valid {}; save the file as UTF-8", used.name());
+        let line = unix_lines(text.split('\u{fffd}').next().unwrap_or_default()).matches('\n').count() + 1;
+        bail!(NotText { place: format!("{name}:{line}"), encoding: used.name() });
     }
     if text.contains('\0') {
         bail!("{name} is binary, or UTF-16 with no byte order mark; save it as UTF-8 text");
     }
     Ok(unix_lines(&text))
+}
+
+/// An encoding by one of the labels that browsers know, with or without its punctuation.
+pub fn encoding_named(label: &str) -> Result<&'static Encoding> {
+    let bare = label.to_lowercase().replace(['-', '_', ' '], "");
+    let label_of_browsers = match bare.as_str() {
+        "macroman" => "macintosh",
+        "cp932" => "shift_jis",
+        "cp936" => "gbk",
+        "cp949" => "euc-kr",
+        "cp950" => "big5",
+        _ => label,
+    };
+    let found =
+        [label_of_browsers, &bare].into_iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+    found.context("unknown encoding; give one such as windows-1252, windows-1251, macintosh, gbk or shift_jis")
 }
 
 pub fn unix_lines(text: &str) -> String {
@@ -106,14 +136,16 @@ mod tests {
     #[test]
     fn every_usual_way_to_save_a_file_gives_the_same_text() {
         let utf16: Vec<u8> = "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [b"caf\xc3\xa9\n".as_slice(), b"\xef\xbb\xbfcaf\xc3\xa9\r\n", b"caf\xe9\r", &utf16] {
+        for bytes in [b"caf\xc3\xa9\n".as_slice(), b"\xef\xbb\xbfcaf\xc3\xa9\r\n", b"caf\xc3\xa9\r", &utf16] {
             assert_eq!(decode(bytes, "f").unwrap(), "café\n");
         }
     }
 
     #[test]
-    fn damaged_utf8_is_refused_with_its_line() {
-        let error = decode(b"caf\xc3\xa9\nna\xefve", "f").unwrap_err();
-        assert!(error.to_string().starts_with("f:2:"), "{error}");
+    fn any_other_encoding_is_refused_with_its_line() {
+        for bytes in [b"caf\xc3\xa9\nna\xefve".as_slice(), b"plain\r\xcf\xf0\xe8"] {
+            let error = decode(bytes, "f").unwrap_err();
+            assert!(error.to_string().starts_with("f:2:"), "{error}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{gguf, hub};
+use super::{choice, gguf, hub};
 use crate::input::files_below;
 use crate::machine::{data_folder, env_path};
 
@@ -28,7 +28,7 @@ fn ggufs_in(folder: &Path, origin: &'static str) -> Vec<Found> {
     let mut found: Vec<Found> = Vec::new();
     for file in files_below(folder).unwrap_or_default() {
         let leaf = file.rsplit('/').next().unwrap_or(&file);
-        let Some(stem) = leaf.strip_suffix(".gguf").filter(|stem| !stem.to_lowercase().contains("mmproj")) else {
+        let Some(stem) = leaf.strip_suffix(".gguf").filter(|_| choice::is_model(leaf)) else {
             continue;
         };
         let (name, path) = (gguf::shard_name(leaf).map_or(stem, |(stem, ..)| stem), folder.join(&file));

@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use sha1::{Digest, Sha1};
 use ureq::http::Response;
 
@@ -15,6 +16,8 @@ use crate::text::bytes;
 
 /// Attempts in a row that bring the file no further.
 const PATIENCE: u32 = 4;
+/// The most bytes in one request. The hub's storage refuses to send a very large file in one.
+const PIECE: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
 pub enum Expected<'a> {
@@ -45,12 +48,17 @@ impl Expected<'_> {
     }
 }
 
-type Get<'a> = &'a dyn Fn(u64) -> Result<Response<ureq::Body>>;
+/// Where a file comes from.
+pub struct Remote<'a> {
+    pub get: &'a dyn Fn(Range<u64>) -> Result<Response<ureq::Body>>,
+    /// Explains a status that no other try would change.
+    pub refusal: &'a dyn Fn(&Response<ureq::Body>) -> anyhow::Error,
+}
 
 /// Appends what one request brings. The inner error is the network's, and worth another try.
-fn transfer(part: &mut File, size: u64, get: Get, progress: &mut Option<Progress>) -> Result<Result<()>> {
+fn transfer(part: &mut File, size: u64, remote: &Remote, progress: &mut Option<Progress>) -> Result<Result<()>> {
     let mut have = part.metadata()?.len();
-    let response = match get(have) {
+    let response = match (remote.get)(have..size.min(have + PIECE)) {
         Ok(response) => response,
         Err(error) => return Ok(Err(error)),
     };
@@ -63,7 +71,7 @@ fn transfer(part: &mut File, size: u64, get: Get, progress: &mut Option<Progress
             have = 0;
         }
         status @ (429 | 500..) => return Ok(Err(anyhow::anyhow!("the hub answered {status}"))),
-        status => bail!("the hub answered {status}; set HF_TOKEN if the repository is gated"),
+        _ => return Err((remote.refusal)(&response)),
     }
     let (mut body, mut buffer) = (response.into_body().into_reader().take(size - have + 1), vec![0; 1 << 18]);
     loop {
@@ -80,7 +88,7 @@ fn transfer(part: &mut File, size: u64, get: Get, progress: &mut Option<Progress
     }
 }
 
-pub fn download(name: &str, blob: &Path, size: u64, expected: Expected, get: Get) -> Result<()> {
+pub fn download(name: &str, blob: &Path, size: u64, expected: Expected, remote: &Remote) -> Result<()> {
     if expected.matches(blob, size)? {
         return Ok(());
     }
@@ -96,7 +104,7 @@ pub fn download(name: &str, blob: &Path, size: u64, expected: Expected, get: Get
     let mut progress = (size > 1 << 20).then(|| Progress::start(format!("downloading {name} ({})", bytes(size))));
     let (mut furthest, mut failures) = (0, 0);
     while part.metadata()?.len() < size {
-        let outcome = transfer(&mut part, size, get, &mut progress).with_context(|| name.to_owned())?;
+        let outcome = transfer(&mut part, size, remote, &mut progress).with_context(|| name.to_owned())?;
         let have = part.metadata()?.len();
         failures = if have > furthest { 0 } else { failures + 1 };
         furthest = furthest.max(have);

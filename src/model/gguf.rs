@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::engine::tensor_bytes;
+use crate::record::Values;
 
 const AGAIN: &str = "download or copy it again";
 
@@ -18,6 +19,8 @@ pub struct Header {
     pub tensors: u64,
     pub shards: u64,
     pub file_bytes: u64,
+    /// The sampling that its maker recommends, by the names of dyno's options.
+    pub sampling: Values,
     causal: bool,
 }
 
@@ -26,6 +29,8 @@ struct Reader {
     size: u64,
     texts: HashMap<String, String>,
     numbers: HashMap<String, u64>,
+    /// The same fields as `numbers`, with their sign and fraction.
+    reals: HashMap<String, f64>,
 }
 
 /// Where a tensor lies in the data.
@@ -35,7 +40,38 @@ struct Extent {
     start: u64,
 }
 
+/// The value of a number's bits, by GGUF's number for its type.
+fn real(kind: u64, bits: u64) -> f64 {
+    match kind {
+        5 => f64::from(bits as i32),
+        // By way of its shortest spelling, so that 0.6 stays 0.6.
+        6 => f32::from_bits(bits as u32).to_string().parse().unwrap_or(f64::NAN),
+        11 => bits as i64 as f64,
+        12 => f64::from_bits(bits),
+        _ => bits as f64,
+    }
+}
+
 impl Reader {
+    /// A value that dyno's own option would refuse is left out.
+    fn makers_sampling(&self) -> Values {
+        let within = |key: &str, range: std::ops::RangeInclusive<f64>| {
+            self.reals.get(&format!("general.sampling.{key}")).copied().filter(|value| range.contains(value))
+        };
+        let reals = [
+            ("temperature", within("temp", 0.0..=10.0)),
+            ("top_p", within("top_p", 0.0..=1.0)),
+            ("min_p", within("min_p", 0.0..=1.0)),
+            ("repeat_penalty", within("penalty_repeat", 0.01..=10.0)),
+        ];
+        // To llama.cpp, a negative top-k is none.
+        let wholes = [("top_k", within("top_k", -1.0..=16e6)), ("repeat_last_n", within("penalty_last_n", 0.0..=16e6))];
+
+        let reals = reals.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
+        let wholes = wholes.into_iter().filter_map(|(name, value)| Some((name.to_owned(), (value? as u32).into())));
+        reals.chain(wholes).collect()
+    }
+
     fn number(&mut self, width: usize) -> io::Result<u64> {
         let mut bytes = [0; 8];
         self.file.read_exact(&mut bytes[..width])?;
@@ -80,6 +116,7 @@ impl Reader {
             },
             kind => {
                 let number = self.number(width(kind)?)?;
+                self.reals.insert(key.clone(), real(kind, number));
                 self.numbers.insert(key, number);
             }
         }
@@ -119,7 +156,13 @@ impl Header {
         })?;
         let size = file.metadata()?.len();
         ensure!(size > 0, "{name} is empty; {AGAIN}");
-        let mut reader = Reader { file: BufReader::new(file), size, texts: HashMap::new(), numbers: HashMap::new() };
+        let mut reader = Reader {
+            file: BufReader::new(file),
+            size,
+            texts: HashMap::new(),
+            numbers: HashMap::new(),
+            reals: HashMap::new(),
+        };
         if reader.number(4).ok() != Some(u64::from(u32::from_le_bytes(*b"GGUF"))) {
             bail!("{name} is not a GGUF file; {AGAIN}, or for safetensors name the model's folder");
         }
@@ -140,6 +183,7 @@ impl Header {
         let architecture = reader.texts.remove("general.architecture").unwrap_or_default();
         let number = |key: &str| reader.numbers.get(&format!("{architecture}.{key}")).copied();
         Ok(Header {
+            sampling: reader.makers_sampling(),
             template: reader.texts.remove("tokenizer.chat_template").filter(|template| !template.trim().is_empty()),
             trained_context: number("context_length")
                 .filter(|&length| length > 0)

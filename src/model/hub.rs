@@ -1,17 +1,22 @@
 //! Finds a model's files on a Hugging Face hub, and keeps them in the cache that other tools share.
 
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hf_hub::{Cache, CacheRepo, Repo, RepoType};
 use serde::Deserialize;
 use ureq::http::Response;
+use url::Url;
 
+use super::choice::Ggufs;
 use super::download::{self, Expected};
-use super::{Files, gguf, hashes, import};
+use super::{Files, hashes, import};
 use crate::machine::env_path;
 use crate::{digest, http, text};
+
+const MOST_REDIRECTS: usize = 10;
 
 pub struct Hub {
     repo: Repo,
@@ -54,39 +59,29 @@ fn is_hex(text: &str, length: usize) -> bool {
 
 /// The files that make up the wanted model: the shards of one GGUF, or else what an import reads.
 fn choose<'a>(paths: &[&'a str], quant: Option<&str>) -> Result<Vec<&'a str>> {
-    let model =
-        |path: &str| gguf::shard_name(path).map_or(path.trim_end_matches(".gguf"), |(stem, ..)| stem).to_lowercase();
-    let ggufs: Vec<&str> = paths
-        .iter()
-        .copied()
-        .filter(|path| path.ends_with(".gguf") && !path.to_lowercase().contains("mmproj"))
-        .collect();
-    let mut models: Vec<String> = ggufs.iter().map(|path| model(path)).collect();
-    models.sort();
-    models.dedup();
-    let wanted = quant.unwrap_or("q4_k_m").trim_end_matches(".gguf");
-    let named = |name: &&String| {
-        name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with(['-', '.', '_', '/']))
-    };
-    let chosen = match models.iter().filter(named).collect::<Vec<_>>().as_slice() {
-        [only] => *only,
-        [] if quant.is_none() && models.len() == 1 => &models[0],
-        [] if paths.iter().any(|path| path.ends_with(".safetensors")) => {
-            quant.map(import::check_quant).transpose()?;
-            let sharded = paths.iter().any(|path| path.starts_with("model") && path.ends_with(".safetensors"));
-            let weights = |path: &str| {
-                path.ends_with(".safetensors") && !path.contains('/') && (!sharded || path.starts_with("model"))
-            };
-            return Ok(paths
-                .iter()
-                .copied()
-                .filter(|path| import::SMALL_FILES.contains(path) || weights(path))
-                .collect());
-        }
-        _ if models.is_empty() => bail!("it has neither GGUF nor safetensors files"),
-        _ => bail!("no one GGUF matches `{wanted}`; after a colon, give the end of one of: {}", models.join(", ")),
-    };
-    Ok(ggufs.into_iter().filter(|path| model(path) == *chosen).collect())
+    let ggufs = Ggufs::among(paths);
+    if let Some(name) = quant.map_or_else(|| ggufs.usual(), |quant| ggufs.named(quant))? {
+        return Ok(ggufs.files_of(&name));
+    }
+    if !paths.iter().any(|path| path.ends_with(".safetensors")) {
+        ensure!(!ggufs.models.is_empty(), "it has neither a GGUF model nor safetensors files");
+        return match quant {
+            Some(_) => Err(ggufs.no_match(quant)),
+            None => {
+                text::warn(format_args!(
+                    "taking {}, since there is no Q4_K_M or Q8_0; name another after a colon",
+                    ggufs.models[0]
+                ));
+                Ok(ggufs.files_of(&ggufs.models[0]))
+            }
+        };
+    }
+
+    quant.map(import::check_quant).transpose()?;
+    let sharded = paths.iter().any(|path| path.starts_with("model") && path.ends_with(".safetensors"));
+    let weights =
+        |path: &str| path.ends_with(".safetensors") && !path.contains('/') && (!sharded || path.starts_with("model"));
+    Ok(paths.iter().copied().filter(|path| import::SMALL_FILES.contains(path) || weights(path)).collect())
 }
 
 fn files_in(snapshot: PathBuf, chosen: &[&str]) -> Files {
@@ -105,6 +100,7 @@ impl Hub {
             .unwrap_or_else(|| "https://huggingface.co".to_owned());
         let saved_token = || Cache::new(hub_home().ok()?.join("hub")).token();
         let agent = http::config(&endpoint)
+            .max_redirects(0)
             .accept_encoding("identity")
             .timeout_per_read(Some(Duration::from_secs(300)))
             .build()
@@ -118,22 +114,50 @@ impl Hub {
         })
     }
 
-    /// A request for the bytes from `offset` on.
-    fn get(&self, url: &str, offset: u64) -> Result<Response<ureq::Body>> {
-        let mut request = self.agent.get(url);
-        if let Some(token) = &self.token {
-            request = request.header("Authorization", format!("Bearer {}", token.trim()));
+    /// Follows redirects itself, since the token must follow those within the hub, as for a renamed repository, and
+    /// ureq would also hand it to another port of the same host.
+    fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Response<ureq::Body>> {
+        let mut url = Url::parse(url).context("HF_ENDPOINT is not an address")?;
+        let hub = url.origin();
+        for _ in 0..MOST_REDIRECTS {
+            let mut request = self.agent.get(url.as_str());
+            if let Some(token) = self.token.as_ref().filter(|_| url.origin() == hub) {
+                request = request.header("Authorization", format!("Bearer {}", token.trim()));
+            }
+            if let Some(range) = &range {
+                request = request.header("Range", format!("bytes={}-{}", range.start, range.end - 1));
+            }
+
+            let response = request.call().with_context(|| format!("cannot reach {}", self.endpoint))?;
+            match response.headers().get("location").filter(|_| response.status().is_redirection()) {
+                Some(location) => url = url.join(location.to_str()?).context("the hub redirects to no address")?,
+                None => return Ok(response),
+            }
         }
-        if offset > 0 {
-            request = request.header("Range", format!("bytes={offset}-"));
+        bail!("{} redirects without end; check HF_ENDPOINT", self.endpoint)
+    }
+
+    /// Why the hub refused, and the remedy.
+    fn refusal(&self, response: &Response<ureq::Body>, is_listed: bool) -> anyhow::Error {
+        let status = response.status().as_u16();
+        let is_denied = [401, 403].contains(&status);
+        let says_gated = response.headers().get("x-error-code").is_some_and(|code| code == "GatedRepo");
+        let remedy = match self.token {
+            Some(_) => "accept its terms on its page, with the account of your token",
+            None => "accept its terms on its page, and set HF_TOKEN",
+        };
+        match says_gated || (is_denied && is_listed) {
+            true => anyhow!("the repository is gated (the hub answered {status}); {remedy}"),
+            false => anyhow!(
+                "the hub answered {status}; check the name and revision, and set HF_TOKEN if the repository is private"
+            ),
         }
-        request.call().with_context(|| format!("cannot reach {}", self.endpoint))
     }
 
     /// The commit that the revision names, and its files.
     fn list(&self) -> Result<(Option<String>, Vec<Listed>)> {
         let about = self
-            .get(&format!("{}/api/{}", self.endpoint, self.repo.api_url()), 0)?
+            .get(&format!("{}/api/{}", self.endpoint, self.repo.api_url()), None)?
             .body_mut()
             .read_json::<serde_json::Value>()
             .ok();
@@ -148,12 +172,10 @@ impl Hub {
         while let Some(url) =
             next.filter(|url| url.starts_with(&format!("{}/", self.endpoint)) && files.len() < 100_000)
         {
-            let mut page = self.get(&url, 0)?;
-            ensure!(
-                page.status() == 200,
-                "the hub answered {}; check the name and revision, and set HF_TOKEN if the repository is gated",
-                page.status()
-            );
+            let mut page = self.get(&url, None)?;
+            if page.status() != 200 {
+                return Err(self.refusal(&page, false));
+            }
             let link = page
                 .headers()
                 .get("link")
@@ -192,7 +214,11 @@ impl Hub {
             let (blob, link) = (self.cache.blob_path(expected.hex()), snapshot.join(&file.path));
             let path = file.path.replace('%', "%25").replace(' ', "%20").replace('#', "%23").replace('?', "%3F");
             let url = format!("{}/{}/resolve/{}/{path}", self.endpoint, self.repo.url(), self.repo.url_revision());
-            download::download(&file.path, &blob, file.size, expected, &|offset| self.get(&url, offset))?;
+            let remote = download::Remote {
+                get: &|range| self.get(&url, Some(range)),
+                refusal: &|response| self.refusal(response, true),
+            };
+            download::download(&file.path, &blob, file.size, expected, &remote)?;
             if link.canonicalize().ok() != Some(blob.canonicalize()?) {
                 std::fs::create_dir_all(link.parent().unwrap_or(&snapshot))?;
                 let _ = std::fs::remove_file(&link);
@@ -225,7 +251,7 @@ impl Hub {
             .filter(|file| quant.is_none() && file.ends_with(".gguf") && !file.to_lowercase().contains("q4_k_m"))
         {
             text::warn(format_args!(
-                "hf:{} is taken to mean {file}, its only cached GGUF; the hub may have others",
+                "hf:{} is taken to mean the cached {file}; the hub may have others",
                 self.repo.url()
             ));
         }
@@ -245,9 +271,7 @@ impl Hub {
         let name = format!("hf:{}", self.repo.url());
         if offline {
             return self.cached(quant).map_err(|error| {
-                anyhow::anyhow!(
-                    "{name}: {error:#}, and dyno is offline; run `dyno model pull` where the hub can be reached"
-                )
+                anyhow!("{name}: {error:#}, and dyno is offline; run `dyno model pull` where the hub can be reached")
             });
         }
         match self.list() {
@@ -258,24 +282,5 @@ impl Hub {
                 .map_err(|_| error),
         }
         .context(name)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_quantization_picks_its_own_shards_and_nothing_like_it() {
-        let paths = [
-            "m-BF16.gguf",
-            "m-F16.gguf",
-            "mmproj-F16.gguf",
-            "Q4/m-Q4_K_M-00001-of-00002.gguf",
-            "Q4/m-Q4_K_M-00002-of-00002.gguf",
-        ];
-        assert_eq!(choose(&paths, Some("f16")).unwrap(), ["m-F16.gguf"]);
-        assert_eq!(choose(&paths, None).unwrap(), paths[3..]);
-        assert!(choose(&paths, Some("q4_k")).unwrap_err().to_string().contains("m-bf16"));
     }
 }

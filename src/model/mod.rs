@@ -1,5 +1,6 @@
 //! Models: naming them, getting them, and knowing that they are the same as before.
 
+mod choice;
 pub mod discover;
 mod download;
 pub mod gguf;
@@ -7,6 +8,7 @@ mod hashes;
 mod hub;
 pub mod import;
 mod registry;
+mod source;
 
 use std::path::{Path, PathBuf};
 

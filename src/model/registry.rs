@@ -1,15 +1,15 @@
-//! `models.toml`, and the ways to name a model.
+//! `models.toml`, and what a model's name means.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::DEFAULT_QUANT;
+use super::source::{self, local_path, set_quant};
 use crate::input::{self, Table};
 use crate::plan::options::{self, Group};
-use crate::record::{EffortMapping, Endpoint, ModelEntry, Source, Values};
+use crate::record::{EffortMapping, Endpoint, Marks, ModelEntry, Source, Values};
 use crate::text::suggestion;
 
 pub const STARTER: &str = "smollm2-135m";
@@ -31,69 +31,9 @@ impl ModelEntry {
             engine: none(),
             backends: BTreeMap::new(),
             effort: BTreeMap::new(),
+            marks: None,
         }
     }
-}
-
-fn endpoint(address: &str) -> Result<Endpoint> {
-    let (url, model) = address.split_once('#').unwrap_or((address, ""));
-    // The address is written to the run folder, and this message to the terminal.
-    ensure!(
-        !url.contains(['@', '?']),
-        "an endpoint's address cannot hold a password or a query; name the key's variable with `api_key_env` in models.toml"
-    );
-    ensure!(
-        !model.is_empty() && url.parse::<ureq::http::Uri>().is_ok(),
-        "`{address}` is not an endpoint; write it as http://host:port/v1#model"
-    );
-    let url = url.trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
-    Ok(Endpoint {
-        url,
-        model: model.to_owned(),
-        api_key_env: None,
-        concurrency: 4,
-        timeout_seconds: 600.0,
-        retries: 3,
-        fields: Values::new(),
-    })
-}
-
-fn local_path(text: &str, base: &Path) -> PathBuf {
-    text.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or_else(|| base.join(text))
-}
-
-fn source(text: &str, base: &Path) -> Result<Source> {
-    if text.starts_with("http://") || text.starts_with("https://") {
-        return endpoint(text).map(Source::Endpoint);
-    }
-    if let Some(rest) = text.strip_prefix("hf:") {
-        let (repo, quant) =
-            rest.split_once(':').map_or((rest, None), |(repo, quant)| (repo, Some(quant.to_lowercase())));
-        let plain = |part: &str| {
-            !part.is_empty()
-                && !part.starts_with('.')
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
-        let valid = repo.split_once('/').is_some_and(|(owner, name)| plain(owner) && plain(name))
-            && quant.as_deref().is_none_or(plain);
-        ensure!(valid, "`{text}` is not a repository; write it as hf:owner/repo or hf:owner/repo:quant");
-        return Ok(Source::Hub { repo: repo.to_owned(), revision: "main".to_owned(), quant });
-    }
-    let path = std::path::absolute(local_path(text, base))?;
-    Ok(if path.is_dir() {
-        Source::Safetensors { folder: path, quant: DEFAULT_QUANT.to_owned() }
-    } else {
-        Source::Gguf(path)
-    })
-}
-
-fn set_quant(source: &mut Source, wanted: String) -> Result<()> {
-    match source {
-        Source::Hub { quant, .. } => *quant = Some(wanted.to_lowercase()),
-        Source::Safetensors { quant, .. } => *quant = wanted.to_lowercase(),
-        _ => bail!("only a repository or a safetensors folder has a choice of quantization; leave `{wanted}` out"),
-    }
-    Ok(())
 }
 
 /// Engine options with one value each.
@@ -142,11 +82,21 @@ fn read_endpoint(table: &mut Table, endpoint: &mut Endpoint) -> Result<()> {
     Ok(())
 }
 
+fn read_marks(mut table: Table) -> Result<Marks> {
+    let open: String = table.need("open")?;
+    let close = table.need_with("close", |close: String| {
+        ensure!(!close.trim().is_empty(), "give the text that ends the thinking");
+        Ok(close)
+    })?;
+    table.finish()?;
+    Ok(Marks::between(&open, &close))
+}
+
 /// An entry with no `source` adds to the `earlier` one of its name.
 fn read_entry(mut table: Table, earlier: Option<ModelEntry>, base: &Path) -> Result<ModelEntry> {
-    let own = table.take_with("source", |text: String| source(&text, base))?;
+    let own = table.take_with("source", |text: String| source::parse(&text, base))?;
     let mut entry = table.required("source", own.map(ModelEntry::of).or(earlier))?;
-    table.take_with("quant", |quant| set_quant(&mut entry.source, quant))?;
+    table.take_with("quant", |quant: String| set_quant(&mut entry.source, &quant))?;
     table.take_with("revision", |wanted: String| match &mut entry.source {
         Source::Hub { revision, .. } if !wanted.contains("..") && !wanted.starts_with('/') => {
             *revision = wanted;
@@ -175,6 +125,7 @@ fn read_entry(mut table: Table, earlier: Option<ModelEntry>, base: &Path) -> Res
             entry.effort.insert(level.to_lowercase(), levels.need_with(&level, effort_mapping)?);
         }
     }
+    entry.marks = table.table("thinking_marks")?.map(read_marks).transpose()?.or(entry.marks);
     if let Source::Endpoint(endpoint) = &mut entry.source {
         read_endpoint(&mut table, endpoint)?;
     }
@@ -210,28 +161,23 @@ impl Registry {
 
     /// What the user means by a MODEL. Paths are relative to `base`.
     pub fn resolve(&self, label: &str, base: &Path) -> Result<ModelEntry> {
-        let exists = |text: &str| local_path(text, base).exists();
         if let Some(entry) = self.entries.get(label) {
             return Ok(entry.clone());
         }
-        let remote = ["hf:", "http://", "https://"].iter().any(|scheme| label.starts_with(scheme));
-        let (name, quant) = label
-            .rsplit_once(':')
-            .filter(|_| !remote && !exists(label))
-            .map_or((label, None), |(name, quant)| (name, Some(quant)));
-        let mut entry = match self.entries.get(name) {
-            Some(entry) => entry.clone(),
-            None if remote || exists(name) || name.contains('/') || name.ends_with(".gguf") => {
-                ModelEntry::of(source(name, base)?)
-            }
-            None => bail!(
-                "`{name}` is neither a file nor a name in models.toml; {} (see `dyno model list`)",
-                suggestion(name, self.entries.keys().map(String::as_str))
-            ),
-        };
-        if let Some(quant) = quant {
-            set_quant(&mut entry.source, quant.to_owned()).with_context(|| label.to_owned())?;
+        let exists = |text: &str| local_path(text, base).exists();
+        let is_remote = label.starts_with("hf:") || label.contains("://");
+        let (name, quant) = label.rsplit_once(':').filter(|_| !is_remote && !exists(label)).unwrap_or((label, ""));
+
+        if let Some(entry) = self.entries.get(name) {
+            let mut entry = entry.clone();
+            set_quant(&mut entry.source, quant).with_context(|| label.to_owned())?;
+            return Ok(entry);
         }
-        Ok(entry)
+        ensure!(
+            is_remote || exists(name) || name.contains('/') || name.ends_with(".gguf"),
+            "`{name}` is neither a file nor a name in models.toml; {} (see `dyno model list`)",
+            suggestion(name, self.entries.keys().map(String::as_str))
+        );
+        source::parse(label, base).map(ModelEntry::of)
     }
 }

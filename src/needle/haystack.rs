@@ -69,7 +69,7 @@ impl Filler {
         }
         if skipped > 0 {
             crate::text::warn(format_args!(
-                "{name}: {} left out of the haystack, as not text",
+                "{name}: {} left out of the haystack, as not UTF-8 text",
                 crate::text::count(skipped, "file")
             ));
         }

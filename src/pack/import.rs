@@ -25,6 +25,7 @@ pub struct Choices {
     pub expected: Option<String>,
     pub id: Option<String>,
     pub check: Option<String>,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
 }
 
 fn matching(header: &[String], chosen: &Option<String>, usual: &[&str]) -> Vec<usize> {
@@ -109,7 +110,12 @@ pub fn import(path: &Path, out: &Path, choices: &Choices) -> Result<(Pack, Strin
     let judge = |header: &[String]| {
         wanted.iter().filter(|(chosen, usual, _)| !matching(header, chosen, usual).is_empty()).count()
     };
-    let grid = table::read(path, &judge)?;
+    let grid = table::read(path, choices.encoding.unwrap_or(encoding_rs::UTF_8), &judge).map_err(|error| {
+        match error.is::<crate::input::NotText>() {
+            true => anyhow::anyhow!("{error}, or name its encoding, as in --encoding windows-1252"),
+            false => error,
+        }
+    })?;
     if choices.check.as_deref().is_none_or(|kind| kind == "code")
         && choices.expected.is_none()
         && humaneval::fits(&grid)

@@ -13,6 +13,7 @@ mod lisp;
 mod lock;
 pub mod new;
 pub mod rubric;
+mod selection;
 pub mod table;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -28,6 +29,7 @@ use crate::record::{PackRecord, Values};
 use crate::{chat, digest};
 pub use case::{Case, Split};
 pub use files::{Files, built_in_names};
+pub use selection::Selection;
 
 pub struct Pack {
     pub name: String,

@@ -33,13 +33,7 @@ pub fn create(out: &Path, fill: impl FnOnce(&Path, &str) -> Result<()>) -> Resul
 }
 
 pub fn write_settings(folder: &Path, name: &str, cases: usize, pass: &str) -> Result<()> {
-    write(
-        folder,
-        "pack.toml",
-        &format!(
-            "format = 1\nname = \"{name}\"\nversion = \"1\"\n\n[decoding]\ntemperature = 0.0\nmax_tokens = 512\ntrials = 1\n"
-        ),
-    )?;
+    write(folder, "pack.toml", &format!("format = 1\nname = \"{name}\"\nversion = \"1\"\n\n[decoding]\ntrials = 1\n"))?;
     let cases = crate::text::count(cases, "case");
     write(
         folder,

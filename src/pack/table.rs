@@ -191,12 +191,13 @@ fn json(text: &str, name: &str, judge: Judge) -> Result<Grid> {
     Ok(grid)
 }
 
-pub fn read(path: &Path, judge: Judge) -> Result<Grid> {
+/// `encoding` is that of a text file with no byte order mark.
+pub fn read(path: &Path, encoding: &'static encoding_rs::Encoding, judge: Judge) -> Result<Grid> {
     let (bytes, name) = (input::read_bytes(path, input::DATA_LIMIT)?, path.display().to_string());
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return spreadsheet(bytes, &name, judge);
     }
-    let text = input::decode(&bytes, &name)?;
+    let text = input::decode_from(encoding, &bytes, &name)?;
     let is_named = |endings: [&str; 2]| {
         path.extension().is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
     };

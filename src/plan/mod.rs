@@ -17,7 +17,7 @@ pub use value::Kind;
 
 pub const SPEED_GROUPS: &[Group] = &[Speed, Engine];
 pub const NEEDLE_GROUPS: &[Group] = &[Needle, Trials, Prompt, Sampling, Sharing, Engine];
-pub const RUN_GROUPS: &[Group] = &[Packs, Scoring, Gates, Trials, Prompt, Sampling, Sharing, Engine];
+pub const RUN_GROUPS: &[Group] = &[Packs, Cases, Scoring, Gates, Trials, Prompt, Sampling, Sharing, Engine];
 /// What a plan may set once for all its jobs.
 const COMMON_GROUPS: &[Group] = &[Trials, Prompt, Sampling, Sharing, Engine];
 

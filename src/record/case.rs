@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, Call, Head, Help, Outcome, Sampling, Trace, Turn, words};
+use super::{Assessment, Call, Head, Help, Outcome, Sampling, Trace, Turn, Values, words};
 
-words!(Finish { Stop = "stop", Length = "length", Context = "context" });
+words!(Finish { Stop = "stop", Length = "length", Context = "context", Loop = "loop" });
 
 /// What a generator gave for one request at one thinking budget.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,17 +48,50 @@ pub struct Completion {
     /// It answered without the look-up that was required.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skipped_look_up: bool,
+    /// The sampling that was really used, where it is not what the request began with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Arc<Sampling>>,
+    /// The model that an endpoint says answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub served_model: Option<Arc<str>>,
+    /// An endpoint's own message, if it has calls, which must go back to it in the next turn.
+    #[serde(skip)]
+    pub message: Option<Box<Values>>,
+}
+
+impl Completion {
+    /// Whether a limit or a loop ended it, and not the model.
+    pub fn is_cut_off(&self) -> bool {
+        self.finish.map_or(self.cut_off_thinking, |finish| finish != Finish::Stop)
+    }
+
+    pub fn has_thought(&self) -> bool {
+        self.thinking.as_ref().is_some_and(|thinking| !thinking.is_empty()) || self.thinking_tokens > Some(0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
     Given(Box<Completion>),
-    TooLong { prompt_tokens: Option<u32>, reason: String },
+    TooLong {
+        prompt_tokens: Option<u32>,
+        reason: String,
+    },
     Error(String),
+    /// A server's content filter withheld it, which says nothing of the model.
+    Filtered(String),
 }
 
 impl Answer {
+    /// Why the harness or a server gave no reply.
+    pub fn fault(&self) -> Option<&String> {
+        match self {
+            Answer::Error(reason) | Answer::Filtered(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
     pub fn completion(&self) -> Option<&Completion> {
         match self {
             Answer::Given(completion) => Some(completion),

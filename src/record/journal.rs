@@ -1,6 +1,6 @@
 //! The journal's entries, and the state that they add up to.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::BufRead;
 use std::sync::Arc;
 
@@ -98,6 +98,8 @@ pub struct State {
     pub scored_with: Vec<(String, Vec<String>)>,
     pub failures: Vec<Failure>,
     pub notes: Vec<Note>,
+    /// For each endpoint's label, the models that its server says answered.
+    pub served: HashMap<Arc<str>, BTreeSet<Arc<str>>>,
     last_reply: Option<String>,
 }
 
@@ -115,8 +117,8 @@ impl State {
                 self.finished = false;
                 self.failures.clear();
                 self.speed.retain(|_, record| record.result.is_ok());
-                self.needles.retain(|_, record| !matches!(record.answer, Some(Answer::Error(_))));
-                self.replies.retain(|_, reply| !matches!(reply.answer, Answer::Error(_)));
+                self.needles.retain(|_, record| record.answer.as_ref().and_then(Answer::fault).is_none());
+                self.replies.retain(|_, reply| reply.answer.fault().is_none());
             }
             Entry::Finished => self.finished = true,
             Entry::Model { label, identity } => drop(self.identities.insert(label, identity)),
@@ -126,6 +128,9 @@ impl State {
             Entry::Tuned(tuned) if !self.tuned.contains(&tuned) => self.tuned.push(tuned),
             Entry::Needle(record) => drop(self.needles.insert(record.head.id.clone(), record)),
             Entry::Reply(mut reply) => {
+                if let Some(served) = reply.answer.completion().and_then(|done| done.served_model.clone()) {
+                    self.served.entry(reply.head.model.clone()).or_default().insert(served);
+                }
                 let previous = self.last_reply.replace(reply.head.id.clone());
                 if let Some(earlier) = previous.and_then(|id| self.replies.get(&id)) {
                     share(&mut reply.head.model, &earlier.head.model);

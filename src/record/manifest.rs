@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Device, Values};
+use super::{Defaults, Device, Values};
 
 /// The version of the run folder's format.
-pub const RUN_FORMAT: u32 = 1;
+pub const RUN_FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -32,6 +32,11 @@ pub struct Manifest {
     /// None for a whole run.
     #[serde(default)]
     pub shard: Option<super::Shard>,
+    #[serde(default = "Defaults::of_format_1")]
+    pub defaults: Defaults,
+    /// The name of the run whose replies this one only scores.
+    #[serde(default)]
+    pub replies_from: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +81,9 @@ pub struct ModelEntry {
     /// Engine settings for one back end, by its name in lower case.
     pub backends: BTreeMap<String, Values>,
     pub effort: BTreeMap<String, EffortMapping>,
+    /// Thinking marks that replace those of the template.
+    #[serde(default)]
+    pub marks: Option<Marks>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +112,7 @@ impl Source {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Endpoint {
     pub url: String,
+    /// Empty until the server has been asked for its only model.
     pub model: String,
     /// The name of the environment variable; the key itself is never stored.
     pub api_key_env: Option<String>,
@@ -112,6 +121,21 @@ pub struct Endpoint {
     pub retries: u32,
     /// Added to every request. A field set to `"omit"` is left out instead.
     pub fields: Values,
+}
+
+/// How a model marks its thinking.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    /// Empty if a reply starts in its thinking, with no mark.
+    pub open: String,
+    pub close: String,
+    /// Ends a header that `close` only begins.
+    pub header_end: String,
+    /// What the engine writes to end the thinking and start the answer.
+    pub closer: String,
+    /// Marks around the answer, which are no part of it.
+    pub answer_open: String,
+    pub answer_close: String,
 }
 
 /// What an effort level means for one model.

@@ -1,4 +1,4 @@
-//! How a model is run and sampled, and where it really ran.
+//! How a model is run, and where it really ran.
 
 use serde::{Deserialize, Serialize};
 
@@ -136,33 +136,6 @@ impl Sharing {
     /// Whether replies must be those of the reference mode.
     pub fn is_exact(&self) -> bool {
         self.exact || (self.no_reuse && self.parallel == Some(1))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Sampling {
-    pub temperature: f64,
-    pub top_k: u32,
-    pub top_p: f64,
-    pub min_p: f64,
-    pub ignore_eos: bool,
-    /// The answer's allowance, beside any thinking.
-    pub max_tokens: u32,
-    pub stop: Vec<String>,
-}
-
-impl Default for Sampling {
-    fn default() -> Self {
-        Sampling {
-            temperature: 0.0,
-            top_k: 40,
-            top_p: 0.95,
-            min_p: 0.05,
-            ignore_eos: false,
-            max_tokens: 512,
-            stop: Vec::new(),
-        }
     }
 }
 

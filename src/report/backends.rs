@@ -1,5 +1,7 @@
 //! One table of models by back ends, across runs.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::markdown::{Page, Row, row};
@@ -32,11 +34,23 @@ fn column((run, _, found): &Entry) -> String {
     format!(">{name}: {}{}", placement.device_description, driver.unwrap_or_default())
 }
 
-/// With the CPU, where one card is in several machines.
+/// With the CPU where one card is in several machines, and the build where it ran under several.
 fn full_column(entry: &Entry, all: &[Entry]) -> String {
-    let (own, cpu) = (column(entry), &entry.0.setup.manifest.machine.cpu);
-    let is_shared = all.iter().any(|other| other.0.setup.manifest.machine.cpu != *cpu && column(other) == own);
-    if is_shared { format!("{own}, with {cpu}") } else { own }
+    let facts: [Fact; 3] = [
+        |run| format!("with {}", run.setup.manifest.machine.cpu),
+        |run| format!("llama.cpp {}", run.setup.manifest.build.llama_cpp),
+        |run| run.setup.manifest.build.cpu_features.join(" "),
+    ];
+    let mut name = column(entry);
+    let mut alike: Vec<&Entry> = all.iter().filter(|other| column(other) == name).collect();
+    for fact in facts {
+        let own = fact(entry.0);
+        if !own.is_empty() && alike.iter().any(|other| fact(other.0) != own) {
+            name += &format!(", {own}");
+        }
+        alike.retain(|other| fact(other.0) == own);
+    }
+    name
 }
 
 fn weights<'a>((run, record, _): &Entry<'a>) -> &'a str {
@@ -60,9 +74,15 @@ fn label(entry: &Entry, all: &[Entry]) -> String {
             .collect::<Vec<_>>()
     };
     for (key, value) in json!(entry.1.settings).as_object().into_iter().flatten() {
-        if key != "device" && general(key).windows(2).any(|pair| pair[0] != pair[1]) {
+        if key != "device" && key != "threads" && general(key).windows(2).any(|pair| pair[0] != pair[1]) {
             label += &format!(" {key}={}", text::plain(value));
         }
+    }
+    // The rows of two models are read against each other too.
+    let general_threads = all.iter().filter(|(_, record, _)| !record.overridden.contains_key("threads"));
+    let threads: BTreeSet<u32> = general_threads.map(|(_, record, _)| record.settings.threads).collect();
+    if threads.len() > 1 {
+        label += &format!(" threads={}", entry.1.settings.threads);
     }
     label
 }
@@ -83,7 +103,8 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
     let time = |(run, record, _): &Entry| {
         if run.is_imported() { &record.test_time } else { &run.setup.manifest.created }.parse::<jiff::Timestamp>().ok()
     };
-    entries.sort_by_key(|entry| (entry.2.is_contended() != Some(true), time(entry)));
+    entries.sort_by_key(time);
+    let mut clean = BTreeSet::new();
     let (mut rows, mut notes): (Vec<Row>, Vec<String>) = Default::default();
     for entry @ (run, record, found) in &entries {
         let start = row!["model" => label(entry, &entries), ">test" => record.test];
@@ -96,15 +117,20 @@ pub(super) fn section(page: &mut Page, runs: &[Run]) {
             .chain(note.iter().map(|_| "†".to_owned()))
             .chain(doubts.iter().map(|doubt| doubt.word().to_owned()));
         let cell = (full_column(entry, &entries), text::join(cell, " "));
+        let place = (index, cell.0.clone());
+        let is_clean = found.is_contended() != Some(true);
         match rows[index].iter_mut().find(|(name, _)| *name == cell.0) {
             Some(older) => {
-                *older = cell;
+                if is_clean || !clean.contains(&place) {
+                    *older = cell;
+                }
                 notes.push(
                     "Where a test was repeated, the newest result is shown, unless only it was contended.".to_owned(),
                 );
             }
             None => rows[index].push(cell),
         }
+        clean.extend(is_clean.then_some(place));
         notes.extend(note.into_iter().chain(doubts.into_iter().map(Doubt::explain)));
     }
     let facts: [(&str, Fact); 2] = [

@@ -1,12 +1,20 @@
 //! The figures of each cell: one model, settings, wording and effort on one pack.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::folder::Run;
-use crate::pack::Case;
-use crate::record::{Answer, Cell, Completion, Outcome, Reply, Verdict};
+use crate::pack::{Case, Selection};
+use crate::record::{Answer, Cell, Completion, Job, Outcome, Reply, Source, Verdict};
 use crate::stats::{self, Estimate, Paired};
 use crate::text;
+
+/// A score says so when more than this share of its replies were cut off, since it then measures the limit too.
+const MOST_CUT_OFF: f64 = 0.05;
+
+/// The words for a share of cut-off replies that is too large to pass over.
+pub fn cut_off_words(share: f64) -> Option<String> {
+    (share > MOST_CUT_OFF + 1e-9).then(|| format!("{} cut off", text::percent(share)))
+}
 
 /// A reply's outcome and score. One that does not fit scores 0; an error has no score.
 pub fn judged(run: &Run, reply: &Reply) -> (Outcome, Option<f64>) {
@@ -175,6 +183,43 @@ impl<'a> Summary<'a> {
         self.items.iter().filter(|item| item.outcome == outcome).count()
     }
 
+    /// The share of the replies that a limit or a loop ended. Under `--ignore-eos` that is what was asked for.
+    pub fn cut_off_share(&self) -> f64 {
+        let is_cut_off = |item: &&Item| {
+            let is_meant = item.reply.sampling.as_ref().is_some_and(|sampling| sampling.ignore_eos);
+            !is_meant && item.reply.answer.completion().is_some_and(Completion::is_cut_off)
+        };
+        let scored = || self.items.iter().filter(|item| item.outcome != Outcome::Error);
+        scored().filter(is_cut_off).count() as f64 / scored().count().max(1) as f64
+    }
+
+    /// In words, the shares of replies that were cut off and of prompts that did not fit, where they are large.
+    pub fn cut_off(&self) -> Option<String> {
+        let too_long = self.count(Outcome::TooLong) as f64 / self.items.len() as f64;
+        let too_long = (too_long > MOST_CUT_OFF).then(|| format!("{} too long", text::percent(too_long)));
+        let words = text::join(cut_off_words(self.cut_off_share()).into_iter().chain(too_long), ", ");
+        (!words.is_empty()).then_some(words)
+    }
+
+    /// A figure or a name, with the share of replies that were cut off if that is large.
+    pub fn marked(&self, text: String) -> String {
+        text::join([text].into_iter().chain(self.cut_off()), ", ")
+    }
+
+    /// The chosen cases that replies from elsewhere leave out. A run that generates has a row for each.
+    pub fn unanswered_cases(&self) -> Vec<&'a str> {
+        let setup = &self.run.setup;
+        let is_saved = matches!(self.run.source(&self.items[0].reply.head.model), Some(Source::Saved));
+        let Some(pack) = setup.pack(&self.cell.pack).filter(|_| is_saved || setup.manifest.replies_from.is_some())
+        else {
+            return Vec::new();
+        };
+
+        let answered: HashSet<&str> = self.items.iter().map(|item| &*item.case.id).collect();
+        let selection: Selection = setup.options(Job::Case).unwrap_or_default();
+        selection.cases(pack).map(|(case, _)| &*case.id).filter(|id| !answered.contains(id)).collect()
+    }
+
     /// A cell with errors, pending rows or missing ones can clear no gate.
     pub fn is_whole(&self) -> bool {
         let head = &self.items[0].reply.head;
@@ -215,15 +260,27 @@ impl<'a> Summary<'a> {
     }
 }
 
+/// For outputs that have no place for a note beside a score.
+pub fn cut_off_warnings(run: &Run) -> Vec<String> {
+    let warn = |summary: &Summary| Some(format!("{} on {}: {}", summary.name(), summary.cell.pack, summary.cut_off()?));
+    all(run).iter().filter_map(warn).collect()
+}
+
 /// Why `--min-pass` is not met, for each cell that does not meet it.
 pub fn below(run: &Run, bar: f64) -> Vec<String> {
     let why = |summary: &Summary| match summary.pass_rate().filter(|_| summary.is_whole()) {
-        Some(rate) if rate.value >= bar - 1e-9 => None,
-        Some(rate) => Some(format!(
-            "{} on {}: the pass rate is {:.1}%, below --min-pass {bar}",
+        _ if !summary.unanswered_cases().is_empty() => Some(format!(
+            "{} on {}: there is no reply to {}, so it cannot clear --min-pass; to judge a part, give --case or --split",
             summary.name(),
             summary.cell.pack,
-            rate.value * 100.0
+            text::count(summary.unanswered_cases().len(), "case")
+        )),
+        Some(rate) if rate.value >= bar - 1e-9 => None,
+        Some(rate) => Some(format!(
+            "{} on {}: the pass rate is {}, below --min-pass {bar}",
+            summary.name(),
+            summary.cell.pack,
+            summary.marked(format!("{:.1}%", rate.value * 100.0))
         )),
         None => Some(format!(
             "{} on {}: some rows have no score, so it cannot clear --min-pass",
@@ -231,7 +288,7 @@ pub fn below(run: &Run, bar: f64) -> Vec<String> {
             summary.cell.pack
         )),
     };
-    let unrun = run.state.failures.iter().filter(|failure| failure.job == crate::record::Job::Case);
+    let unrun = run.state.failures.iter().filter(|failure| failure.job == Job::Case);
     let unrun = unrun.map(|failure| {
         format!("{} did not run every cell, so it cannot clear --min-pass", run.name(&failure.head.model))
     });

@@ -11,7 +11,7 @@ use super::markdown::{Page, interval, points, row};
 use super::{effort, method, needles, speed};
 use crate::folder::Run;
 use crate::record::Values;
-use crate::{stats, text};
+use crate::{privacy, stats, text};
 
 /// Repetitions in one run vary less than runs do, so a change in speed must also be this large.
 const LEAST_SPEED_CHANGE: f64 = 0.05;
@@ -51,7 +51,7 @@ fn flatten(path: String, value: &Value, into: &mut BTreeMap<String, String>) {
             fields.iter().for_each(|(key, field)| flatten(format!("{path} {key}").trim().to_owned(), field, into))
         }
         Value::Null => {}
-        other => drop(into.insert(path, method::without_home(&text::plain(other)))),
+        other => drop(into.insert(path, privacy::anonymous(&text::plain(other)))),
     }
 }
 
@@ -70,7 +70,7 @@ fn settings(run: &Run) -> BTreeMap<String, String> {
             )
         })
         .collect();
-    let general = json!({"build": manifest.build, "machine": manifest.machine, "devices": devices, "scorer_version": manifest.scorer_version, "template_date": manifest.template_date, "haystack_hash": manifest.haystack_hash, "prices": manifest.prices});
+    let general = json!({"build": manifest.build, "machine": manifest.machine, "devices": devices, "scorer_version": manifest.scorer_version, "template_date": manifest.template_date, "haystack_hash": manifest.haystack_hash, "prices": manifest.prices, "defaults": manifest.defaults});
     flatten(String::new(), &general, &mut all);
     run.setup.plan.jobs.iter().for_each(|(job, values)| flatten(format!("plan {job}"), &json!(values), &mut all));
     manifest.packs.iter().for_each(|pack| {
@@ -81,6 +81,12 @@ fn settings(run: &Run) -> BTreeMap<String, String> {
             if manifest.models.len() == 1 { "model".to_owned() } else { format!("model {}", run.name(&model.label)) };
         let mut facts = json!(model.entry);
         (facts["name"], facts["template"]) = (json!(run.name(&model.label)), Value::Null);
+        facts["served_model"] = json!(run.served(&model.label));
+        facts["sampling_used"] = json!(
+            Some(method::samplings(run, &model.label))
+                .filter(|all| !all.is_empty())
+                .map(|all| text::join(all.keys(), "; "))
+        );
         if let Some(identity) = run.setup.identity(&run.state, &model.label) {
             (facts["source"], facts["weights_hash"], facts["template_hash"]) =
                 (Value::Null, json!(identity.weights_hash), json!(identity.template_hash));
@@ -138,9 +144,10 @@ impl Diff {
                 [old, new].map(|summary| summary.rate(|case| common.contains(&*case.id), |item| item.passed()));
             self.page.heading(2, &name);
             let mut table = vec![
-                row!["measure" => "pass rate", ">before" => interval(before), ">after" => interval(after), ">change" => points(paired.gain)],
+                row!["measure" => "pass rate", ">before" => old.marked(interval(before)), ">after" => new.marked(interval(after)), ">change" => points(paired.gain)],
             ];
             let mut record = json!({"kind": "pack", "name": name, "before": before, "after": after, "paired": paired, "verdict": verdict});
+            record["cut_off"] = json!({"before": old.cut_off_share(), "after": new.cut_off_share()});
             for (unit, decimals, pick) in cells::COSTS {
                 if let [Some(before), Some(after)] =
                     [old, new].map(|summary| summary.mean(|reply, done| pick(summary.run, reply, done)))

@@ -142,6 +142,11 @@ fn ladders(page: &mut Page, summaries: &[&Summary], margin: f64) {
             true => lines.extend(finding(&model, &labels, margin, |high, low| levels[high].paired_with(levels[low]))),
             false => lines.push(format!("No finding for {model}: some of its rows have no score.")),
         }
+        let cut_off = levels.iter().filter_map(|level| Some(format!("{} at {}", level.cut_off()?, label(level))));
+        let cut_off = text::join(cut_off, ", ");
+        lines.extend(
+            (!cut_off.is_empty()).then(|| format!("On {model} this also measures the limits, with {cut_off}.")),
+        );
     }
     // Wordings and grammars are compared with the first of their model and effort.
     for (index, summary) in summaries.iter().enumerate() {
@@ -223,7 +228,7 @@ fn cheapest(summaries: &[&Summary], unit: &str, costs: &[f64], bar: f64) -> Stri
     format!(
         "The cheapest cell that clears {bar}{scope} is {}: {} at {cost} {unit} a call. {check}",
         chosen.name(),
-        interval(rate(chosen, Split::Train))
+        chosen.marked(interval(rate(chosen, Split::Train)))
     )
 }
 
@@ -249,7 +254,10 @@ pub(super) fn section(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Sum
             .iter()
             .map(|&(summary, cost, rate)| Point {
                 series: summary.title.clone(),
-                label: summary.setting(),
+                label: text::join(
+                    [summary.setting()].into_iter().chain(summary.cut_off()).filter(|part| !part.is_empty()),
+                    ", ",
+                ),
                 cost,
                 rate,
                 on_frontier: !beaten(cost, rate.value),
@@ -257,8 +265,11 @@ pub(super) fn section(page: &mut Page, run: &Run, pack: &Pack, summaries: &[&Sum
             .collect();
         let title = format!("Quality against cost on {}", pack.name);
         page.image("cost", &title, chart::quality_against(&title, &format!("mean {unit} a case"), &points));
-        let frontier =
-            rated.iter().zip(&points).filter(|(_, point)| point.on_frontier).map(|((summary, ..), _)| summary.name());
+        let frontier = rated
+            .iter()
+            .zip(&points)
+            .filter(|(_, point)| point.on_frontier)
+            .map(|((summary, ..), _)| summary.marked(summary.name()));
         page.paragraph(escape(&format!(
             "On the frontier of pass rate against {unit}: {}.",
             text::join(frontier, "; ")

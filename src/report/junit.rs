@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::html::escape;
-use super::{rows, show};
+use super::{cells, rows, show};
 use crate::folder::Run;
 use crate::record::Values;
 
@@ -36,7 +36,7 @@ pub fn write(runs: &[Run], out: &mut dyn Write) -> Result<()> {
             escape(&name(&row)),
             seconds(&row)
         )?;
-        let reason = super::method::anonymous(
+        let reason = crate::privacy::anonymous(
             &Some(field("reason")).filter(|reason| !reason.is_empty()).unwrap_or(field("cause")),
         );
         match element {
@@ -49,6 +49,20 @@ pub fn write(runs: &[Run], out: &mut dyn Write) -> Result<()> {
                 escape(&reason),
                 escape(&field("reply"))
             )?,
+        }
+    }
+    for summary in runs.iter().flat_map(cells::all) {
+        let name = format!("{}: {}", summary.name(), summary.cell.pack);
+        for case in summary.unanswered_cases() {
+            let (cases, counts) = suites.entry(name.clone()).or_default();
+            counts[2] += 1;
+            let error = r#"<error type="no_reply" message="there is no reply to this case"/>"#;
+            writeln!(
+                cases,
+                r#"    <testcase classname="{}" name="{}">{error}</testcase>"#,
+                escape(&name),
+                escape(case)
+            )?;
         }
     }
     for run in runs.iter().filter(|run| !run.state.finished) {

@@ -234,7 +234,7 @@ fn run_of(path: &Path, fields: &Fields, mut records: Vec<SpeedRecord>) -> Run {
 pub fn read(path: &Path) -> Result<Vec<Run>> {
     let known =
         |header: &[String]| NEEDED.iter().filter(|name| header.iter().any(|own| column_key(own) == **name)).count();
-    let grid = table::read(path, &known)?;
+    let grid = table::read(path, encoding_rs::UTF_8, &known)?;
     ensure!(
         known(&grid.header) == NEEDED.len() && !grid.rows.is_empty(),
         "{} is neither a run folder nor llama-bench's results, which have {}; write those with -o json, jsonl or csv",

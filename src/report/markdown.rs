@@ -5,17 +5,32 @@ use unicode_width::UnicodeWidthStr;
 use crate::stats::Estimate;
 use crate::text::printable;
 
-/// Outside text on one line, unable to open a link, a tag or a table cell.
+/// Whether a character could be markup between these texts, in GitHub's Markdown.
+fn is_live(before: &str, c: char, after: &str) -> bool {
+    match c {
+        '\\' | '|' | '[' | ']' | '*' | '`' | '$' => true,
+        // Inside a word, as in Q4_K_M, it is no emphasis.
+        '_' => !(before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)),
+        '~' => !(after.starts_with('/') && (before.is_empty() || before.ends_with(' '))),
+        '.' => before.get(before.len().saturating_sub(3)..).is_some_and(|end| end.eq_ignore_ascii_case("www")),
+        ':' => after.starts_with("//"),
+        '#' | '>' => before.trim().is_empty() && after.starts_with([' ', '#']),
+        _ => false,
+    }
+}
+
+/// Outside text on one line, unable to open emphasis, code, a link, a tag or a table cell.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::new();
     let text = printable(&text.replace(['\n', '\t'], " "));
     for (at, c) in text.char_indices() {
+        let after = &text[at + c.len_utf8()..];
         match c {
             '<' => escaped.push_str("&lt;"),
-            '\\' | '|' | '[' | ']' | '*' => escaped.extend(['\\', c]),
-            '&' if text[at + 1..].starts_with(|next: char| next.is_ascii_alphabetic() || next == '#') => {
+            '&' if after.starts_with(|next: char| next.is_ascii_alphabetic() || next == '#') => {
                 escaped.push_str("&amp;")
             }
+            _ if is_live(&text[..at], c, after) => escaped.extend(['\\', c]),
             _ => escaped.push(c),
         }
     }
@@ -157,5 +172,17 @@ impl Page {
             Block::Image { file, about, .. } => with_images.then(|| format!("![{}]({file})", escape(about))),
         });
         crate::text::join(blocks, "\n\n") + "\n"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_markup_stays_live_and_plain_names_stay_readable() {
+        assert_eq!(escape("__x__ ~~x~~ `x` _x_ $x$"), r"\_\_x\_\_ \~\~x\~\~ \`x\` \_x\_ \$x\$");
+        assert_eq!(escape("WWW.a.example or https://a.example"), r"WWW\.a.example or https\://a.example");
+        assert_eq!(escape("m-Q4_K_M.gguf in ~/models, tg>=20"), "m-Q4_K_M.gguf in ~/models, tg>=20");
     }
 }

@@ -1,41 +1,35 @@
 //! The end of a report: what went wrong, and what the figures were made with.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
 use super::markdown::Page;
 use crate::folder::Run;
 use crate::plan::Kind;
 use crate::plan::options::{Arity, OPTIONS};
+use crate::privacy::{anonymous, without_folder};
 use crate::record::{EngineUse, Job, Source};
-use crate::text::pattern;
-use crate::{digest, text};
+use crate::{digest, privacy, text};
 
-/// Reports get published, and a home folder names its owner.
-pub fn without_home(text: &str) -> String {
-    let home = dirs::home_dir().map(|home| format!("{}/", home.display())).filter(|home| home.len() > 2);
-    home.map_or_else(|| text.to_owned(), |home| text.replace(&home, "~/"))
-}
-
-/// Text with no host, and no one's home folder, wherever the run was made.
-pub fn anonymous(text: &str) -> String {
-    if !text.contains('/') {
-        return text.to_owned();
+/// A model or a file as a published command names it.
+pub(super) fn bare(name: &str) -> String {
+    let is_repository = name.starts_with("hf:") || name.starts_with("hf.co/") || name.contains("huggingface.co/");
+    match name {
+        _ if is_repository => name.to_owned(),
+        _ if name.contains("://") => anonymous(&privacy::label(name)),
+        _ => without_folder(name),
     }
-    let text = pattern!(r"(?:/home/[^/\s]+|/Users/[^/\s]+|/root)/").replace_all(&without_home(text), "~/").into_owned();
-    pattern!(r"(https?://)[^/\s]+").replace_all(&text, "${1}HOST").into_owned()
 }
 
-pub(super) fn without_folder(path: &str) -> String {
-    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path).to_owned()
+/// A model as `-m` takes it.
+pub(super) fn model_word(run: &Run, label: &str) -> String {
+    if run.is_bare_repository(label) { label.to_owned() } else { bare(label) }
 }
 
 /// The command that repeats one job. Files are named without their folders.
 pub(super) fn command(run: &Run, job: Job) -> String {
     let plan = &run.setup.plan;
-    let bare = |name: &str| match name.starts_with("hf:") || name.contains("://") {
-        true => anonymous(name),
-        false => without_folder(name),
-    };
     let saved = run.setup.manifest.models.iter().any(|model| matches!(model.entry.source, Source::Saved));
     let mut words = vec![
         "dyno".to_owned(),
@@ -50,7 +44,7 @@ pub(super) fn command(run: &Run, job: Job) -> String {
     words.extend(plan.models.iter().flat_map(|model| match saved {
         true if model == Source::UNNAMED => vec!["REPLIES.jsonl".to_owned()],
         true => vec!["REPLIES.jsonl".to_owned(), format!("--name={model}")],
-        false => vec!["-m".to_owned(), bare(model)],
+        false => vec!["-m".to_owned(), model_word(run, model)],
     }));
     for (opt, value) in OPTIONS.iter().filter_map(|opt| Some((opt, plan.job(job)?.get(opt.key)?))) {
         let shown = |value: &Value| match value {
@@ -64,7 +58,12 @@ pub(super) fn command(run: &Run, job: Job) -> String {
         let items = if opt.arity == Arity::Repeated { items } else { vec![items.join(",")] };
         words.extend(items.iter().map(|item| format!("--{}={item}", opt.key.replace('_', "-"))));
     }
-    text::join(words.iter().map(|word| text::quoted_for_shell(&anonymous(word))), " ")
+    text::join(
+        words.iter().map(|word| {
+            text::quoted_for_shell(&if word.contains("huggingface.co/") { word.clone() } else { anonymous(word) })
+        }),
+        " ",
+    )
 }
 
 /// What a run's tables were made with.
@@ -142,6 +141,45 @@ fn engine_line(run: &Run, used: &EngineUse, streams: &str) -> String {
     )
 }
 
+/// Each sampling that a model's replies really had, with the packs and the needles that had it.
+pub(super) fn samplings<'a>(run: &'a Run, label: &str) -> BTreeMap<String, BTreeSet<&'a str>> {
+    let replies =
+        run.state.replies.values().filter(|reply| *reply.head.model == *label && reply.answer.completion().is_some());
+    let of_packs = replies.filter_map(|reply| Some((reply.sampling.as_ref()?, reply.cell.pack.as_str())));
+    let needles = run.state.needles.values().filter(|record| *record.head.model == *label);
+    let of_needles =
+        needles.filter_map(|record| Some((record.answer.as_ref()?.completion()?.sampling.as_ref()?, "needles")));
+
+    let mut distinct = Vec::new();
+    for used in of_packs.chain(of_needles) {
+        if !distinct.contains(&used) {
+            distinct.push(used);
+        }
+    }
+    let mut all: BTreeMap<String, BTreeSet<&str>> = BTreeMap::new();
+    for (sampling, work) in distinct {
+        all.entry(sampling.described()).or_default().insert(work);
+    }
+    all
+}
+
+/// A server may answer every name with the one model that it has loaded.
+fn twin_lines(run: &Run) -> Vec<String> {
+    let mut by_server: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
+    for model in &run.setup.manifest.models {
+        if let (Source::Endpoint(endpoint), Some(served)) = (&model.entry.source, run.served(&model.label)) {
+            let names = by_server.entry((&endpoint.url, served)).or_default();
+            names.extend(Some(privacy::model_name(&endpoint.model)).filter(|name| !names.contains(name)));
+        }
+    }
+    let twins = by_server.into_iter().filter(|(_, names)| names.len() > 1);
+    twins
+        .map(|((_, served), names)| {
+            format!("{} are one model: the server answered each with {served}.", names.join(" and "))
+        })
+        .collect()
+}
+
 pub(super) fn section(page: &mut Page, run: &Run) {
     let (manifest, errors) = (&run.setup.manifest, run.errors());
     if !errors.is_empty() {
@@ -183,14 +221,25 @@ pub(super) fn section(page: &mut Page, run: &Run) {
         } else if let Source::Endpoint(endpoint) = &model.entry.source
             && !model.label.contains("://")
         {
-            lines.push(format!("{}: an endpoint's model {}.", run.name(&model.label), anonymous(&endpoint.model)));
+            lines.push(format!(
+                "{}: an endpoint's model {}.",
+                run.name(&model.label),
+                privacy::model_name(&endpoint.model)
+            ));
         }
     }
     for model in &manifest.models {
-        let own = model.entry.sampling.iter().chain(&model.entry.vars).map(|(key, value)| format!("{key} = {value}"));
+        for (sampling, work) in samplings(run, &model.label) {
+            lines.push(format!("{}, {}: {sampling}.", run.name(&model.label), text::join(work, ", ")));
+        }
+        let own = model.entry.vars.iter().map(|(key, value)| format!("{key} = {value}"));
         let own = Some(text::join(own, ", ")).filter(|own| !own.is_empty());
         lines.extend(own.map(|own| format!("{}: models.toml gives {}.", run.name(&model.label), anonymous(&own))));
     }
+    lines.extend(twin_lines(run));
+    lines.extend(
+        manifest.replies_from.iter().map(|name| format!("The replies are those of the run {name}, scored again.")),
+    );
     lines.extend(engine_lines(run));
     page.heading(2, "Method");
     page.list(lines);

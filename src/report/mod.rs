@@ -25,21 +25,44 @@ mod speed;
 use anyhow::Result;
 
 use crate::folder::Run;
-use crate::record::{Answer, Job, Values};
-use crate::text;
+use crate::record::{Endpoint, Job, Source, Values};
+use crate::{privacy, text};
 pub use forecast::forecast;
 pub use markdown::Page;
 
 impl Run {
+    fn source(&self, label: &str) -> Option<&Source> {
+        let model = self.setup.manifest.models.iter().find(|model| model.label == label)?;
+        Some(&model.entry.source)
+    }
+
+    /// Whether a label with a slash is a repository, and not a path.
+    fn is_bare_repository(&self, label: &str) -> bool {
+        matches!(self.source(label), Some(Source::Hub { repo, .. }) if label.starts_with(repo.as_str()))
+    }
+
+    /// The models that an endpoint's server says answered.
+    fn served(&self, label: &str) -> Option<String> {
+        Some(text::join(self.state.served.get(label)?.iter().map(|name| privacy::model_name(name)), " and "))
+    }
+
+    /// An endpoint's host stays out of what is published, and the model that really answered goes in.
+    fn endpoint_name(&self, label: &str, endpoint: &Endpoint) -> String {
+        let asked = privacy::model_name(&endpoint.model);
+        let other = self.served(label).filter(|served| *served != asked);
+        match (label.contains("://"), other) {
+            (true, Some(served)) => format!("{served} (endpoint, asked for {asked})"),
+            (true, None) => format!("{asked} (endpoint)").trim_start().to_owned(),
+            (false, Some(served)) => format!("{label} (served by {served})"),
+            (false, None) => label.to_owned(),
+        }
+    }
+
     /// A model's name in tables: a file's folder is left out, unless two files share a name.
     pub fn name(&self, label: &str) -> String {
-        let short = |label: &'_ str| {
-            match label.split_once("://").and(label.rsplit_once('#')) {
-                // An endpoint's host stays out of what is published.
-                Some((_, model)) => format!("{model} (endpoint)"),
-                None if label.starts_with("hf:") => label.to_owned(),
-                None => method::without_folder(label),
-            }
+        let short = |label: &'_ str| match self.source(label) {
+            Some(Source::Endpoint(endpoint)) => self.endpoint_name(label, endpoint),
+            _ => method::model_word(self, label),
         };
         let twins: Vec<_> =
             self.setup.manifest.models.iter().filter(|model| short(&model.label) == short(label)).collect();
@@ -72,8 +95,7 @@ impl Run {
             .values()
             .filter_map(|record| Some((&record.head, record.answer.as_ref()?)))
             .chain(state.replies.values().map(|reply| (&reply.head, &reply.answer)));
-        let answers = answers
-            .filter_map(|(head, answer)| if let Answer::Error(reason) = answer { Some((head, reason)) } else { None });
+        let answers = answers.filter_map(|(head, answer)| Some((head, answer.fault()?)));
         let spoilt = state.verdicts.values().filter(|graded| graded.verdict.is_error());
         let verdicts =
             spoilt.filter_map(|graded| Some((&state.replies.get(&graded.id)?.head, graded.verdict.reason.as_ref()?)));

@@ -186,6 +186,15 @@ impl Finding {
     }
 }
 
+impl Sweep<'_> {
+    /// A reply that has given its answer when it is cut off costs nothing, and does not count.
+    pub(super) fn cut_off(&self) -> Option<String> {
+        let verdicts = || self.records.iter().filter_map(|record| record.retrieval);
+        let truncated = verdicts().filter(|&verdict| verdict == crate::record::Retrieval::Truncated).count();
+        super::cells::cut_off_words(truncated as f64 / verdicts().count().max(1) as f64)
+    }
+}
+
 pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
     let options: Options = run.setup.options(Job::Needle)?;
     for sweep in sweeps(run)? {
@@ -197,6 +206,11 @@ pub(super) fn section(page: &mut Page, run: &Run) -> Result<()> {
         page.table(lengths.map(|trials| row![">length" => tokens(trials[0].spot.length), ">isolated follow-ups" => trials.len(), ">score" => interval(mean_score(trials.iter()))]));
         if let Some(finding) = &sweep.finding {
             page.paragraph(finding.sentences(&options));
+        }
+        if let Some(share) = sweep.cut_off() {
+            page.paragraph(format!(
+                "This also measures the limits, with {share}; raise --max-tokens, or set --effort."
+            ));
         }
     }
     Ok(())

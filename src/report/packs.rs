@@ -12,7 +12,7 @@ use crate::pack::{Case, Pack};
 use crate::record::{Finish, Help, Job, Outcome};
 use crate::{digest, stats, text};
 
-/// The columns that say which cell a row is.
+/// The columns that say which cell a row is, and whether its limits cut many replies off.
 pub(super) fn names(summary: &Summary) -> Row {
     let cell = summary.cell;
     let effort = text::join(cell.effort.iter().chain(&cell.same_as), " = ");
@@ -24,6 +24,7 @@ pub(super) fn names(summary: &Summary) -> Row {
         "variant" => cell.variant.as_deref().unwrap_or_default(),
         "reference" => reference.map(|help| help.to_string()).unwrap_or_default(),
         "grammar" => if cell.constrained { "constrained" } else { "" },
+        "replies" => summary.cut_off().unwrap_or_default(),
     ]
 }
 
@@ -48,8 +49,15 @@ fn scores(summary: &Summary) -> Row {
     let truncated = caused("truncated") + marked_though_cut_off.count();
     let counts = [Outcome::Partial, Outcome::TooLong, Outcome::Error, Outcome::Pending]
         .map(|outcome| (summary.count(outcome), outcome.to_string()));
-    let beside = [(truncated, "truncated".to_owned()), (caused("extraction"), "not extracted".to_owned())]
+    let faults = [
+        (truncated, "truncated"),
+        (caused(crate::score::LOOP), "in a loop"),
+        (caused("extraction"), "not extracted"),
+        (summary.unanswered_cases().len(), "with no reply"),
+    ];
+    let beside = faults
         .into_iter()
+        .map(|(count, words)| (count, words.to_owned()))
         .chain(counts)
         .filter(|(count, _)| *count > 0)
         .map(|(count, word)| format!("{count} {word}"));

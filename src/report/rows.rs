@@ -123,6 +123,7 @@ pub(super) fn unjudged(answer: Option<&Answer>) -> (Outcome, Option<&'static str
         Some(Answer::Given(_)) => (Outcome::Pending, None, None),
         Some(Answer::TooLong { reason, .. }) => (Outcome::TooLong, Some("too_long"), Some(reason)),
         Some(Answer::Error(reason)) => (Outcome::Error, Some("error"), Some(reason)),
+        Some(Answer::Filtered(reason)) => (Outcome::Error, Some("content_filter"), Some(reason)),
     }
 }
 
@@ -159,6 +160,8 @@ fn needle(run: &Run, record: &NeedleRecord) -> Values {
         .map(|found| found.to_string())
         .or(cause.map(str::to_owned));
     row.extend(object(json!({"score": record.score, "verdict": record.retrieval, "cause": cause, "reason": reason})));
+    let sampling = record.answer.as_ref().and_then(Answer::completion).and_then(|done| done.sampling.as_ref());
+    row.insert("sampling".to_owned(), json!(sampling.map(|sampling| sampling.shown())));
     row.extend(record.token_ids.as_ref().map(|ids| ("token_ids".to_owned(), json!(ids))));
     row
 }
@@ -188,11 +191,13 @@ fn case(run: &Run, reply: &Reply, case: Option<&Case>) -> Values {
     row.extend(object(json!({
         "extracted": verdict.and_then(|verdict| verdict.extracted.as_ref()), "recovered": verdict.map(|verdict| verdict.recovered),
         "tier": case.and_then(|case| case.tier.as_ref()), "split": case.and_then(|case| case.split), "weight": case.map(|case| case.weight),
-        "same_as": cell.same_as, "seed": reply.seed, "sampling": reply.sampling, "cached_tokens": done.and_then(|done| done.cached_tokens),
+        "same_as": cell.same_as, "seed": reply.seed, "sampling": reply.sampling.as_ref().map(|sampling| sampling.shown()), "cached_tokens": done.and_then(|done| done.cached_tokens),
         "cache_hit_rate": done.and_then(cells::cache_hit_rate), "tool_calls": done.map(|done| done.tool_calls + trace.map_or(0, |trace| trace.tool_calls)),
         "cost": cost.map(|(amount, _)| amount), "cost_source": cost.map(|(_, source)| source),
         "pack_version": pack.map(|pack| &pack.version), "pack_hash": pack.map(|pack| &pack.hash),
         "scorer_version": graded.map_or(run.setup.manifest.scorer_version, |graded| graded.scorer_version), })));
+    let served = done.and_then(|done| done.served_model.as_deref());
+    row.insert("served_model".to_owned(), json!(served.map(crate::privacy::model_name)));
     let (tests, rubric) =
         (verdict.and_then(|verdict| verdict.tests.as_ref()), verdict.and_then(|verdict| verdict.rubric.as_ref()));
     let criterion = |own: &Assessed| {

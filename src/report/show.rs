@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::markdown::{Page, escape, row};
 use crate::dialogue::with_preface;
 use crate::folder::Run;
+use crate::privacy::anonymous;
 use crate::record::Values;
 use crate::text::{excerpt, join, plain};
 
@@ -36,7 +37,7 @@ pub(super) fn model(run: &Run, row: &Values) -> String {
 pub fn listing(run: &Run, rows: &[Values]) -> Page {
     let mut page = Page::default();
     page.table(rows.iter().map(|row| {
-        let why = Some(field(row, "reason")).filter(|reason| !reason.is_empty()).unwrap_or_else(|| field(row, "reply"));
+        let why = Some(anonymous(&field(row, "reason"))).filter(|reason| !reason.is_empty()).unwrap_or_else(|| field(row, "reply"));
         let needle_id = if field(row, "job") == "needle" { field(row, "id") } else { String::new() };
         row!["model" => model(run, row), "pack" => field(row, "pack"), "item" => item(row), "id" => needle_id, ">trial" => field(row, "trial"), "outcome" => field(row, "outcome"), "cause" => field(row, "cause"), "reason or reply" => excerpt(&why, 90)]
     }));
@@ -103,7 +104,7 @@ row!["criterion" => field(own, "name"), ">mark" => field(own, "mark"), "grader" 
             page.paragraph(format!("Tests that failed: {}.", escape(&join(failed.iter().map(plain), ", "))));
         }
         if let Some(reason) = row.get("reason").and_then(Value::as_str) {
-            page.paragraph(format!("Why: {}", escape(reason)));
+            page.paragraph(format!("Why: {}", escape(&anonymous(reason))));
         }
     }
     page

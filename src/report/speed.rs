@@ -109,7 +109,7 @@ fn tuned_lines(run: &Run, tuned: &Tuned) -> Result<String> {
     let mut entry = json!({"backend": {&tuned.backend: tuned.best}});
     if !named {
         entry["source"] = if let Some(Source::Gguf(path)) = source {
-            json!(super::method::without_home(&path.display().to_string()))
+            json!(crate::privacy::anonymous(&path.display().to_string()))
         } else {
             json!(tuned.model)
         };

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::cells::{Column, Selection, columns};
+use super::cells::{Column, columns};
 use super::dialogues::{self, Talk};
+use super::reply_key::ReplyKey;
 use super::{Subject, scoring};
 use crate::dialogue::{Dialogue, Reference};
 use crate::generate::{Generator, Prompt, PromptOptions, Request, Update};
-use crate::pack::{Case, Pack};
+use crate::pack::{Case, Pack, Selection};
 use crate::plan::options::{merged, typed};
 use crate::progress::Progress;
-use crate::record::{Entry, Job, Reply, Sampling, Values};
+use crate::record::{Answer, Entry, Job, Reply, Sampling, Values};
 use crate::{digest, text};
 
 /// A generator is given this much at a time, so that memory does not grow with the pack.
@@ -75,25 +76,27 @@ pub(super) fn pending<'a>(
             .filter(|(_, index)| share.as_ref().is_none_or(|share| share.contains(&(pack.name.as_str(), *index))))
     };
     let (ladders, key, total) = (ladders(columns), subject.key(), cases().count());
+    let rules = subject.sampling_rules()?;
     let (none, job) = (Values::new(), subject.setup.plan.job(Job::Case));
     let (mut requests, mut slips, mut bytes, mut begun) = (Vec::new(), Vec::new(), 0, 0);
     for (done, (case, index)) in (1..).zip(cases()) {
-        let decoding = merged([
+        let asked = merged([
             &subject.model.entry.sampling,
             &pack.decoding,
             case.decoding.as_deref().unwrap_or(&none),
             job.unwrap_or(&none),
         ]);
-        let (sampling, repeats): (Arc<Sampling>, Repeats) = (typed(&decoding)?, typed(&decoding)?);
+        let repeats: Repeats = typed(&asked)?;
         for ladder in &ladders {
             let Column { cell, level, .. } = ladder[0];
             let messages = pack.messages(case, cell.variant.as_deref());
             let schema = case.checks.schemas().next().filter(|_| cell.constrained).map(str::to_owned);
-            let prompt = digest::id(&(&key, &case.id, &messages, &sampling, &schema));
+            let decoding = rules.apply(&asked, level)?;
+            let reply_key = ReplyKey::new(&key, &case.id, &messages, &decoding.sampling, schema.as_deref());
             for trial in 0..repeats.trials.unwrap_or(1) {
                 let seed = digest::seed(&(repeats.seed.unwrap_or(0), &case.id, trial));
                 let mut answers: Vec<_> =
-                    ladder.iter().map(|&column| (digest::id(&(&prompt, &column.cell, seed, trial)), column)).collect();
+                    ladder.iter().map(|&column| (reply_key.id(&column.cell, seed, trial), column)).collect();
                 subject.journal.read(|state| answers.retain(|(id, _)| !state.replies.contains_key(id)));
                 if !answers.is_empty() {
                     bytes +=
@@ -103,13 +106,13 @@ pub(super) fn pending<'a>(
                     let budgets = answers.iter().map(|(_, column)| column.level.budget).collect();
                     requests.push(Request {
                         prompt,
-                        sampling: sampling.clone(),
+                        decoding: decoding.clone(),
                         seed,
                         budgets,
                         schema: schema.clone(),
                         dialogue: None,
                     });
-                    slips.push(Slip { case, index, trial, seed, sampling: sampling.clone(), answers });
+                    slips.push(Slip { case, index, trial, seed, sampling: decoding.sampling.clone(), answers });
                 }
             }
         }
@@ -193,21 +196,23 @@ fn run_pack(
         // Replies are scored on the pool while the generator goes on.
         rayon::in_place_scope(|scope| {
             let mut hear = |update, span| {
-                let Update::Answer { request, budget, answer } = update else {
+                let Update::Answer { request, budget, mut answer } = update else {
                     return subject.follow(update, progress, span);
                 };
                 let Slip { case, index, trial, seed, sampling, answers } = &slips[request];
                 let (id, column) = &answers[budget];
+                let changed =
+                    if let Answer::Given(completion) = &mut answer { completion.sampling.take() } else { None };
+                let sampling = changed.unwrap_or_else(|| sampling.clone());
                 let (head, completion) =
                     (subject.head(id.clone(), &[number, column.order, *index, *trial]), answer.completion().cloned());
-                let (cell, sampling) = (column.cell.clone(), Some(sampling.clone()));
                 journal.append(Entry::Reply(Reply {
                     head,
-                    cell,
+                    cell: column.cell.clone(),
                     case: case.id.clone(),
                     trial: *trial,
                     seed: Some(*seed),
-                    sampling,
+                    sampling: Some(sampling),
                     answer,
                 }))?;
                 if let Some(completion) = completion {

@@ -2,75 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use serde::Deserialize;
+use anyhow::Result;
 
 use super::Subject;
 use crate::dialogue::calls::Form;
 use crate::generate::{Generator, Level};
-use crate::pack::{Case, Pack, Split};
+use crate::pack::{Pack, Selection};
 use crate::record::{Cell, Help, Job};
 use crate::{digest, text};
-
-/// What the plan picks from its packs.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Selection {
-    effort: Vec<String>,
-    variant: Vec<String>,
-    constrain: Vec<bool>,
-    split: Option<Split>,
-    case: Vec<String>,
-    pub reference: Vec<Help>,
-    pub reference_dir: Option<std::path::PathBuf>,
-}
-
-impl Selection {
-    /// The chosen cases, each with its index in the pack.
-    pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = (&'a Case, u32)> {
-        let chosen = |case: &Case| {
-            self.split.is_none_or(|split| case.split == Some(split))
-                && (self.case.is_empty() || self.case.iter().any(|id| **id == *case.id))
-        };
-        pack.cases.iter().zip(0..).filter(move |(case, _)| chosen(case))
-    }
-
-    /// A pack that has none of the named variants runs with its first.
-    fn variants<'a>(&self, pack: &'a Pack) -> Vec<Option<&'a str>> {
-        let names = pack.variants.iter().map(|(name, _)| name.as_str());
-        let chosen: Vec<_> = names
-            .clone()
-            .filter(|name| self.variant.iter().any(|asked| asked == name || asked == "all"))
-            .map(Some)
-            .collect();
-        if chosen.is_empty() { vec![names.clone().next()] } else { chosen }
-    }
-
-    pub fn check(&self, packs: &[Pack]) -> Result<()> {
-        let ids = || packs.iter().flat_map(|pack| &pack.cases).map(|case| &*case.id);
-        let variants = || packs.iter().flat_map(|pack| &pack.variants).map(|(name, _)| name.as_str());
-        for id in &self.case {
-            ensure!(ids().any(|known| known == id), "--case: there is no case `{id}`; {}", text::suggestion(id, ids()));
-        }
-        for name in self.variant.iter().filter(|name| *name != "all") {
-            ensure!(
-                variants().any(|known| known == name),
-                "--variant: there is no variant `{name}`; {}",
-                text::suggestion(name, variants())
-            );
-        }
-        let mut chosen = packs.iter().flat_map(|pack| self.cases(pack)).peekable();
-        ensure!(
-            packs.is_empty() || chosen.peek().is_some(),
-            "no case is in that --split; give cases a `split` in their front matter"
-        );
-        ensure!(
-            !self.constrain.contains(&true) || chosen.any(|(case, _)| case.checks.schemas().next().is_some()),
-            "--constrain needs a `json` check with a `schema`, and no chosen case has one"
-        );
-        Ok(())
-    }
-}
 
 pub struct Column {
     pub cell: Arc<Cell>,
@@ -97,6 +36,25 @@ fn fingerprint(
     })
 }
 
+/// The cells in the journal that stand for several levels or wordings.
+fn joined_cells(subject: &Subject, pack: &Pack) -> Vec<Arc<Cell>> {
+    let mut cells = Vec::new();
+    subject.journal.read(|state| {
+        for reply in state.replies.values().filter(|reply| reply.head.order.starts_with(&subject.place)) {
+            if reply.cell.pack == pack.name && !reply.cell.same_as.is_empty() && !cells.contains(&reply.cell) {
+                cells.push(reply.cell.clone());
+            }
+        }
+    });
+    cells
+}
+
+/// Levels that began as one cell stay one, even if this dyno can tell them apart, or their rows would be made twice.
+fn ran_as_one(journalled: &[Arc<Cell>], cell: &Cell, alias: &str) -> bool {
+    let is_this = |old: &&Arc<Cell>| old.effort == cell.effort && old.variant == cell.variant;
+    journalled.iter().filter(is_this).any(|old| old.same_as.iter().any(|same| same == alias))
+}
+
 pub(super) fn columns(
     subject: &Subject,
     generator: &dyn Generator,
@@ -112,6 +70,7 @@ pub(super) fn columns(
         selection.variants(pack),
         if selection.constrain.is_empty() { &[false] } else { selection.constrain.as_slice() },
     );
+    let journalled = joined_cells(subject, pack);
     let mut columns: Vec<(String, Cell, Level)> = Vec::new();
     for (&variant, &constrained) in
         variants.iter().flat_map(|variant| constraints.iter().map(move |constrained| (variant, constrained)))
@@ -132,11 +91,14 @@ pub(super) fn columns(
                     continue;
                 }
             };
-            match columns.iter_mut().find(|(other, cell, _)| *other == print && cell.constrained == constrained) {
-                Some((_, cell, _)) => cell.same_as.push(text::join(
-                    [variant.filter(|_| cell.variant.as_deref() != variant), label].into_iter().flatten(),
-                    " ",
-                )),
+            let alias = |cell: &Cell| {
+                text::join([variant.filter(|_| cell.variant.as_deref() != variant), label].into_iter().flatten(), " ")
+            };
+            let is_same = |other: &String, cell: &Cell| {
+                cell.constrained == constrained && (*other == print || ran_as_one(&journalled, cell, &alias(cell)))
+            };
+            match columns.iter_mut().find(|(other, cell, _)| is_same(other, cell)) {
+                Some((_, cell, _)) => cell.same_as.push(alias(cell)),
                 None => {
                     let (effort, variant) = (level.label.clone(), variant.map(str::to_owned));
                     columns.push((

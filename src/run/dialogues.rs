@@ -38,7 +38,7 @@ impl Talk<'_> {
         match answer {
             Answer::Given(turn) => self.dialogue.hear(*turn).map(given),
             Answer::TooLong { .. } => Some(self.dialogue.cut_short().map_or(answer, given)),
-            Answer::Error(_) => Some(answer),
+            Answer::Error(_) | Answer::Filtered(_) => Some(answer),
         }
     }
 }

@@ -22,7 +22,7 @@ impl Forecast {
     fn add(&mut self, subject: &Subject, requests: Vec<Request>, local: Option<&mut Local>) -> Result<()> {
         for request in &requests {
             self.items += request.budgets.len() as u64;
-            self.most_output_tokens += request.budgets.len() as u64 * u64::from(request.sampling.max_tokens);
+            self.most_output_tokens += request.budgets.len() as u64 * u64::from(request.decoding.sampling.max_tokens);
         }
         match local.map(|local| local.size(requests)).transpose()? {
             Some(Some(sized)) => {

@@ -8,9 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::folder::{JOURNAL, MANIFEST, PACKS, PLAN, Setup};
+use crate::folder::{JOURNAL, MANIFEST, PACKS, PLAN, RESULTS, Setup};
 use crate::record::{Entry, State};
-use crate::text::tell;
+use crate::text::{pattern, tell};
 
 /// The folder being written. It is held during each write, so that a signal never tears a line.
 static WRITING: Mutex<Option<PathBuf>> = Mutex::new(None);
@@ -92,10 +92,15 @@ impl Journal {
             open_locked(folder)?;
             bail!("{0} already holds a run; go on with `dyno resume {0}`, or choose another --out", folder.display());
         }
-        // A journal with no manifest is what a start that was cut short leaves behind.
-        let taken = [PLAN, PACKS, "RESULTS.md"]
-            .into_iter()
-            .find(|name| folder.join(name).exists() && !folder.join(JOURNAL).exists());
+        // An empty journal with no manifest is what a start that was cut short leaves behind, before any report.
+        let was_begun = folder.join(JOURNAL).metadata().is_ok_and(|journal| journal.len() == 0);
+        let is_taken = |name: &String| {
+            let is_report =
+                name == RESULTS || pattern!(r"\A(report\.html|(needles|depth|cost|speed)-\d+\.svg)\z").is_match(name);
+            is_report || (!was_begun && [PLAN, PACKS].contains(&name.as_str()))
+        };
+        let names = fs::read_dir(folder).into_iter().flatten().flatten();
+        let taken = names.map(|entry| entry.file_name().to_string_lossy().into_owned()).filter(is_taken).min();
         taken.map_or(Ok(()), |name| {
             bail!("{} already has a {name}, which a run would overwrite; choose another --out", folder.display())
         })

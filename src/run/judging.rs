@@ -8,21 +8,22 @@ use anyhow::{Context, Result, bail};
 use super::{Journal, prepare};
 use crate::engine::{Worker, Workers};
 use crate::folder::Setup;
-use crate::generate::{Generator, Local, Prompt, PromptOptions, Remote, Request, Update};
+use crate::generate::{Generator, Local, Prompt, PromptOptions, Remote, Request, SamplingRules, Update};
 use crate::model::Registry;
 use crate::pack::rubric::Rubric;
 use crate::plan::axes;
 use crate::progress::Progress;
-use crate::record::{Answer, Entry, Grader, Grading, Job, ModelRecord, Note, Sampling, Sharing, Source, State, Values};
+use crate::record::{Answer, Entry, Grader, Grading, Job, ModelRecord, Note, Sharing, Source, State, Values};
 use crate::score::judge;
-use crate::{digest, text};
+use crate::{digest, privacy, text};
 
 /// Finds the judge's weights, so that a missing judge is known before any work is done.
 pub fn engage(label: &str, base: &Path, registry: &Registry, offline: bool) -> Result<ModelRecord> {
     let found = registry.resolve(label, base).and_then(|entry| Ok((prepare::obtain(&entry, offline)?, entry)));
-    let (identity, entry) = found.context("--judge")?;
+    let (identity, mut entry) = found.context("--judge")?;
+    Remote::name_the_model(&mut entry, offline).context("--judge")?;
     if let Source::Endpoint(endpoint) = &entry.source {
-        Remote::open(endpoint, &entry.effort, 0, offline).context("--judge")?;
+        Remote::open(endpoint, &entry, 0, offline).context("--judge")?;
     }
     Ok(ModelRecord { label: label.to_owned(), entry, identity })
 }
@@ -31,7 +32,7 @@ fn open(judge: &ModelRecord, offline: bool) -> Result<Box<dyn Generator>> {
     let (entry, options) = (&judge.entry, PromptOptions::default());
     match (&entry.source, &judge.identity) {
         (Source::Endpoint(endpoint), _) => {
-            Ok(Box::new(Remote::open(endpoint, &entry.effort, options.max_thinking, offline)?))
+            Ok(Box::new(Remote::open(endpoint, entry, options.max_thinking, offline)?.for_judging()))
         }
         (_, Some(identity)) => {
             // The run may have been made on another machine.
@@ -54,7 +55,10 @@ fn open(judge: &ModelRecord, offline: bool) -> Result<Box<dyn Generator>> {
 
 fn is_same(setup: &Setup, state: &State, model: &ModelRecord, judge: &ModelRecord) -> bool {
     match (&model.entry.source, &judge.entry.source) {
-        (Source::Endpoint(a), Source::Endpoint(b)) => a.model == b.model,
+        (Source::Endpoint(a), Source::Endpoint(b)) => {
+            a.model == b.model
+                || state.served.get(model.label.as_str()).is_some_and(|all| all.contains(b.model.as_str()))
+        }
         // Quantizations of one model are one model.
         (Source::Hub { repo: a, .. }, Source::Hub { repo: b, .. }) => a == b,
         (Source::Safetensors { folder: a, .. }, Source::Safetensors { folder: b, .. }) => a == b,
@@ -73,7 +77,7 @@ fn name_of(judge: &ModelRecord) -> String {
             judge.label.rsplit('/').next().unwrap_or_default(),
             digest::short(&identity.weights_hash)
         ),
-        (_, Source::Endpoint(endpoint)) => endpoint.model.clone(),
+        (_, Source::Endpoint(endpoint)) => privacy::model_name(&endpoint.model),
         _ => judge.label.clone(),
     }
 }
@@ -83,10 +87,11 @@ struct Docket<'a> {
     model: Arc<str>,
     check_hash: &'a str,
     rubric: &'a Rubric,
+    messages: Vec<serde_json::Value>,
 }
 
 /// The replies that this judge has not marked.
-fn awaiting<'a>(setup: &'a Setup, state: &State, grader: &str, extra_tokens: u32) -> (Vec<Docket<'a>>, Vec<Request>) {
+fn awaiting<'a>(setup: &'a Setup, state: &State, grader: &str) -> Vec<Docket<'a>> {
     let (cases, mut replies) = (setup.cases(), state.replies.values().collect::<Vec<_>>());
     replies.sort_by_key(|reply| &reply.head.order);
     let each = replies.into_iter().filter_map(|reply| {
@@ -99,36 +104,34 @@ fn awaiting<'a>(setup: &'a Setup, state: &State, grader: &str, extra_tokens: u32
         let (pack, case) = (setup.pack(&reply.cell.pack)?, cases.get(&(reply.cell.pack.as_str(), &*reply.case))?);
         let (rubric, task) = (case.checks.rubric()?, pack.messages(case, reply.cell.variant.as_deref()));
         let messages = judge::messages(rubric, assessment, &task, &reply.answer.completion()?.reply);
-        let request = Request {
-            prompt: Prompt::Chat { messages, values: Arc::default(), closed: false },
-            sampling: Arc::new(Sampling {
-                max_tokens: judge::answer_tokens(rubric) + extra_tokens,
-                ..Sampling::default()
-            }),
+        let id = reply.head.id.clone();
+        Some(Docket { id, model: reply.head.model.clone(), check_hash: &case.checks.hash, rubric, messages })
+    });
+    each.collect()
+}
+
+/// A judge is greedy, unless it thinks.
+fn requests(setup: &Setup, judge: &ModelRecord, generator: &dyn Generator, dockets: &[Docket]) -> Result<Vec<Request>> {
+    let rules = SamplingRules::new(&setup.manifest.defaults, judge.identity.as_ref())?;
+    let level = generator.level(None)?;
+    let request = |docket: &Docket| {
+        let limit = Values::from_iter([("max_tokens".to_owned(), judge::answer_tokens(docket.rubric).into())]);
+        Ok(Request {
+            prompt: Prompt::Chat { messages: docket.messages.clone(), values: Arc::default(), closed: false },
+            decoding: rules.apply(&limit, &level)?,
             seed: 0,
             budgets: vec![None],
-            schema: Some(judge::schema(rubric).to_string()),
+            schema: Some(judge::schema(docket.rubric).to_string()),
             dialogue: None,
-        };
-        Some((
-            Docket {
-                id: reply.head.id.clone(),
-                model: reply.head.model.clone(),
-                check_hash: &case.checks.hash,
-                rubric,
-            },
-            request,
-        ))
-    });
-    each.unzip()
+        })
+    };
+    dockets.iter().map(request).collect()
 }
 
 /// An error is the journal's: a judge's own faults are recorded in it.
 pub fn run(setup: &Setup, journal: &Journal, judge: &ModelRecord, offline: bool) -> Result<()> {
     let grader = name_of(judge);
-    // An endpoint has one limit for thinking and answer.
-    let (dockets, requests) =
-        journal.read(|state| awaiting(setup, state, &grader, if judge.identity.is_none() { 4096 } else { 0 }));
+    let dockets = journal.read(|state| awaiting(setup, state, &grader));
     if dockets.is_empty() {
         return Ok(());
     }
@@ -145,6 +148,7 @@ pub fn run(setup: &Setup, journal: &Journal, judge: &ModelRecord, offline: bool)
         journal.append(Entry::Grading(Grading { id, check_hash, by: Grader::Judge, grader: grader.clone(), marks }))
     };
     let worked = open(judge, offline).and_then(|mut generator| {
+        let requests = requests(setup, judge, generator.as_ref(), &dockets)?;
         generator.generate(requests, &mut |update| match update {
             Update::Answer { request, answer, .. } => {
                 heard[request] = true;
@@ -155,7 +159,7 @@ pub fn run(setup: &Setup, journal: &Journal, judge: &ModelRecord, offline: bool)
                         Answer::TooLong { .. } => {
                             Err("the reply does not fit the judge's context; use a judge with a longer one".to_owned())
                         }
-                        Answer::Error(reason) => Err(format!("the judge failed: {reason}")),
+                        Answer::Error(reason) | Answer::Filtered(reason) => Err(format!("the judge failed: {reason}")),
                     },
                 )
             }

@@ -50,7 +50,9 @@ fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
                     .models
                     .iter()
                     .map(|model| &model.entry)
-                    .map(|own| (&own.template, &own.vars, &own.sampling, &own.engine, &own.backends, &own.effort))
+                    .map(|own| {
+                        (&own.template, &own.vars, &own.sampling, &own.engine, &own.backends, &own.effort, &own.marks)
+                    })
                     .collect::<Vec<_>>(),
             ),
         ),
@@ -59,7 +61,7 @@ fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
             "haystack, documentation or prices",
             digest::id(&(&manifest.haystack_hash, &manifest.reference_hash, &manifest.prices)),
         ),
-        ("build", digest::id(&(&manifest.build, manifest.scorer_version))),
+        ("build", digest::id(&(&manifest.build, manifest.scorer_version, manifest.defaults))),
         ("devices", digest::id(&manifest.devices.iter().map(|device| &device.name).collect::<Vec<_>>())),
         ("CPU, which speed results depend on", if timed { manifest.machine.cpu.clone() } else { String::new() }),
     ])

@@ -9,6 +9,8 @@ pub mod judging;
 pub mod merge;
 mod needles;
 pub mod prepare;
+mod reply_key;
+pub mod rescore;
 pub mod resources;
 pub mod scoring;
 mod speed;
@@ -19,11 +21,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::folder::Setup;
-use crate::generate::{Generator, Local, PromptOptions, Remote, Update};
+use crate::generate::{Generator, Local, PromptOptions, Remote, SamplingRules, Update};
+use crate::pack::Selection;
 use crate::plan::axes::{self, Combination};
 use crate::progress::Progress;
 use crate::record::{EngineUse, Entry, Failure, Head, Identity, Job, ModelRecord, Note, Settings, Source, Values};
-use crate::{digest, model, text};
+use crate::{digest, machine, model, text};
 pub use journal::{Journal, stop_on_signals};
 pub use prepare::Prepared;
 
@@ -58,7 +61,7 @@ impl Subject<'_> {
     /// are dealt out in the order of their prompts, so that those with one preamble stay together.
     fn cases_in_share(&self) -> Result<Option<HashSet<(&str, u32)>>> {
         let Some(shard) = self.setup.manifest.shard else { return Ok(None) };
-        let (selection, mut all): (cells::Selection, _) = (self.setup.options(Job::Case)?, Vec::new());
+        let (selection, mut all): (Selection, _) = (self.setup.options(Job::Case)?, Vec::new());
         for pack in &self.setup.packs {
             let mut own: Vec<_> = selection.cases(pack).collect();
             own.sort_by_cached_key(|(case, _)| (case.system.clone(), case.prompt(None)));
@@ -88,11 +91,19 @@ impl Subject<'_> {
     }
 
     fn settings(&self) -> Result<(Settings, Values)> {
-        axes::settings(&self.model.entry, &self.combination, &self.setup.manifest.devices)
+        let mut entry = self.model.entry.clone();
+        if self.setup.manifest.defaults.uses_efficiency_cores {
+            entry.engine.entry("threads").or_insert_with(|| machine::usable_cores().into());
+        }
+        axes::settings(&entry, &self.combination, &self.setup.manifest.devices)
     }
 
     fn identity(&self) -> Result<&Identity> {
         self.identity.as_ref().ok_or_else(|| anyhow::anyhow!("this job needs a local model"))
+    }
+
+    fn sampling_rules(&self) -> Result<SamplingRules> {
+        SamplingRules::new(&self.setup.manifest.defaults, self.identity.as_ref())
     }
 
     fn local(&self) -> Result<Local> {
@@ -120,7 +131,7 @@ impl Subject<'_> {
         Ok(match &self.model.entry.source {
             Source::Endpoint(endpoint) => {
                 let options: PromptOptions = self.setup.options(self.job)?;
-                Box::new(Remote::open(endpoint, &self.model.entry.effort, options.max_thinking, self.offline)?)
+                Box::new(Remote::open(endpoint, &self.model.entry, options.max_thinking, self.offline)?)
             }
             _ => Box::new(self.local()?),
         })
@@ -183,7 +194,11 @@ fn group_by_placement(subjects: &mut [Subject]) {
 
 /// Every subject that can run. A model that cannot gets one failure for each job.
 fn subjects<'a>(prepared: &'a Prepared, journal: &'a Journal, offline: bool) -> Result<Vec<Subject<'a>>> {
-    let (setup, mut subjects) = (&prepared.setup, Vec::new());
+    let setup = &prepared.setup;
+    let mut subjects = Vec::new();
+    if setup.manifest.replies_from.is_some() {
+        return Ok(subjects);
+    }
     for (model, number) in
         setup.manifest.models.iter().zip(0..).filter(|(model, _)| !matches!(model.entry.source, Source::Saved))
     {

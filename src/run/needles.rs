@@ -1,18 +1,14 @@
 //! The needle job: the grid, and then whatever trials its finding needs.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 
 use super::Subject;
-use crate::generate::{Generator, Local, Prompt, Request, Update};
+use crate::generate::{Decoding, Generator, Level, Local, Prompt, Request, SamplingRules, Update};
 use crate::needle::finding::{BATCH, Evidence, Need, assess, follow_up_depth};
 use crate::needle::{Builder, Filler, Options, Probe, verdict};
-use crate::plan::options::{merged, typed};
+use crate::plan::options::merged;
 use crate::progress::Progress;
-use crate::record::{
-    Answer, CacheLayout, Entry, Job, Layout, NeedleRecord, Role, Sampling, Sharing, Spot, Task, Values,
-};
+use crate::record::{Answer, CacheLayout, Entry, Job, Layout, NeedleRecord, Role, Sampling, Sharing, Spot, Task};
 use crate::{digest, text};
 
 pub(super) struct Sweep<'a> {
@@ -20,7 +16,8 @@ pub(super) struct Sweep<'a> {
     pub options: Options,
     pub local: Local,
     builder: Builder<'a>,
-    budget: Option<u32>,
+    level: Level,
+    rules: SamplingRules,
     /// The context comes from -c, and not from the model.
     context_given: bool,
 }
@@ -29,31 +26,34 @@ impl<'a> Sweep<'a> {
     pub fn open(subject: &'a Subject<'a>, filler: &'a Filler) -> Result<Sweep<'a>> {
         let (options, mut local): (Options, _) = (subject.setup.options(Job::Needle)?, subject.local()?);
         let level = local.level(Some(options.effort()))?;
-        let budget = level.budget;
-        let builder = Builder::new(filler, &mut local.prompter, level, options.seed)?;
+        let rules = subject.sampling_rules()?;
+        let builder = Builder::new(filler, &mut local.prompter, level.clone(), options.seed)?;
         let context_given = local.settings.ctx_size.is_some();
         if options.lengths().is_none() {
             // Memory may stop the lengths short of -c, which is then only their limit.
             local.settings.ctx_size = None;
         }
-        Ok(Sweep { subject, options, local, builder, budget, context_given })
+        Ok(Sweep { subject, options, local, builder, level, rules, context_given })
     }
 
-    /// Greedy unless the plan says otherwise, so that a miss is not bad luck.
-    pub fn sampling(&self, task: Task) -> Result<Sampling> {
-        let usual = Values::from_iter([("max_tokens".to_owned(), if task == Task::Values { 96 } else { 48 }.into())]);
-        typed(&merged([&usual].into_iter().chain(self.subject.setup.plan.job(Job::Needle))))
+    /// Greedy unless the plan says otherwise, so that a miss is not bad luck. Thinking is sampled as in packs.
+    fn decoding(&self, task: Task) -> Result<Decoding> {
+        let mut usual = self.subject.model.entry.sampling.clone();
+        let samples = !self.level.closed && self.subject.setup.manifest.defaults.samples_thinking;
+        usual.retain(|key, _| samples && Sampling::SHAPING.contains(&key.as_str()));
+        usual.insert("max_tokens".to_owned(), if task == Task::Values { 96 } else { 48 }.into());
+        self.rules.apply(&merged([&usual].into_iter().chain(self.subject.setup.plan.job(Job::Needle))), &self.level)
     }
 
     /// The tokens kept free for thinking and the answer.
     pub fn reserve(&self, task: Task) -> Result<u32> {
         let thinks = self.options.effort() != "off";
         let thinking = if thinks {
-            self.local.thinking_room(self.builder.thinking(&self.local.prompter)?, self.budget)
+            self.local.thinking_room(self.builder.thinking(&self.local.prompter)?, self.level.budget)
         } else {
             0
         };
-        Ok(thinking + self.sampling(task)?.max_tokens)
+        Ok(thinking + self.decoding(task)?.sampling.max_tokens)
     }
 
     pub fn lengths(&mut self, has_weights: bool) -> Result<Vec<u32>> {
@@ -164,9 +164,9 @@ impl<'a> Sweep<'a> {
         Ok(Request {
             dialogue: None,
             prompt,
-            sampling: Arc::new(self.sampling(probe.spot.task)?),
+            decoding: self.decoding(probe.spot.task)?,
             seed,
-            budgets: vec![self.budget],
+            budgets: vec![self.level.budget],
             schema: None,
         })
     }
@@ -196,11 +196,15 @@ impl<'a> Sweep<'a> {
             probes.iter().map(|probe| self.record(probe.spot, Some(probe), None)).collect();
         let mut progress =
             Progress::start(format!("{}: {purpose}, {}", subject.name(), text::count(probes.len(), "prompt")));
+        let sampling = self.decoding(fitting[0].task)?.sampling;
         self.local.timed = fitting[0].layout == Layout::Shared;
         self.local.generate(requests, &mut |update| {
-            let Update::Answer { request, answer, .. } = update else {
+            let Update::Answer { request, mut answer, .. } = update else {
                 return subject.follow(update, &mut progress, (0.0, 1.0));
             };
+            if let Answer::Given(completion) = &mut answer {
+                completion.sampling.get_or_insert_with(|| sampling.clone());
+            }
             let (record, probe) = (&mut blanks[request], &probes[request]);
             (record.retrieval, record.score) = answer
                 .completion()

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use super::cells::Selection;
 use super::{Journal, judging};
 use crate::dialogue::library::Library;
 use crate::engine::{Worker, Workers};
@@ -15,9 +14,11 @@ use crate::folder::Setup;
 use crate::generate::{PromptOptions, Remote, effort};
 use crate::model::{self, Registry};
 use crate::needle::Filler;
-use crate::pack::{Files, Pack};
+use crate::pack::{Files, Pack, Selection};
 use crate::plan::{Plan, axes, options, prices};
-use crate::record::{Build, Entry, Help, Identity, Job, Manifest, ModelEntry, ModelRecord, RUN_FORMAT, Source};
+use crate::record::{
+    Build, Defaults, Entry, Help, Identity, Job, Manifest, ModelEntry, ModelRecord, RUN_FORMAT, Source,
+};
 use crate::score::{Access, Rig};
 use crate::{input, machine, needle, score, speed, text};
 
@@ -121,6 +122,8 @@ pub fn setup(plan: Plan, packs: Vec<Pack>) -> Result<Setup> {
         judge: None,
         reference_hash: None,
         shard: None,
+        defaults: Defaults::default(),
+        replies_from: None,
         prices: path("prices").map(|path| prices::load(Path::new(path))).transpose()?,
     };
     Ok(Setup { plan, manifest, packs })
@@ -135,7 +138,7 @@ fn check_model(setup: &Setup, entry: &ModelEntry, offline: bool) -> Result<()> {
                 setup.plan.job(Job::Case).is_some(),
                 "an endpoint can only run packs: speed and needles need exact tokens, so name a GGUF"
             );
-            Remote::open(endpoint, &entry.effort, max_thinking, offline)?;
+            Remote::open(endpoint, entry, max_thinking, offline)?;
             levels
                 .iter()
                 .filter(|_| *job == Job::Case)
@@ -211,6 +214,9 @@ pub fn new_run(
             crate::chat::Template::new(source.clone(), label, &setup.manifest.template_date)?;
         }
         check_model(&setup, &entry, offline).with_context(|| label.clone())?;
+        if !dry {
+            Remote::name_the_model(&mut entry, offline).with_context(|| label.clone())?;
+        }
         setup.manifest.models.push(ModelRecord { label: label.clone(), entry, identity: None });
     }
     if let Some(name) = setup
@@ -276,8 +282,13 @@ pub fn resumed(setup: Setup, journal: &Journal, access: &Access) -> Result<Prepa
     const REMEDY: &str = "put back what was there, or start a new run";
     for (record, copy) in setup.manifest.packs.iter().zip(&setup.packs) {
         if let Some(origin) = record.origin.as_ref().filter(|origin| origin.exists()) {
-            let pack = Pack::read(Files::in_folder(origin)?)
-                .with_context(|| format!("the pack {} has changed since the run began", record.name))?;
+            let pack = match Pack::read(Files::in_folder(origin)?) {
+                // A run of format 1 could begin from a pack in Windows-1252, and has its own copy as UTF-8.
+                Err(error) if setup.manifest.format == 1 && error.chain().any(|cause| cause.is::<input::NotText>()) => {
+                    continue;
+                }
+                read => read.with_context(|| format!("the pack {} has changed since the run began", record.name))?,
+            };
             ensure!(
                 pack.hash == record.hash,
                 "the pack {} has changed since the run began: {}; {REMEDY}",
@@ -318,8 +329,9 @@ pub fn resumed(setup: Setup, journal: &Journal, access: &Access) -> Result<Prepa
         && (now != manifest.build || machine::describe().cpu != manifest.machine.cpu)
     {
         // The manifest's machine and build would be false for the rest of the rows.
+        let same_engine = Build { dyno: manifest.build.dyno.clone(), ..now.clone() } == manifest.build;
         ensure!(
-            setup.plan.job(Job::Speed).is_none(),
+            setup.plan.job(Job::Speed).is_none() || (same_engine && machine::describe().cpu == manifest.machine.cpu),
             "this run measures speed, and began on another build or CPU ({}); resume it there, or start a new run",
             manifest.machine.cpu
         );

@@ -12,7 +12,7 @@ use crate::folder::Setup;
 use crate::generate::saved::SavedReply;
 use crate::pack::{Case, Pack};
 use crate::progress::Progress;
-use crate::record::{Answer, Cell, Completion, Entry, Graded, Head, Job, Reply, State};
+use crate::record::{Cell, Completion, Entry, Graded, Head, Job, Reply, State};
 use crate::score::{Access, Bench, Rig, SCORER_VERSION, score};
 use crate::text::count;
 
@@ -84,17 +84,18 @@ pub fn adopt(pack: &Pack, label: &str, saved: Vec<SavedReply>) -> Result<Vec<Rep
         reference: None,
     });
     let (model, axes, mut replies) = (Arc::<str>::from(label), Arc::default(), Vec::with_capacity(saved.len()));
-    for (SavedReply { place, case, completion }, line) in saved.into_iter().zip(0..) {
+    for (SavedReply { place, case, answer }, line) in saved.into_iter().zip(0..) {
         let Some((case, trials)) = cases.get_mut(case.as_str()) else {
             return pack.case(&case).map(|_| Vec::new()).context(place);
         };
+        let earlier_turns = answer.completion().map_or(0, |completion| completion.turns.len());
         ensure!(
-            completion.turns.is_empty() || case.checks.task().is_some(),
+            earlier_turns == 0 || case.checks.task().is_some(),
             "{place}: `replies` has {} turns, but this case takes one; give each trial a line of its own",
-            completion.turns.len() + 1
+            earlier_turns + 1
         );
         let head = Head {
-            id: digest::id(&(&cell, &case.id, *trials, &completion)),
+            id: digest::id(&(&cell, &case.id, *trials, answer.completion())),
             model: model.clone(),
             axes: Arc::clone(&axes),
             order: vec![0, Job::Case as u32, line],
@@ -106,7 +107,7 @@ pub fn adopt(pack: &Pack, label: &str, saved: Vec<SavedReply>) -> Result<Vec<Rep
             trial: *trials,
             seed: None,
             sampling: None,
-            answer: Answer::Given(Box::new(completion)),
+            answer,
         });
         *trials += 1;
     }

@@ -78,6 +78,8 @@ pub struct Ran {
     /// None after a signal.
     pub status: Option<i32>,
     pub limit: Option<Limit>,
+    /// The signal that ended it, if that is one that programs are stopped with and no crash raises.
+    pub killed_by: Option<i32>,
     /// The start and the end of standard output and standard error.
     pub output: String,
     pub channel: String,

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{PipeReader, Read, Seek, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -142,6 +142,12 @@ fn listen(pipes: &mut [(Option<PipeReader>, Vec<u8>); 2], wait: Duration) -> Res
     Ok(ready > 0)
 }
 
+/// bubblewrap and shells report a child's signal as a status of 128 more.
+fn stopping_signal(status: ExitStatus) -> Option<i32> {
+    let signal = status.signal().or(status.code().map(|code| code - 128));
+    signal.filter(|signal| [libc::SIGKILL, libc::SIGTERM, libc::SIGINT, libc::SIGHUP].contains(signal))
+}
+
 fn watch(child: &mut Child, pipes: [PipeReader; 2], step: &Step, scratch: &Path) -> Result<Ran> {
     let mut pipes = pipes.map(|pipe| (Some(pipe), Vec::new()));
     let (mut clock, mut looked, mut weighed) = (Clock::start(), Instant::now(), Instant::now());
@@ -152,7 +158,7 @@ fn watch(child: &mut Child, pipes: [PipeReader; 2], step: &Step, scratch: &Path)
         if let Some(status) = child.try_wait()? {
             while !flooded(&pipes) && listen(&mut pipes, Duration::ZERO)? {}
             let full = !status.success() && usage::disk(scratch, &[]) > DISK;
-            break (status.code(), full.then_some(Limit::Disk));
+            break (Some(status), full.then_some(Limit::Disk));
         }
         if flooded(&pipes) {
             break (None, Some(Limit::Output));
@@ -180,5 +186,13 @@ fn watch(child: &mut Child, pipes: [PipeReader; 2], step: &Step, scratch: &Path)
         output.splice(KEPT..output.len() - KEPT, "\n…\n".bytes());
     }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&format!("{}/", scratch.display()), "");
-    Ok(Ran { step: 0, status, limit, output: text(&output), channel: text(&channel) })
+    let killed_by = status.filter(|_| limit.is_none()).and_then(stopping_signal);
+    Ok(Ran {
+        step: 0,
+        status: status.and_then(|status| status.code()),
+        limit,
+        killed_by,
+        output: text(&output),
+        channel: text(&channel),
+    })
 }

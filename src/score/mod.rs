@@ -30,6 +30,9 @@ pub const SCORER_VERSION: u32 = 1;
 /// The cause for a reply in which the code, the query or the JSON could not be found.
 pub const EXTRACTION: &str = "extraction";
 
+/// The cause for a reply that fails after it was stopped for repeating itself.
+pub const LOOP: &str = "loop";
+
 /// Why a reply does not meet a check.
 pub struct Fault {
     cause: &'static str,
@@ -192,6 +195,19 @@ fn judge_all(bench: Bench, checks: &Checks, completion: &Completion) -> Result<V
         if share(&worst) > 0.0 || matches!(check.kind, Kind::Lisp(_)) {
             worst = grade(bench, check, &reply, &mut reading)?.filter(|fault| fault.share < share(&worst)).or(worst);
         }
+    }
+    if let Some(fault) = worst.as_mut().filter(|_| completion.finish == Some(Finish::Loop)) {
+        let rest = if completion.cut_off_thinking {
+            "so there is no answer".to_owned()
+        } else {
+            format!("and {}", fault.reason)
+        };
+        let part = if completion.cut_off_thinking { "thinking" } else { "reply" };
+        *fault = Fault {
+            cause: LOOP,
+            reason: format!("the {part} was stopped in an exact loop, {rest}"),
+            share: fault.share,
+        };
     }
     let limit = match completion.finish {
         Some(Finish::Length) if !completion.cut_off_thinking => Some("--max-tokens"),

@@ -61,7 +61,8 @@ fn a_level_that_the_template_rejects_is_reported_before_anything_runs() {
     place.write("t.jinja", "{% if reasoning_effort == 'high' %}{{ raise_exception('not so high') }}{% endif %}{{ reasoning_effort }}{{ messages[0].content }}");
     let ran = place.dyno("run p -m tiny.gguf --template t.jinja --effort low,high -o jsonl").exits(3);
     assert!(
-        ran.err.lines().next().unwrap().contains("effort `high` is unsupported") && ran.err.contains("not so high"),
+        ran.err.split("p, 2 cases").next().unwrap().contains("effort `high` is unsupported")
+            && ran.err.contains("not so high"),
         "{}",
         ran.err
     );

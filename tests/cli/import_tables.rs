@@ -30,7 +30,6 @@ fn a_table_gives_the_same_pack_however_it_was_saved() {
     for (name, table) in [
         ("t.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes()),
         ("t.csv", format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
-        ("t.csv", encoding_rs::WINDOWS_1252.encode(clean).0.into_owned()),
         (
             "t.csv",
             "My tickets, March;;\n\n ID ;Question;ANSWER\n;;\na;\"Café, twice\nplease\";2,5\nb;Sum;1 200\n;;\n".into(),

@@ -108,6 +108,35 @@ fn a_dropped_download_goes_on_from_where_it_stopped_or_starts_again_if_it_must()
 }
 
 #[test]
+fn a_repository_has_the_names_that_llama_cpp_takes() {
+    let mut place = Place::new();
+    let server = hub(&mut place, |file, _, _| response(200, "", file));
+    for name in ["o/r:Q4_0", "o/r", "hf.co/o/r:q4_0", "https://huggingface.co/o/r", "hf:o/r:m-Q4_0.gguf"] {
+        place.ok(&format!("model pull {name}")).says(&["/m-Q4_0.gguf"]);
+    }
+    let download = server.requests().into_iter().find(|request| request.path.ends_with(".gguf")).unwrap();
+    assert!(download.headers.contains(&format!("range: bytes=0-{}\r", tiny::model("dense", 0).bytes().len() - 1)));
+}
+
+#[test]
+fn the_token_follows_a_redirect_only_within_the_hub() {
+    let storage = Server::start(|_, _| response(200, "", tiny::model("dense", 0).bytes()));
+    let elsewhere = format!("Location: {}/blob\r\n", storage.url);
+    let mut place = Place::new();
+    let server = hub(&mut place, move |_, _, attempt| match attempt {
+        0 => response(401, "X-Error-Code: GatedRepo\r\n", ""),
+        1 => response(307, "Location: /o/r/resolve/main/m-Q4_0.gguf\r\n", ""),
+        _ => response(302, &elsewhere, ""),
+    });
+    place.refuses("model pull hf:o/r", &["is gated", "HF_TOKEN"]);
+
+    place.environment.push(("HF_TOKEN", "mine".into()));
+    place.ok("model pull hf:o/r");
+    let has_token = |server: &Server| server.requests().last().unwrap().headers.contains("bearer mine");
+    assert!(has_token(&server) && !has_token(&storage));
+}
+
+#[test]
 fn a_flipped_byte_or_an_error_page_never_becomes_a_model() {
     let mut place = Place::new();
     hub(&mut place, |file, _, attempt| {

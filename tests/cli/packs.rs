@@ -53,7 +53,7 @@ fn a_new_pack_and_a_copied_one_work_at_once_and_overwrite_nothing() {
     let place = Place::new();
     place.ok("pack new mine");
     place.ok("pack new copy --from reasoning");
-    place.ok("pack check mine copy").says(&["mine 1: 2 cases, 0 problems", "copy 1: 30 cases"]);
+    place.ok("pack check mine copy").says(&["mine 1: 2 cases, 0 problems", "copy 2: 30 cases"]);
     place.write("copy/PACK.md", "edited");
     place.ok("run mine copy -m tiny.gguf --max-tokens 1");
     place.refuses("pack new copy", &["already exists"]);
@@ -129,7 +129,7 @@ fn an_edited_frozen_pack_needs_a_new_version_but_other_line_ends_do_not() {
     place.ok("pack freeze p");
     let first = place.rows("score p r.jsonl").remove(0);
     assert!(place.read("p/pack.lock").contains(first["pack_hash"].as_str().unwrap()) && first["scorer_version"] == 1);
-    place.write("p/cases/c000.md", b"caf\xe9\r\n");
+    place.write("p/cases/c000.md", "\u{feff}café\r\n");
     assert_eq!(place.rows("score p r.jsonl")[0], first);
 
     place.write("p/cases/c000.md", "tea");
@@ -163,11 +163,11 @@ fn cases_have_systems_includes_variants_splits_and_their_own_decoding() {
         )
     });
     let replies = |flags: &str| column(&place.rows(&format!("run p -m {}/v1#m {flags}", server.url)), "reply");
-    assert_eq!(replies(""), json!(["own|See the schema.|7", "own|See the schema.|7", "usual|{{s.txt}}|512"]));
+    assert_eq!(replies(""), json!(["own|See the schema.|7", "own|See the schema.|7", "usual|{{s.txt}}|4096"]));
     assert_eq!(replies("--variant terse --split test --trials 1"), json!([r"own|the schema\n\nshort\n\nBe brief.|7"]));
     assert_eq!(
         replies("--variant all --split train"),
-        json!(["usual|{{s.txt}}|512", r"usual|{{s.txt}}\n\nBe brief.|512"])
+        json!(["usual|{{s.txt}}|4096", r"usual|{{s.txt}}\n\nBe brief.|4096"])
     );
     place.refuses("run p -m tiny.gguf --variant trese", &["did you mean `terse`?"]);
     place.refuses("run p -m tiny.gguf --case c00", &["no case `c00`"]);

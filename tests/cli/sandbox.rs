@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
 
-use crate::support::{Place, column, wait_until};
+use crate::support::{Place, Ran, column, wait_until};
 
 const TESTS: &str = "import unittest, solution\nclass T(unittest.TestCase):\n    def test_it(self):\n        pass\n";
 
@@ -125,6 +125,45 @@ fn killing_dyno_ends_the_code_and_removes_its_folder() {
         wait_until("the code runs", || place.leftovers().iter().any(|folder| folder.join("work/begun").exists()));
         dyno.kill().unwrap();
         dyno.wait().unwrap();
+        wait_until("all is gone", || place.leftovers().is_empty());
+    }
+}
+
+/// Starts to score code that waits for a file, and gives the processes that run it.
+fn start_waiting(place: &Place) -> (std::process::Child, Vec<String>) {
+    place.replies([("c000", "import os, time\nopen('begun', 'w')\nwhile not os.path.exists('go'): time.sleep(0.01)")]);
+    let dyno = place.shell("dyno score p replies.jsonl --out run -o jsonl");
+    wait_until("the code runs", || place.leftovers().iter().any(|folder| folder.join("work/begun").exists()));
+    let pids =
+        place.leftovers().into_iter().filter_map(|path| Some(path.strip_prefix("/proc").ok()?.to_str()?.to_owned()));
+    (dyno, pids.collect())
+}
+
+fn signal(name: &str, pids: &[String]) {
+    std::process::Command::new("sh").arg("-c").arg(format!("kill -{name} {}", pids.join(" "))).output().unwrap();
+}
+
+#[test]
+fn tests_that_are_killed_from_outside_are_an_error_and_code_that_kills_itself_fails() {
+    for place in places(600) {
+        let (dyno, pids) = start_waiting(&place);
+        signal("KILL", &pids);
+        let rows = Ran::of(dyno).exits(3).says(&["killed from outside"]).rows();
+        assert_eq!(rows[0]["outcome"], "error");
+
+        assert_eq!(run(&place, &["os.kill(os.getpid(), 9)"])[0]["cause"], "crash");
+    }
+}
+
+#[test]
+fn a_signal_to_the_whole_process_tree_leaves_no_scratch_folder() {
+    for place in places(600) {
+        let (dyno, mut pids) = start_waiting(&place);
+        let helpers = std::process::Command::new("pgrep").args(["-P", &dyno.id().to_string()]).output().unwrap();
+        pids.extend(String::from_utf8(helpers.stdout).unwrap().lines().map(str::to_owned));
+        pids.insert(0, dyno.id().to_string());
+        signal("TERM", &pids);
+        Ran::of(dyno);
         wait_until("all is gone", || place.leftovers().is_empty());
     }
 }

@@ -14,7 +14,8 @@ mod tiny;
 fn work(layout: CacheLayout, budgets: &[Option<u32>]) -> Work {
     let request = |number: u32| Request {
         tokens: format!("A shared opening. Question {number}").bytes().map(i32::from).collect(),
-        sampling: Sampling { temperature: 0.8, max_tokens: 800, ..Sampling::default() },
+        // Among many candidates, rounding alone would now and then swap two.
+        sampling: Sampling { temperature: 2.0, top_k: 3, max_tokens: 800, ..Sampling::default() },
         seed: number,
         context: 8192,
         opened: true,

@@ -10,10 +10,10 @@ pub fn most_thinking(request: &Request) -> u32 {
     largest.min(request.max_thinking).min(request.context)
 }
 
-/// A short limit is usually reached. A generous one was set because replies run longer, but few come near it.
+/// A short limit is usually reached. A generous one says little, since few replies come near it.
 fn expected_answer(request: &Request) -> usize {
     let limit = request.sampling.max_tokens as usize;
-    if request.sampling.ignore_eos { limit } else { limit.min(128 + limit / 4).min(2048) }
+    if request.sampling.ignore_eos { limit } else { limit.min(128 + limit / 4).min(320 + limit / 16).min(2048) }
 }
 
 /// Thinking models write about 3,000 tokens under the default limit of 16k.

@@ -39,6 +39,23 @@ fn read_json(folder: &Path, name: &str) -> Result<Value> {
         .with_context(|| format!("{} is not valid JSON", path.display()))
 }
 
+/// The sampling of `generation_config.json`, under the keys that llama.cpp reads.
+fn makers_sampling(config: &Value) -> Vec<(String, writer::Field)> {
+    if config["do_sample"] == false {
+        return Vec::new();
+    }
+    let real = |name: &str| Some(writer::Field::Real(config[name].as_f64()? as f32));
+    let top_k = config["top_k"].as_i64().map(|count| writer::Field::Whole(count.clamp(0, 1 << 24) as u32));
+    let fields = [
+        ("temp", real("temperature")),
+        ("top_k", top_k),
+        ("top_p", real("top_p")),
+        ("min_p", real("min_p")),
+        ("penalty_repeat", real("repetition_penalty")),
+    ];
+    fields.into_iter().filter_map(|(key, field)| Some((format!("general.sampling.{key}"), field?))).collect()
+}
+
 pub fn check_quant(quant: &str) -> Result<()> {
     ensure!(
         quant_names().any(|known| known == quant),
@@ -83,6 +100,7 @@ pub fn import(folder: &Path, name: &str, quant: &str, out: &Path) -> Result<()> 
     let convert = || {
         let mut fields = vec![("general.name".to_owned(), writer::Field::Text(name.to_owned()))];
         fields.extend(architecture.fields.iter().chain(&vocabulary.fields).cloned());
+        fields.extend(makers_sampling(&read_json(folder, "generation_config.json")?));
         let mut progress = Progress::start(format!("converting {name}"));
         writer::write(&plain, &fields, &tensors, &mut |share| progress.set(share))
             .with_context(|| format!("cannot write {}", plain.display()))?;

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::cells;
 use super::markdown::{Block, Page};
-use super::method::anonymous;
 use crate::folder::Run;
+use crate::privacy::anonymous;
 use crate::record::Answer;
 use crate::text::{join, pattern, plain, printable};
 
@@ -21,8 +21,8 @@ pub fn escape(text: &str) -> String {
 
 /// A paragraph's Markdown, which has only emphasis, code, and the escapes of outside text.
 fn inline(markdown: &str) -> String {
-    let text = markdown.replace('>', "&gt;").replace('<', "&lt;").replace("\\\\", "&#92;").replace("\\*", "&#42;");
-    let text = pattern!(r"\\([|\[\]])").replace_all(&text, "$1");
+    let as_entity = |found: &regex::Captures| format!("&#{};", found[1].as_bytes()[0]);
+    let text = pattern!(r"\\([[:punct:]])").replace_all(markdown, as_entity).replace('>', "&gt;").replace('<', "&lt;");
     let text = pattern!(r"\*\*(.+?)\*\*").replace_all(&text, "<strong>$1</strong>");
     pattern!(r"`([^`<]+)`").replace_all(&text, "<code>$1</code>").into_owned()
 }

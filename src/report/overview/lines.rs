@@ -1,21 +1,23 @@
 //! Sorts the results of many runs into the lines of the table of models.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use indexmap::IndexMap;
-use serde_json::json;
 
-use super::keys::{self, CACHE_TYPES, HOST_CPU, PLACE, Said, said};
+use super::keys::{self, BUILD, HOST_CPU, LAYERS, PLACE, REPLY_SETTINGS, Said};
 use super::scores::{Score, Yardstick};
-use crate::digest;
+use super::speeds::{Speeds, Timing};
 use crate::folder::Run;
 use crate::needle::finding::Finding;
-use crate::record::{Job, Measurement, Settings, SpeedRecord, Task};
+use crate::plan::options::{self, Group};
+use crate::record::{Job, Source, Task};
 use crate::report::cells::Summary;
-use crate::report::{needles, speed};
+use crate::report::{method, needles, speed};
+use crate::{digest, text};
 
-pub type Timed<'a> = (&'a SpeedRecord, &'a Measurement);
+/// By the tokens that were in the cache.
+type Depths<'a> = BTreeMap<u32, Speeds<'a>>;
 
 /// A needle sweep's finding.
 #[derive(Clone)]
@@ -23,6 +25,7 @@ pub struct Reach<'a> {
     pub finding: &'a Finding,
     /// How the sweep differs from the usual one.
     pub way: String,
+    pub cut_off: Option<String>,
     longest: u32,
 }
 
@@ -42,10 +45,30 @@ impl Reach<'_> {
 pub struct Line<'a> {
     pub name: String,
     pub size: Option<u64>,
-    /// The prompt test and the generation test, from one machine and one set of settings.
-    pub speeds: [Option<Timed<'a>>; 2],
+    /// The model and its engine settings as a command takes them; None for one that dyno did not run.
+    pub arguments: Option<String>,
+    pub timed_on: String,
+    depths: Depths<'a>,
     pub reach: Option<Reach<'a>>,
     pub scores: BTreeMap<&'a str, Score>,
+}
+
+impl<'a> Line<'a> {
+    pub fn at(&self, depth: u32) -> Speeds<'a> {
+        self.depths.get(&depth).copied().unwrap_or_default()
+    }
+
+    pub fn sound(&self, pack: &str) -> Option<&Score> {
+        self.scores.get(pack).filter(|score| score.flaw.is_none())
+    }
+
+    /// None unless it has a sound score on every one of `packs`.
+    pub fn combined(&self, packs: &[&str]) -> Option<(f64, f64)> {
+        let add = |sum: (f64, f64), pack: &&str| {
+            self.sound(pack).map(|score| (sum.0 + score.points.0, sum.1 + score.points.1))
+        };
+        packs.iter().try_fold((0.0, 0.0), add).filter(|_| !packs.is_empty())
+    }
 }
 
 /// All that is known of one model.
@@ -53,15 +76,13 @@ pub struct Line<'a> {
 struct Model<'a> {
     name: String,
     size: Option<u64>,
-    timings: IndexMap<Said, [Option<Timed<'a>>; 2]>,
+    /// As `-m` takes it.
+    word: Option<String>,
+    timings: IndexMap<Said, Depths<'a>>,
     /// By engine settings.
     findings: IndexMap<Said, Reach<'a>>,
     /// By engine settings, and the way of asking.
     scores: IndexMap<(Said, String), BTreeMap<&'a str, Score>>,
-}
-
-pub fn is_usual(record: &SpeedRecord) -> bool {
-    matches!((record.test.n_prompt, record.test.n_gen), (512, 0) | (0, 128))
 }
 
 #[derive(Default)]
@@ -76,28 +97,84 @@ impl<'a> Models<'a> {
             name += &format!(" {}", weights.unwrap_or_else(|| run.title_of_folder()));
         }
         let size = identity.map(|identity| identity.size_bytes).filter(|&size| size > 0);
-        self.0.entry(key).or_insert_with(|| Model { name, size, ..Model::default() })
+        let word = (!matches!(run.source(label), Some(Source::Saved))).then(|| method::model_word(run, label));
+        self.0.entry(key).or_insert_with(|| Model { name, size, word, ..Model::default() })
     }
 
     fn add_speed(&mut self, run: &'a Run) {
         for (record, found) in speed::measured(run) {
             let test = record.test;
-            if test.n_depth > 0 || test.n_streams > 1 || (test.n_prompt > 0 && test.n_gen > 0) {
+            if test.n_streams > 1 || (test.n_prompt > 0 && test.n_gen > 0) {
                 continue;
             }
             let rig = keys::rig(run, record, found);
-            let slot =
-                &mut self.of(run, &record.head.model).timings.entry(rig).or_default()[usize::from(test.n_prompt == 0)];
-            let merit =
-                |(record, found): Timed<'a>| (is_usual(record), found.is_contended() != Some(true), &record.test_time);
-            if slot.is_none_or(|old| merit((record, found)) >= merit(old)) {
-                *slot = Some((record, found));
-            }
+            let depths = self.of(run, &record.head.model).timings.entry(rig).or_default();
+            depths.entry(test.n_depth).or_default().offer(Timing { record, found });
         }
     }
 }
 
+/// Whether a speed test ran as these replies did, in all that could change a reply.
+fn is_same_engine(engine: &Said, rig: &Said) -> bool {
+    let usual = keys::usual_settings();
+    let settings_agree = REPLY_SETTINGS.into_iter().all(|key| rig.get(key) == engine.get(key).or(usual.get(key)));
+    let layers_agree = !engine.contains_key(PLACE) || engine.get(LAYERS) == rig.get(LAYERS);
+    settings_agree && layers_agree && engine.iter().all(|(key, value)| rig.get(key).is_none_or(|own| own == value))
+}
+
 impl<'a> Model<'a> {
+    /// Whether its results differ in this.
+    fn varies_in(&self, key: &str) -> bool {
+        let all = self.timings.keys().chain(self.scores.keys().map(|(engine, _)| engine));
+        let values: BTreeSet<&String> = all.filter_map(|said| said.get(key)).collect();
+        values.len() > 1
+    }
+
+    /// The settings that tell a line from the model's others.
+    fn distinctions(&self, engine: &Said, rig: Option<&Said>) -> Said {
+        let mut named = engine.clone();
+        for (key, value) in rig.into_iter().flatten() {
+            // The device has a column, so a CPU needs naming only where one card is in several machines.
+            let place = rig.and_then(|rig| rig.get(PLACE));
+            let mut others = self.timings.keys().filter(|other| key != HOST_CPU || other.get(PLACE) == place);
+            let is_unlike_scores = !self.scores.is_empty()
+                && REPLY_SETTINGS.contains(&key.as_str())
+                && keys::usual_settings().get(key) != Some(value);
+            if others.any(|other| other.get(key) != Some(value)) || is_unlike_scores || key == BUILD || key == LAYERS {
+                named.insert(key.clone(), value.clone());
+            }
+        }
+        named.retain(|key, _| key != PLACE && (key != BUILD || self.varies_in(BUILD)));
+        named
+    }
+
+    fn line(&self, engine: &Said, asking: &str, rig: Option<&Said>) -> Line<'a> {
+        let named = self.distinctions(engine, rig);
+        let mut name = self.name.clone();
+        name.extend(named.iter().map(|(key, value)| format!(" {key}={value}")));
+        name.extend(
+            engine.get(PLACE).filter(|_| rig.is_none() && self.varies_in(PLACE)).map(|place| format!(" on {place}")),
+        );
+        name.extend((!asking.is_empty()).then(|| format!(" ({asking})")));
+
+        let is_option = |key: &str| options::of_groups(&[Group::Engine]).any(|opt| opt.key == key);
+        let flags = named.iter().filter(|(key, value)| is_option(key) && !value.is_empty() && *value != "null");
+        let flags = flags.map(|(key, value)| format!("--{}={value}", key.replace('_', "-")));
+        let arguments = self.word.as_ref().map(|word| {
+            let words = ["-m".to_owned(), word.clone()].into_iter().chain(flags);
+            text::join(words.map(|word| text::quoted_for_shell(&word)), " ")
+        });
+
+        Line {
+            name,
+            size: self.size,
+            arguments,
+            timed_on: rig.and_then(|rig| rig.get(PLACE)).cloned().unwrap_or_default(),
+            depths: rig.map(|rig| self.timings[rig].clone()).unwrap_or_default(),
+            ..Line::default()
+        }
+    }
+
     /// A line for each way in which it was asked, on each rig that has those engine settings.
     fn lines(mut self) -> Vec<Line<'a>> {
         for engine in self.findings.keys() {
@@ -105,48 +182,22 @@ impl<'a> Model<'a> {
                 self.scores.insert((engine.clone(), String::new()), BTreeMap::new());
             }
         }
-        let usual = said(json!(Settings::default()).as_object().cloned().unwrap_or_default());
-        let fits = |engine: &Said, rig: &Said| {
-            let cache = CACHE_TYPES.map(|key| rig.get(key) == engine.get(key).or(usual.get(key)));
-            cache == [true; 2] && engine.iter().all(|(key, value)| rig.get(key).is_none_or(|own| own == value))
-        };
-        let varies = |rig: &Said, key: &String| {
-            // The device has a column, so a CPU needs naming only where one card is in several machines.
-            let mut others = self.timings.keys().filter(|other| key != HOST_CPU || other.get(PLACE) == rig.get(PLACE));
-            key != PLACE && others.any(|other| other.get(key) != rig.get(key))
-        };
-        let line = |engine: &Said, asking: &str, rig: Option<&Said>, scores: &BTreeMap<&'a str, Score>| {
-            let mut named = engine.clone();
-            named.extend(
-                rig.into_iter()
-                    .flatten()
-                    .filter(|(key, _)| rig.is_some_and(|rig| varies(rig, key)))
-                    .map(|(key, value)| (key.clone(), value.clone())),
-            );
-            let settings: String = named.iter().map(|(key, value)| format!(" {key}={value}")).collect();
-            Line {
-                name: format!(
-                    "{}{settings}{}",
-                    self.name,
-                    if asking.is_empty() { String::new() } else { format!(" ({asking})") }
-                ),
-                size: self.size,
-                speeds: rig.map(|rig| self.timings[rig]).unwrap_or_default(),
-                reach: self.findings.get(engine).cloned(),
-                scores: scores.clone(),
-            }
-        };
+
         let mut lines = Vec::new();
         for ((engine, asking), scores) in &self.scores {
-            let rigs: Vec<Option<&Said>> = self.timings.keys().filter(|rig| fits(engine, rig)).map(Some).collect();
-            lines.extend(
-                if rigs.is_empty() { vec![None] } else { rigs }
-                    .into_iter()
-                    .map(|rig| line(engine, asking, rig, scores)),
-            );
+            let mut rigs: Vec<_> = self.timings.keys().filter(|rig| is_same_engine(engine, rig)).map(Some).collect();
+            if rigs.is_empty() {
+                rigs.push(None);
+            }
+            for rig in rigs {
+                let reach = self.findings.get(engine).cloned();
+                lines.push(Line { reach, scores: scores.clone(), ..self.line(engine, asking, rig) });
+            }
         }
-        let alone = self.timings.keys().filter(|rig| !self.scores.keys().any(|(engine, _)| fits(engine, rig)));
-        lines.extend(alone.map(|rig| Line { reach: None, ..line(&Said::new(), "", Some(rig), &BTreeMap::new()) }));
+
+        let alone =
+            self.timings.keys().filter(|rig| !self.scores.keys().any(|(engine, _)| is_same_engine(engine, rig)));
+        lines.extend(alone.map(|rig| self.line(&Said::new(), "", Some(rig))));
         lines
     }
 }
@@ -172,7 +223,8 @@ pub fn gather<'a>(
     for (run, sweep, finding) in sweeps.iter().filter_map(|(run, sweep)| Some((run, sweep, sweep.finding.as_ref()?))) {
         let head = &sweep.records[0].head;
         let lengths = sweep.records.iter().filter(|record| record.score.is_some()).map(|record| record.spot.length);
-        let reach = Reach { finding, way: keys::sweeping(run), longest: lengths.max().unwrap_or(0) };
+        let reach =
+            Reach { finding, way: keys::sweeping(run), cut_off: sweep.cut_off(), longest: lengths.max().unwrap_or(0) };
         let (findings, engine) = (&mut models.of(run, &head.model).findings, keys::engine(run, head, Job::Needle));
         if findings.get(&engine).is_none_or(|older| older.yields_to(&reach)) {
             findings.insert(engine, reach);
@@ -209,7 +261,7 @@ mod tests {
     #[test]
     fn a_later_sweep_counts_unless_it_is_unusual_or_a_lighter_look_that_found_no_drop() {
         let (thorough, quick) = (finding(32, false), finding(2, true));
-        let reach = |finding, way: &str, longest| Reach { finding, way: way.to_owned(), longest };
+        let reach = |finding, way: &str, longest| Reach { finding, way: way.to_owned(), cut_off: None, longest };
         let older = reach(&thorough, "", 32);
         assert!(!older.yields_to(&reach(&quick, "", 2)));
         assert!(older.yields_to(&reach(&quick, "", 4)));

@@ -1,8 +1,10 @@
 //! The answer that a report opens with: one row a model, over all the runs.
 
+mod gate;
 mod keys;
 mod lines;
 mod scores;
+mod speeds;
 
 use std::collections::BTreeSet;
 
@@ -11,147 +13,57 @@ use indexmap::IndexMap;
 
 use super::cells;
 use super::chart::{self, Point};
-use super::markdown::{Page, Row, escape, figure, interval, row};
-use super::need::{Figure, Need};
+use super::markdown::{Page, Row, escape, interval, row};
+use super::need::Need;
 use super::packs::trimmed;
 use super::speed::{self, Doubt};
 use crate::folder::Run;
 use crate::text;
+pub use gate::Answer;
+use gate::Gate;
 use lines::Line;
 use scores::{Score, Yardstick};
+use speeds::Timing;
+
+fn score_cell(score: &Score) -> String {
+    let figure = interval(Some(score.estimate)) + if score.flaw.is_some() { " ‡" } else { "" };
+    text::join(std::iter::once(&figure).chain(&score.cut_off), ", ")
+}
 
 impl Line<'_> {
-    fn rate(&self, which: usize) -> Option<f64> {
-        self.speeds[which].and_then(|(record, found)| found.rate(&record.test).0)
-    }
-
-    fn doubts(&self, which: usize) -> Vec<Doubt> {
-        self.speeds[which].map(|(record, found)| speed::doubts(record, found)).unwrap_or_default()
-    }
-
-    /// A device whose logits are wrong has a rate that is worth nothing.
-    fn sound_rate(&self, which: usize) -> Option<f64> {
-        self.rate(which).filter(|_| !self.doubts(which).contains(&Doubt::Diverges))
-    }
-
-    fn timing_doubts(&self, figure: &Figure) -> Vec<Doubt> {
-        match figure {
-            Figure::Prompt => self.doubts(0),
-            Figure::Generation => self.doubts(1),
-            _ => Vec::new(),
+    /// `depths` are those whose speed and memory get columns.
+    fn row(&self, packs: &IndexMap<&str, Yardstick>, combined: &[&str], depths: &BTreeSet<u32>) -> Row {
+        let mut row = row!["model" => self.name, ">size" => self.size.map(text::bytes).unwrap_or_default()];
+        for &depth in depths {
+            let speeds = self.at(depth);
+            let at = if depth > 0 { format!(" at {}", text::tokens(depth)) } else { String::new() };
+            let shown = |timing: Option<Timing>| timing.map(|timing| timing.shown()).unwrap_or_default();
+            row.extend(row![
+                format!(">memory{at}") => speeds.memory().map(text::bytes).unwrap_or_default(),
+                format!(">pp t/s{at}") => shown(speeds.prompt),
+                format!(">tg t/s{at}") => shown(speeds.generation),
+            ]);
         }
-    }
 
-    /// None where a disturbed trial leaves it open. Contention only lowers a rate, so one that clears a floor has
-    /// cleared it.
-    fn meets(&self, need: &Need, combined: &[&str]) -> Option<bool> {
-        let Some(value) = self.figure(&need.figure, combined) else { return Some(false) };
-        let is_met = need.is_met_by(value);
-        let could_change = is_met != need.is_met_by(f64::INFINITY);
-        let is_contended = self.timing_doubts(&need.figure).contains(&Doubt::Contended);
-        (!(is_contended && could_change)).then_some(is_met)
-    }
-
-    fn speed_caveats(&self, which: usize, name: &str) -> Vec<String> {
-        let doubted = self.doubts(which).into_iter().map(|doubt| format!("a {} {name}", doubt.word()));
-        self.unusual_test(which).into_iter().chain(doubted).collect()
-    }
-
-    fn unusual_test(&self, which: usize) -> Option<String> {
-        self.speeds[which].filter(|(record, _)| !lines::is_usual(record)).map(|(record, _)| record.test.to_string())
-    }
-
-    fn memory(&self) -> Option<u64> {
-        let peaks = self
-            .speeds
-            .iter()
-            .flatten()
-            .filter_map(|(_, found)| Some(found.peak_ram_bytes? + found.peak_vram_bytes.unwrap_or(0)));
-        peaks.max()
-    }
-
-    fn timed_on(&self) -> String {
-        let place = |(_, found): &lines::Timed| {
-            let (placement, driver) = (&found.placement, speed::driver(found));
-            format!("{}: {} {driver}", placement.backend, placement.device_description).trim_end().to_owned()
-        };
-        self.speeds.iter().flatten().next().map(place).unwrap_or_default()
-    }
-
-    fn sound(&self, pack: &str) -> Option<&Score> {
-        self.scores.get(pack).filter(|score| score.flaw.is_none())
-    }
-
-    /// None unless it has a sound score on every one of `packs`.
-    fn combined(&self, packs: &[&str]) -> Option<(f64, f64)> {
-        let add = |sum: (f64, f64), pack: &&str| {
-            self.sound(pack).map(|score| (sum.0 + score.points.0, sum.1 + score.points.1))
-        };
-        packs.iter().try_fold((0.0, 0.0), add).filter(|_| !packs.is_empty())
-    }
-
-    fn figure(&self, figure: &Figure, combined: &[&str]) -> Option<f64> {
-        match figure {
-            Figure::Prompt => self.sound_rate(0),
-            Figure::Generation => self.sound_rate(1),
-            Figure::Context => {
-                let finding = self.reach.as_ref().map(|reach| reach.finding).filter(|own| !own.is_undecided());
-                finding.map(|finding| f64::from(finding.held.unwrap_or(0)))
-            }
-            Figure::Size => self.size.map(|size| size as f64),
-            Figure::Memory => self.memory().map(|size| size as f64),
-            Figure::Combined => self.combined(combined).map(|(points, _)| points),
-            Figure::Pack(name) => self.sound(name).map(|score| score.estimate.value),
-        }
-    }
-
-    /// What makes a figure less than its name suggests.
-    fn caveats(&self, figure: &Figure, packs: &IndexMap<&str, Yardstick>, combined: &[&str]) -> Vec<String> {
-        let part = |pack: &str| {
-            let extent = packs.get(pack).map(|yardstick| &yardstick.extent).filter(|extent| !extent.is_empty());
-            extent.map(|extent| format!("{pack}{extent}"))
-        };
-        match figure {
-            Figure::Prompt => self.speed_caveats(0, "pp"),
-            Figure::Generation => self.speed_caveats(1, "tg"),
-            Figure::Context => {
-                let unconfirmed = self.reach.iter().filter(|reach| reach.finding.unconfirmed);
-                unconfirmed.map(|_| "an unconfirmed sweep".to_owned()).collect()
-            }
-            Figure::Size | Figure::Memory => Vec::new(),
-            Figure::Combined => combined.iter().copied().filter_map(part).collect(),
-            Figure::Pack(name) => part(name).into_iter().collect(),
-        }
-    }
-
-    fn row(&self, packs: &IndexMap<&str, Yardstick>, combined: &[&str]) -> Row {
-        let speed = |which: usize| {
-            let Some(rate) = self.rate(which) else { return String::new() };
-            let test = self.unusual_test(which).map(|test| format!(" ({test})")).unwrap_or_default();
-            format!("{}{test}{}", figure(Some(rate), 1), speed::marks(&self.doubts(which)))
-        };
         let context = self.reach.as_ref().map(|reach| {
             let way = if reach.way.is_empty() { String::new() } else { format!(" ({})", reach.way) };
-            let unconfirmed = reach.finding.unconfirmed && !reach.finding.is_undecided();
-            reach.finding.brief() + if unconfirmed { ", unconfirmed" } else { "" } + &way
+            let unconfirmed =
+                (reach.finding.unconfirmed && !reach.finding.is_undecided()).then(|| "unconfirmed".to_owned());
+            text::join([reach.finding.brief()].into_iter().chain(unconfirmed).chain(reach.cut_off.clone()), ", ") + &way
         });
-        let mut row = row![
-            "model" => self.name,
-            ">size" => self.size.map(text::bytes).unwrap_or_default(),
-            ">memory" => self.memory().map(text::bytes).unwrap_or_default(),
-            ">pp t/s" => speed(0),
-            ">tg t/s" => speed(1),
-            "effective context" => context.unwrap_or_default(),
-        ];
+        row.extend(row!["effective context" => context.unwrap_or_default()]);
         for (pack, yardstick) in packs {
-            let cell = self
-                .scores
-                .get(pack)
-                .map(|score| interval(Some(score.estimate)) + if score.flaw.is_some() { " ‡" } else { "" });
-            row.push((format!(">{pack}{}", yardstick.extent), cell.unwrap_or_default()));
+            row.push((
+                format!(">{pack}{}", yardstick.extent),
+                self.scores.get(pack).map(score_cell).unwrap_or_default(),
+            ));
         }
-        let points = self.combined(combined).map(|(points, most)| format!("{}/{}", trimmed(points), trimmed(most)));
-        row.extend(row![">Combined" => points.unwrap_or_default(), "timed on" => self.timed_on()]);
+
+        let points = self.combined(combined).map(|(points, most)| {
+            let is_cut_off = combined.iter().any(|pack| self.sound(pack).is_some_and(|score| score.cut_off.is_some()));
+            format!("{}/{}{}", trimmed(points), trimmed(most), if is_cut_off { ", some cut off" } else { "" })
+        });
+        row.extend(row![">Combined" => points.unwrap_or_default(), "timed on" => self.timed_on]);
         row
     }
 }
@@ -159,32 +71,53 @@ impl Line<'_> {
 /// With its device, where another line has the same name.
 fn full_name(line: &Line, lines: &[Line]) -> String {
     let twins = lines.iter().filter(|other| other.name == line.name).count();
-    if twins > 1 { format!("{} on {}", line.name, line.timed_on()) } else { line.name.clone() }
-}
-
-fn quality_against_speed(page: &mut Page, lines: &[Line], pack: &str) {
-    let spot = |line: &Line| Some((line.sound_rate(1)?, line.sound(pack)?.estimate));
-    let point = |line: &Line| {
-        let (cost, rate) = spot(line)?;
-        let beaten = lines.iter().filter_map(spot).any(|(speed, other)| {
-            speed >= cost && other.value >= rate.value && (speed > cost || other.value > rate.value)
-        });
-        Some(Point {
-            series: full_name(line, lines) + &speed::marks(&line.doubts(1)),
-            label: String::new(),
-            cost,
-            rate,
-            on_frontier: !beaten,
-        })
-    };
-    if let points @ [_, _, ..] = lines.iter().filter_map(point).collect::<Vec<_>>().as_slice() {
-        let title = format!("Quality against speed on {pack}");
-        page.image("speed", &title, chart::quality_against(&title, "generated tokens a second", points));
+    if twins > 1 && !line.timed_on.is_empty() {
+        format!("{} on {}", line.name, line.timed_on)
+    } else {
+        line.name.clone()
     }
 }
 
-/// Adds the table, and gives the names of the models that meet all of `needs`.
-pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<String>> {
+/// A rate depends on the test's length, so only the lines with the commonest test are drawn.
+fn quality_against_speed(page: &mut Page, lines: &[Line], pack: &str) {
+    let mut drawn: Vec<(&Line, Timing, &Score)> =
+        lines.iter().filter_map(|line| Some((line, line.at(0).generation?, line.sound(pack)?))).collect();
+    let tests = || drawn.iter().map(|(_, timing, _)| timing);
+    let standing =
+        |own: &&Timing| (tests().filter(|other| other.record.test == own.record.test).count(), own.is_usual());
+    let Some(test) = tests().max_by_key(standing).map(|timing| timing.record.test) else { return };
+    drawn.retain(|(_, timing, _)| timing.record.test == test);
+
+    let point = |(line, timing, score): &(&Line, Timing, &Score)| {
+        let cost = timing.sound_rate()?;
+        let rate = score.estimate;
+        let beats = |(_, timing, other): &(&Line, Timing, &Score)| {
+            let Some(speed) = timing.sound_rate() else { return false };
+            let other = other.estimate;
+            speed >= cost && other.value >= rate.value && (speed > cost || other.value > rate.value)
+        };
+        Some(Point {
+            series: full_name(line, lines) + &speed::marks(&timing.doubts()),
+            label: score.cut_off.clone().unwrap_or_default(),
+            cost,
+            rate,
+            on_frontier: !drawn.iter().any(beats),
+        })
+    };
+    if let points @ [_, _, ..] = drawn.iter().filter_map(point).collect::<Vec<_>>().as_slice() {
+        let title = format!("Quality against speed on {pack}");
+        page.image(
+            "speed",
+            &title,
+            chart::quality_against(&title, &format!("generated tokens a second ({test})"), points),
+        );
+    }
+}
+
+/// Adds the table, and says which models meet all of `needs`.
+pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Answer> {
+    let needs = Need::together(needs);
+    let depths: BTreeSet<u32> = needs.iter().map(Need::depth).chain([0]).collect();
     let all_packs = || runs.iter().flat_map(|run| &run.setup.packs);
     needs.iter().try_for_each(|need| need.check(all_packs().map(|pack| pack.name.as_str())))?;
     let mut in_order: Vec<&Run> = runs.iter().collect();
@@ -200,7 +133,7 @@ pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<Stri
     let lines = lines::gather(&in_order, &sweeps, &summaries, &packs);
     if !lines.is_empty() {
         page.heading(2, "Models");
-        page.table(lines.iter().map(|line| line.row(&packs, &combined)));
+        page.table(lines.iter().map(|line| line.row(&packs, &combined, &depths)));
         let sum = if combined.is_empty() {
             String::new()
         } else if lines.iter().all(|line| line.combined(&combined).is_none()) {
@@ -217,33 +150,12 @@ pub fn section(page: &mut Page, runs: &[Run], needs: &[Need]) -> Result<Vec<Stri
         let notes = scores.filter_map(|(name, pack, flaw)| {
             Some(format!("‡ {name} on {pack} is not comparable: it has {}.", flaw.as_ref()?))
         });
-        let doubts = lines.iter().flat_map(|line| [line.doubts(0), line.doubts(1)].concat());
+        let timings = lines.iter().flat_map(|line| depths.iter().flat_map(|&depth| line.at(depth).timings()));
+        let doubts = timings.flat_map(|timing| timing.doubts());
         page.list(notes.chain(doubts.map(Doubt::explain)).collect::<BTreeSet<_>>());
     }
-    let meets = |line: &&Line| needs.iter().all(|need| line.meets(need, &combined) == Some(true));
-    let may_meet = |line: &&Line| needs.iter().all(|need| line.meets(need, &combined) != Some(false));
-    let named = |line: &Line| {
-        let caveats: indexmap::IndexSet<String> =
-            needs.iter().flat_map(|need| line.caveats(&need.figure, &packs, &combined)).collect();
-        let going_by = if caveats.is_empty() { "" } else { ", going by " };
-        format!("{}{going_by}{}", full_name(line, &lines), text::join(caveats, " and "))
-    };
-    let qualified: Vec<String> = lines.iter().filter(meets).map(named).collect();
-    if !needs.is_empty() {
-        let asked = escape(&text::join(needs.iter().map(|need| &need.text), ", "));
-        page.paragraph(match qualified.as_slice() {
-            [] => format!("**No model meets {asked}.** A figure that was not measured meets nothing."),
-            names => format!("**Meeting {asked}:** {}.", escape(&names.join("; "))),
-        });
-        let undecided = lines.iter().filter(|line| may_meet(line) && !meets(line));
-        let undecided = text::join(undecided.map(|line| full_name(line, &lines)), "; ");
-        if !undecided.is_empty() {
-            page.paragraph(format!(
-                "**Undecided:** {}. The speed was contended, so measure it again on a quiet machine.",
-                escape(&undecided)
-            ));
-        }
-    }
+    let gate = Gate { needs: &needs, packs: &packs, combined: &combined };
+    let answer = if needs.is_empty() { Answer::default() } else { gate.judge(page, &lines) };
     packs.keys().for_each(|pack| quality_against_speed(page, &lines, pack));
-    Ok(qualified)
+    Ok(answer)
 }

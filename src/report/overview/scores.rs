@@ -14,6 +14,8 @@ pub struct Score {
     pub points: (f64, f64),
     /// Why it is not comparable.
     pub flaw: Option<String>,
+    /// The share of its replies that were cut off, in words, if that is large.
+    pub cut_off: Option<String>,
 }
 
 fn cases<'a>(summary: &Summary<'a>) -> BTreeSet<&'a str> {
@@ -49,6 +51,8 @@ pub struct Yardstick {
     terms: [(&'static str, String); 5],
     /// What the column's title adds when that is less than the whole pack.
     pub extent: String,
+    /// The pack as a command names it.
+    pub word: String,
 }
 
 impl Yardstick {
@@ -62,7 +66,14 @@ impl Yardstick {
         let parts =
             [(own < all).then(|| format!("{own} of {all} cases")), scale(best).map(|scale| format!("scale {scale}"))];
         let extent = Some(text::join(parts.into_iter().flatten(), ", ")).filter(|parts| !parts.is_empty());
-        Some(Yardstick { terms: terms(best), extent: extent.map(|parts| format!(" ({parts})")).unwrap_or_default() })
+        let origin = best.run.setup.manifest.packs.iter().find(|pack| pack.name == best.cell.pack)?.origin.as_ref();
+        let folder = origin.and_then(|origin| origin.file_name()).map(|leaf| format!("./{}", leaf.display()));
+        let word = text::quoted_for_shell(folder.as_ref().unwrap_or(&best.cell.pack));
+        Some(Yardstick {
+            terms: terms(best),
+            word,
+            extent: extent.map(|parts| format!(" ({parts})")).unwrap_or_default(),
+        })
     }
 
     fn flaw(&self, summary: &Summary) -> Option<String> {
@@ -88,6 +99,7 @@ impl Yardstick {
             estimate: stats::wilson(points.0 / points.1, scored.len()),
             points,
             flaw: self.flaw(summary),
+            cut_off: summary.cut_off(),
         })
     }
 }

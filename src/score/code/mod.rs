@@ -1,6 +1,7 @@
 //! The checks that run a reply's code, and a pack's own parser.
 
 mod extract;
+mod killed;
 mod launch;
 mod tally;
 
@@ -48,7 +49,7 @@ pub(super) fn check(bench: Bench, code: &Code, reply: &str, reading: &mut Readin
         let token = format!("{:032x}", rand::random::<u128>());
         let steps = launch::steps(toolchain, code, &solution, &tests, &token, &tally.started);
         let compiles_first = steps.len() > 1;
-        let ran = bench.sandbox()?.run(steps)?;
+        let ran = killed::run(bench.sandbox()?, steps, reply)?;
         if compiles_first && ran.step == 0 {
             return Err(launch::compile_fault(&ran));
         }
@@ -93,7 +94,7 @@ pub(super) fn command(bench: Bench, command: &Command, reply: &str) -> Judged {
         toolchain.equip(&mut step);
         step.command[4] = toolchain.program.clone();
     }
-    let (ran, name) = (bench.sandbox()?.run(vec![step])?, &command.words[0]);
+    let (ran, name) = (killed::run(bench.sandbox()?, vec![step], reply)?, &command.words[0]);
     match (ran.limit, ran.status) {
         (Some(limit), _) => {
             Err(Fault::new(limit.into(), format!("`{name}` reached {}", limit.explain(command.seconds))))
