@@ -5,7 +5,11 @@ use std::process::Command;
 fn main() {
     println!("cargo:rerun-if-changed=packs");
     println!("cargo:rerun-if-changed=src/engine/breakdown.cpp");
-    cc::Build::new().cpp(true).std("c++17").file("src/engine/breakdown.cpp").compile("dyno_breakdown");
+    cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .file("src/engine/breakdown.cpp")
+        .compile("dyno_breakdown");
 
     if std::env::var_os("CARGO_FEATURE_VULKAN").is_some() {
         // CMake looks in the SDK first, and then on the PATH.
@@ -14,7 +18,10 @@ fn main() {
             .into_iter()
             .chain(["glslc".to_owned()])
             .find_map(|glslc| Command::new(glslc).arg("--version").output().ok());
-        if let Some(line) = output.as_ref().and_then(|output| str::from_utf8(&output.stdout).ok()?.lines().next()) {
+        if let Some(line) = output
+            .as_ref()
+            .and_then(|output| str::from_utf8(&output.stdout).ok()?.lines().next())
+        {
             println!("cargo:rustc-env=DYNO_GLSLC={line}");
         }
     }

@@ -5,6 +5,8 @@
 mod tiny;
 
 fn main() -> anyhow::Result<()> {
-    let path = std::env::args_os().nth(1).ok_or_else(|| anyhow::anyhow!("usage: tiny_model FILE.gguf"))?;
+    let path = std::env::args_os()
+        .nth(1)
+        .ok_or_else(|| anyhow::anyhow!("usage: tiny_model FILE.gguf"))?;
     Ok(std::fs::write(path, tiny::model("dense", 0).bytes())?)
 }

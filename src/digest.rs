@@ -25,7 +25,10 @@ fn of_value(value: &impl Serialize) -> [u8; 32] {
 
 /// A 96-bit name for a value.
 pub fn id(value: &impl Serialize) -> String {
-    of_value(value)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    of_value(value)[..12]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// A seed that depends on `value` alone. It has 31 bits, which every endpoint accepts.

@@ -4,6 +4,7 @@
 
 mod bundle;
 mod chat;
+mod check;
 mod cli;
 mod database;
 mod dialogue;
@@ -13,22 +14,25 @@ mod folder;
 mod generate;
 mod http;
 mod input;
+mod jobs;
 mod lisp;
 mod machine;
 mod model;
-mod needle;
+mod options;
 mod pack;
+mod page;
 mod plan;
 mod privacy;
 mod process;
 mod progress;
 mod record;
-mod report;
+mod render;
 mod run;
 mod sandbox;
 mod score;
-mod speed;
 mod stats;
+mod summary;
 mod text;
+mod words;
 
 pub use cli::main;

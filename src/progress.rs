@@ -19,25 +19,39 @@ pub struct Progress {
 
 impl Progress {
     pub fn start(label: String) -> Progress {
-        let bar =
-            (std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb")).then(|| {
-                let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {msg}")
-                    .unwrap_or_else(|_| ProgressStyle::default_bar());
-                ProgressBar::new(STEPS).with_style(style).with_prefix(printable(&label))
-            });
+        let bar = (std::io::stderr().is_terminal()
+            && std::env::var("TERM").is_ok_and(|term| term != "dumb"))
+        .then(|| {
+            let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {msg}")
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            ProgressBar::new(STEPS)
+                .with_style(style)
+                .with_prefix(printable(&label))
+        });
+
         match &bar {
             Some(bar) => bar.tick(),
             None => tell(&label),
         }
-        Progress { label, bar, begun: Instant::now(), told: Instant::now() }
+
+        Progress {
+            label,
+            bar,
+            begun: Instant::now(),
+            told: Instant::now(),
+        }
     }
 
     pub fn set(&mut self, share: f64) {
         let share = share.clamp(0.0, 1.0);
         let left = match share {
-            0.005.. => format!("about {} left", HumanDuration(self.begun.elapsed().mul_f64((1.0 - share) / share))),
+            0.005.. => format!(
+                "about {} left",
+                HumanDuration(self.begun.elapsed().mul_f64((1.0 - share) / share))
+            ),
             _ => String::new(),
         };
+
         if let Some(bar) = &self.bar {
             bar.set_message(left);
             bar.set_position((share * STEPS as f64) as u64);
@@ -52,7 +66,11 @@ impl Drop for Progress {
     fn drop(&mut self) {
         if let Some(bar) = &self.bar {
             bar.finish_and_clear();
-            tell(format_args!("{} ({:.1} s)", self.label, self.begun.elapsed().as_secs_f64()));
+            tell(format_args!(
+                "{} ({:.1} s)",
+                self.label,
+                self.begun.elapsed().as_secs_f64()
+            ));
         }
     }
 }

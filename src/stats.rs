@@ -1,7 +1,7 @@
 //! Intervals and tests. The unit is always the case: its trials are averaged first.
 
 use serde::Serialize;
-use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal, StudentsT};
 
 /// The normal quantile for a two-sided 95% interval.
 const Z: f64 = 1.959_963_984_540_054;
@@ -15,6 +15,13 @@ pub struct Estimate {
     pub high: f64,
 }
 
+impl Estimate {
+    /// Whether its value is at least `bar`, rounding aside.
+    pub fn reaches(self, bar: f64) -> bool {
+        self.value >= bar - 1e-9
+    }
+}
+
 pub fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
@@ -22,7 +29,14 @@ pub fn mean(values: &[f64]) -> Option<f64> {
 /// The sample standard deviation; one value has none.
 pub fn deviation(values: &[f64]) -> Option<f64> {
     let mean = mean(values).filter(|_| values.len() > 1)?;
-    Some((values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64).sqrt())
+    Some(
+        (values
+            .iter()
+            .map(|value| (value - mean).powi(2))
+            .sum::<f64>()
+            / (values.len() - 1) as f64)
+            .sqrt(),
+    )
 }
 
 pub fn median(values: &[f64]) -> Option<f64> {
@@ -34,7 +48,8 @@ pub fn median(values: &[f64]) -> Option<f64> {
 /// Wilson's interval for a share among `n` independent units.
 pub fn wilson(share: f64, n: usize) -> Estimate {
     let n = n as f64;
-    let (centre, spread) = (share + Z * Z / (2.0 * n), Z * (share * (1.0 - share) / n + Z * Z / (4.0 * n * n)).sqrt());
+    let centre = share + Z * Z / (2.0 * n);
+    let spread = Z * (share * (1.0 - share) / n + Z * Z / (4.0 * n * n)).sqrt();
     let scale = 1.0 + Z * Z / n;
     Estimate {
         value: share,
@@ -55,15 +70,28 @@ pub fn upper_difference(a: Estimate, b: Estimate, factor: f64) -> f64 {
 
 /// The chance that at least one of `k` trials passes, without bias, from `passes` among `trials`.
 pub fn pass_at_k(trials: usize, passes: usize, k: usize) -> f64 {
-    1.0 - (0..k).map(|drawn| (trials - passes).saturating_sub(drawn) as f64 / (trials - drawn) as f64).product::<f64>()
+    1.0 - (0..k)
+        .map(|drawn| (trials - passes).saturating_sub(drawn) as f64 / (trials - drawn) as f64)
+        .product::<f64>()
 }
 
 /// The chance of a sum at least this far from zero, if each case could as well have moved the other way.
 /// With one trial a case, this is McNemar's exact test.
 fn sign_flip_test(differences: &[f64]) -> f64 {
     // Shares of up to eight trials, or ten, are whole numbers of these steps.
-    let steps: Vec<i64> = differences.iter().map(|d| (d * 840.0).round() as i64).filter(|&step| step != 0).collect();
-    let [up, down] = [1, -1].map(|sign| steps.iter().map(|step| (sign * step).max(0) as usize).sum::<usize>());
+    let steps: Vec<i64> = differences
+        .iter()
+        .map(|d| (d * 840.0).round() as i64)
+        .filter(|&step| step != 0)
+        .collect();
+
+    let [up, down] = [1, -1].map(|sign| {
+        steps
+            .iter()
+            .map(|step| (sign * step).max(0) as usize)
+            .sum::<usize>()
+    });
+
     let tail = if steps.iter().all(|step| step.abs() == steps[0].abs()) {
         let fewer = up.min(down) / steps.first().map_or(1, |step| step.unsigned_abs() as usize);
         Binomial::new(0.5, steps.len() as u64).map_or(1.0, |coin| coin.cdf(fewer as u64))
@@ -73,18 +101,26 @@ fn sign_flip_test(differences: &[f64]) -> f64 {
         chances[0] = 1.0;
         for size in steps.iter().map(|step| step.unsigned_abs() as usize) {
             for total in (0..chances.len()).rev() {
-                chances[total] = (chances[total] + total.checked_sub(size).map_or(0.0, |rest| chances[rest])) / 2.0;
+                chances[total] = (chances[total]
+                    + total.checked_sub(size).map_or(0.0, |rest| chances[rest]))
+                    / 2.0;
             }
         }
+
         chances.iter().sum()
     } else {
-        Normal::standard()
-            .sf(up.abs_diff(down) as f64 / steps.iter().map(|&step| (step * step) as f64).sum::<f64>().sqrt())
+        Normal::standard().sf(up.abs_diff(down) as f64
+            / steps
+                .iter()
+                .map(|&step| (step * step) as f64)
+                .sum::<f64>()
+                .sqrt())
     };
+
     (2.0 * tail).min(1.0)
 }
 
-/// A comparison of two cells on the same cases.
+/// A comparison of two sets of replies to the same cases.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Paired {
     pub cases: usize,
@@ -98,18 +134,29 @@ impl Paired {
     pub fn of(differences: &[f64]) -> Option<Paired> {
         let gain = mean(differences)?;
         let p = sign_flip_test(differences);
+
         // Bonett and Price add one case that gains and one that loses, so agreement never gives zero width.
         let n = differences.len() as f64 + 2.0;
         let centre = differences.iter().sum::<f64>() / n;
-        let error = (((differences.iter().map(|d| d * d).sum::<f64>() + 2.0) / n - centre * centre) / n).sqrt();
+        let error =
+            (((differences.iter().map(|d| d * d).sum::<f64>() + 2.0) / n - centre * centre) / n)
+                .sqrt();
         let gain = Estimate {
             value: gain,
             low: (centre - Z * error).clamp(-1.0, gain),
             high: (centre + Z * error).clamp(gain, 1.0),
         };
+
         // The exact test needs six cases to move one way, and eight expected give that four times in five.
-        let detectable = ((Z + Z_POWER) * error).max(8.0 / differences.len() as f64).min(1.0);
-        Some(Paired { cases: differences.len(), gain, p, detectable })
+        let detectable = ((Z + Z_POWER) * error)
+            .max(8.0 / differences.len() as f64)
+            .min(1.0);
+        Some(Paired {
+            cases: differences.len(),
+            gain,
+            p,
+            detectable,
+        })
     }
 
     pub fn is_gain(&self) -> bool {
@@ -121,24 +168,72 @@ impl Paired {
     }
 }
 
+/// The p-value of Welch's test, two-sided. None when either side has one sample.
+pub fn welch(a: &[f64], b: &[f64]) -> Option<f64> {
+    let variance_of_mean =
+        |samples: &[f64]| Some(deviation(samples)?.powi(2) / samples.len() as f64);
+    let variance = variance_of_mean(a)? + variance_of_mean(b)?;
+
+    let weight =
+        |samples: &[f64]| Some(variance_of_mean(samples)?.powi(2) / (samples.len() - 1) as f64);
+    let freedom = variance.powi(2) / (weight(a)? + weight(b)?);
+
+    let t = (mean(a)? - mean(b)?).abs() / variance.sqrt();
+    Some(2.0 * StudentsT::new(0.0, 1.0, freedom).ok()?.sf(t))
+}
+
+/// For each pair of merits, whether no other is as good in both and better in one.
+pub fn frontier(merits: &[(f64, f64)]) -> Vec<bool> {
+    let beats =
+        |other: &(f64, f64), own: &(f64, f64)| other.0 >= own.0 && other.1 >= own.1 && other != own;
+    merits
+        .iter()
+        .map(|own| !merits.iter().any(|other| beats(other, own)))
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn welchs_test_is_scipys() {
+        // ttest_ind([10, 11, 12], [12, 14, 16, 19], equal_var=False)
+        assert!(
+            (welch(&[10.0, 11.0, 12.0], &[12.0, 14.0, 16.0, 19.0]).unwrap() - 0.0592138).abs()
+                < 1e-6
+        );
+    }
+
+    #[test]
+    fn equals_share_the_frontier_and_one_that_is_worse_in_a_single_way_is_off_it() {
+        assert_eq!(
+            frontier(&[(1.0, 2.0), (1.0, 2.0), (1.0, 1.0), (3.0, 0.0)]),
+            [true, true, false, true]
+        );
+    }
 
     fn close(got: f64, expected: f64) {
         assert!((got - expected).abs() < 1e-6, "{got} is not {expected}");
     }
 
     fn differences(better: usize, worse: usize, cases: usize) -> Vec<f64> {
-        [vec![1.0; better], vec![-1.0; worse], vec![0.0; cases - better - worse]].concat()
+        [
+            vec![1.0; better],
+            vec![-1.0; worse],
+            vec![0.0; cases - better - worse],
+        ]
+        .concat()
     }
 
     #[test]
     fn wilson_intervals_are_those_of_statsmodels() {
         // proportion_confint(k, n, method="wilson")
-        for (k, n, low, high) in
-            [(20, 20, 0.8388748, 1.0000000), (0, 11, 0.0000000, 0.2588330), (7, 30, 0.1179239, 0.4092833)]
-        {
+        for (k, n, low, high) in [
+            (20, 20, 0.8388748, 1.0000000),
+            (0, 11, 0.0000000, 0.2588330),
+            (7, 30, 0.1179239, 0.4092833),
+        ] {
             let got = wilson(f64::from(k) / n as f64, n);
             close(got.low, low);
             close(got.high, high);
@@ -148,7 +243,12 @@ mod tests {
     #[test]
     fn mcnemar_is_that_of_statsmodels() {
         // mcnemar([[0, b], [c, 0]], exact=True)
-        for (better, worse, p) in [(3, 1, 0.6250000), (6, 0, 0.0312500), (4, 15, 0.0192108), (0, 0, 1.0000000)] {
+        for (better, worse, p) in [
+            (3, 1, 0.6250000),
+            (6, 0, 0.0312500),
+            (4, 15, 0.0192108),
+            (0, 0, 1.0000000),
+        ] {
             close(Paired::of(&differences(better, worse, 40)).unwrap().p, p);
         }
     }
@@ -156,14 +256,26 @@ mod tests {
     #[test]
     fn several_trials_are_tested_as_scipy_tests_them_and_by_size_not_by_count() {
         // permutation_test((d,), np.sum, permutation_type="samples", n_resamples=np.inf)
-        close(sign_flip_test(&[1, 1, 1, 1, 1, 1, 2, 3, -5, -4, 5, 0].map(|fifths| f64::from(fifths) / 5.0)), 0.5380859);
-        assert!(!Paired::of(&[vec![0.2; 20], vec![-1.0; 6]].concat()).unwrap().is_gain());
+        close(
+            sign_flip_test(
+                &[1, 1, 1, 1, 1, 1, 2, 3, -5, -4, 5, 0].map(|fifths| f64::from(fifths) / 5.0),
+            ),
+            0.5380859,
+        );
+        assert!(
+            !Paired::of(&[vec![0.2; 20], vec![-1.0; 6]].concat())
+                .unwrap()
+                .is_gain()
+        );
     }
 
     #[test]
     fn newcombes_limit_is_that_of_statsmodels() {
         // confint_proportions_2indep(5, 22, 20, 22, method="newcomb")
-        close(upper_difference(wilson(5.0 / 22.0, 22), wilson(20.0 / 22.0, 22), 1.0), -0.4026042);
+        close(
+            upper_difference(wilson(5.0 / 22.0, 22), wilson(20.0 / 22.0, 22), 1.0),
+            -0.4026042,
+        );
     }
 
     #[test]

@@ -23,6 +23,7 @@ pub fn printable(text: &str) -> String {
             shown.push(c);
         }
     }
+
     shown
 }
 
@@ -46,12 +47,20 @@ pub fn ending(text: &str, limit: usize) -> String {
 
 pub fn bytes(count: u64) -> String {
     let mib = count as f64 / f64::from(1 << 20);
-    if mib < 1024.0 { format!("{mib:.2} MiB") } else { format!("{:.2} GiB", mib / 1024.0) }
+    if mib < 1024.0 {
+        format!("{mib:.2} MiB")
+    } else {
+        format!("{:.2} GiB", mib / 1024.0)
+    }
 }
 
 /// A token count as users type it: `4k` is 4096.
 pub fn tokens(count: u32) -> String {
-    if count > 0 && count.is_multiple_of(1024) { format!("{}k", count / 1024) } else { count.to_string() }
+    if count > 0 && count.is_multiple_of(1024) {
+        format!("{}k", count / 1024)
+    } else {
+        count.to_string()
+    }
 }
 
 pub fn percent(share: f64) -> String {
@@ -64,18 +73,51 @@ pub fn count(n: usize, noun: &str) -> String {
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
+}
+
+/// `a`, `a or b`, `a, b or c`.
+pub fn alternatives(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut words: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    let last = words.pop().unwrap_or_default();
+    if words.is_empty() {
+        last
+    } else {
+        format!("{} or {last}", words.join(", "))
+    }
+}
+
+/// A number with at most two decimals, and no zeros at its end.
+pub fn trimmed(number: f64) -> String {
+    format!("{number:.2}")
+        .trim_end_matches('0')
+        .trim_end_matches('.')
+        .to_owned()
 }
 
 /// One word for a POSIX shell.
 pub fn quoted_for_shell(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:,=+@".contains(c));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:,=+@".contains(c));
+
+    if plain {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// A JSON value with no quotes around a string.
 pub fn plain(value: &serde_json::Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The remedy for a name that is not among `known`.

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from pack_runs import busy, own, server, sharing
-from scoring import code, lisp, page
+from scoring import code, joined, lisp, page
 from shapes import SHAPES
 from tools import Bench, Row, Run, Server, output, peak_memory, ratios, report, rows_of, write_pack
 
@@ -100,7 +100,7 @@ def isolated(bench: Bench) -> None:
 AGAINST_PEER = (throughput, server, needle, isolated)
 PARTS: dict[str, Callable[[Bench], None]] = {
     part.__name__: part
-    for part in (throughput, server, own, sharing, busy, exact, memory, needle, isolated, code, lisp, page)
+    for part in (throughput, server, own, sharing, busy, exact, memory, needle, isolated, code, lisp, page, joined)
 }
 
 

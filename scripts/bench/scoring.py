@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sys
 import time
 from collections.abc import Sequence
@@ -68,3 +69,23 @@ def page(bench: Bench) -> None:
         rounds = [timed([bench.binary, "report", run, "-o", form]) for _ in range(bench.rounds)]
         figure = f"{ratios([spent for spent, _ in rounds])}; {len(rounds[0][1]) / 2**20:.1f} MiB"
         report(f"seconds for a report on 100,000 rows, as {form}", figure, "10")
+
+
+def joined(bench: Bench) -> None:
+    """Reports that join many results of one model, which must grow no faster than their number."""
+    run = bench.scratch / "first-run"
+    speed = ["speed", "-m", bench.model, "-p", 8, "-n", 2, "-r", 2, "--out", run, "-o", "jsonl"]
+    row = rows_of(output([bench.binary, *speed]))[0]
+
+    repeats = bench.scratch / "llama-bench.jsonl"
+    fields = {name: value for name, value in row.items() if name not in ("job", "id", "axes")}
+    repeats.write_text((json.dumps(fields) + "\n") * 2000)
+
+    runs = []
+    for number in range(600):
+        copy = Path(shutil.copytree(run, bench.scratch / f"run-{number}"))
+        runs.append(copy)
+
+    for name, inputs in [("2,000 repeated llama-bench rows", [repeats]), ("600 runs of one model", runs)]:
+        rounds = [timed([bench.binary, "report", *inputs])[0] for _ in range(bench.rounds)]
+        report(f"seconds for a report on {name}", ratios(rounds), "2")

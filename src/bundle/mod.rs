@@ -1,7 +1,9 @@
 //! Gathers all that a plan needs into one folder, for a machine with no network.
 
+mod copy;
 mod toolchains;
 
+use copy::copy;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,50 +11,70 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde_json::{Value, json};
+use walkdir::WalkDir;
 
 use crate::folder::Setup;
 use crate::model::gguf;
 use crate::pack::new::safe_name;
-use crate::plan::{Kind, options};
-use crate::record::{Job, ModelRecord, Source};
-use crate::{digest, input, text};
+
+use crate::record::{ModelRecord, Source};
+use crate::{digest, text};
 
 /// Libraries that every Linux has its own of, and that must match its loader or its drivers.
-const OWN_TO_A_SYSTEM: [&str; 7] = ["libc.", "libm.", "libdl.", "librt.", "libpthread.", "ld-", "libcuda."];
-
-/// Copies a file, or the files of a folder.
-fn copy(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    if !from.is_dir() {
-        return fs::copy(from, to)
-            .map(drop)
-            .with_context(|| format!("cannot copy {} to {}", from.display(), to.display()));
-    }
-    input::files_below(from)?.iter().try_for_each(|file| copy(&from.join(file), &to.join(file)))
-}
+const OWN_TO_A_SYSTEM: [&str; 7] = [
+    "libc.",
+    "libm.",
+    "libdl.",
+    "librt.",
+    "libpthread.",
+    "ld-",
+    "libcuda.",
+];
 
 /// The binary, and the shared libraries that it has loaded, under the names by which it asks for them.
 fn add_program(folder: &Path) -> Result<()> {
     copy(&std::env::current_exe()?, &folder.join("bin/dyno"))?;
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    for library in maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..]))) {
+    for library in maps
+        .lines()
+        .filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
+    {
         let name = library.file_name().unwrap_or_default().to_string_lossy();
         let asked = text::pattern!(r"\A.+?\.so\.\d+")
             .find(&name)
             .filter(|_| !OWN_TO_A_SYSTEM.iter().any(|start| name.starts_with(start)));
-        asked.map_or(Ok(()), |asked| copy(library, &folder.join("lib").join(asked.as_str())))?;
+        asked.map_or(Ok(()), |asked| {
+            copy(library, &folder.join("lib").join(asked.as_str()))
+        })?;
     }
+
     fs::write(folder.join("run"), include_str!("run.sh"))?;
-    Ok(fs::set_permissions(folder.join("run"), fs::Permissions::from_mode(0o755))?)
+    Ok(fs::set_permissions(
+        folder.join("run"),
+        fs::Permissions::from_mode(0o755),
+    )?)
 }
 
 /// Copies a model, and gives its name in the bundle with its entry for `models.toml`.
-fn add_model(folder: &Path, model: &ModelRecord, taken: &mut serde_json::Map<String, Value>) -> Result<String> {
-    let (entry, mut name) =
-        (&model.entry, safe_name(model.label.trim_end_matches(".gguf").rsplit(['/', '#']).next().unwrap_or_default()));
+fn add_model(
+    folder: &Path,
+    model: &ModelRecord,
+    taken: &mut serde_json::Map<String, Value>,
+) -> Result<String> {
+    let entry = &model.entry;
+    let mut name = safe_name(
+        model
+            .label
+            .trim_end_matches(".gguf")
+            .rsplit(['/', '#'])
+            .next()
+            .unwrap_or_default(),
+    );
+
     while name.is_empty() || taken.contains_key(&name) {
         name += "x";
     }
+
     let levels = entry.effort.iter().map(|(level, own)| {
         (
             level.clone(),
@@ -63,91 +85,153 @@ fn add_model(folder: &Path, model: &ModelRecord, taken: &mut serde_json::Map<Str
                 .collect::<Value>(),
         )
     });
-    let mut table = json!({"vars": entry.vars, "sampling": entry.sampling, "engine": entry.engine, "backend": entry.backends, "effort": levels.collect::<Value>()});
+
+    let mut table = json!({
+        "vars": entry.vars,
+        "sampling": entry.sampling,
+        "engine": entry.engine,
+        "backend": entry.backends,
+        "effort": levels.collect::<Value>(),
+    });
+
     if let Source::Endpoint(endpoint) = &entry.source {
-        table["source"] = format!("{}#{}", endpoint.url, endpoint.model).trim_end_matches('#').into();
-        (table["concurrency"], table["timeout"]) = (endpoint.concurrency.into(), endpoint.timeout_seconds.into());
-        (table["retries"], table["fields"]) = (endpoint.retries.into(), endpoint.fields.clone().into());
-        endpoint.api_key_env.iter().for_each(|variable| table["api_key_env"] = variable.as_str().into());
+        table["source"] = format!("{}#{}", endpoint.url, endpoint.model)
+            .trim_end_matches('#')
+            .into();
+        table["concurrency"] = endpoint.concurrency.into();
+        table["timeout"] = endpoint.timeout_seconds.into();
+        table["retries"] = endpoint.retries.into();
+        table["fields"] = endpoint.fields.clone().into();
+
+        endpoint
+            .api_key_env
+            .iter()
+            .for_each(|variable| table["api_key_env"] = variable.as_str().into());
     } else {
-        let first = &model.identity.as_ref().with_context(|| format!("{} has no weights", model.label))?.path;
-        let inside = |shard: &Path| Path::new("models").join(&name).join(shard.file_name().unwrap_or_default());
+        let first = &model
+            .identity
+            .as_ref()
+            .with_context(|| format!("{} has no weights", model.label))?
+            .path;
+        let inside = |shard: &Path| {
+            Path::new("models")
+                .join(&name)
+                .join(shard.file_name().unwrap_or_default())
+        };
         text::tell(format_args!("copying {}", model.label));
-        gguf::shards(first)?.iter().try_for_each(|shard| copy(shard, &folder.join(inside(shard))))?;
+        gguf::shards(first)?
+            .iter()
+            .try_for_each(|shard| copy(shard, &folder.join(inside(shard))))?;
         table["source"] = inside(first).display().to_string().into();
     }
+
     if let Some(marks) = &entry.marks {
         table["thinking_marks"] = json!({"open": marks.open, "close": marks.closer});
     }
+
     if let Some(template) = &entry.template {
         fs::create_dir_all(folder.join("models"))?;
         fs::write(folder.join(format!("models/{name}.jinja")), template)?;
         table["template"] = format!("models/{name}.jinja").into();
     }
-    table
-        .as_object_mut()
-        .into_iter()
-        .for_each(|table| table.retain(|_, value| value.as_object().is_none_or(|own| !own.is_empty())));
+
+    table.as_object_mut().into_iter().for_each(|table| {
+        table.retain(|_, value| value.as_object().is_none_or(|own| !own.is_empty()))
+    });
     taken.insert(name.clone(), table);
     Ok(name)
 }
 
 /// The plan, with its models, its packs and the files that it names.
 fn add_plan(folder: &Path, setup: &Setup) -> Result<()> {
-    let (mut plan, mut models) = (setup.plan.clone(), serde_json::Map::new());
-    plan.models =
-        setup.manifest.models.iter().map(|model| add_model(folder, model, &mut models)).collect::<Result<_>>()?;
-    let judge = setup.manifest.judge.as_ref().map(|judge| add_model(folder, judge, &mut models)).transpose()?;
-    for (name, pack) in plan.packs.iter_mut().zip(&setup.packs).filter(|(_, pack)| pack.files.folder().is_some()) {
+    let mut plan = setup.plan.clone();
+    let mut models = serde_json::Map::new();
+    plan.models = setup
+        .manifest
+        .models
+        .iter()
+        .map(|model| add_model(folder, model, &mut models))
+        .collect::<Result<_>>()?;
+
+    let judge = setup
+        .manifest
+        .judge
+        .as_ref()
+        .map(|judge| add_model(folder, judge, &mut models))
+        .transpose()?;
+
+    for (name, pack) in plan
+        .packs
+        .iter_mut()
+        .zip(&setup.packs)
+        .filter(|(_, pack)| pack.files.folder().is_some())
+    {
         *name = format!("packs/{}", pack.name);
         pack.files.copy_to(&folder.join(&name))?;
         if pack.frozen {
             fs::write(folder.join(&name).join("pack.lock"), pack.lock_text()?)?;
         }
     }
-    for (job, values) in &mut plan.jobs {
-        values.extend(judge.clone().filter(|_| *job == Job::Case).map(|name| ("judge".to_owned(), name.into())));
-        for opt in options::OPTIONS.iter().filter(|opt| matches!(opt.kind, Kind::Path)) {
-            if let Some(Value::String(path)) =
-                values.get_mut(opt.key).filter(|path| path.as_str().is_some_and(|path| path.starts_with('/')))
-            {
-                let inside =
-                    format!("files/{}/{}", opt.key, Path::new(path).file_name().unwrap_or_default().to_string_lossy());
-                copy(Path::new(path), &folder.join(&inside))?;
-                *path = inside;
-            }
+
+    for job in &mut plan.jobs {
+        for (label, name) in job.options.models().zip(&judge) {
+            label.clone_from(name);
+        }
+        for (option, path) in job.options.paths() {
+            let inside = Path::new("files")
+                .join(option)
+                .join(path.file_name().unwrap_or_default());
+            copy(path, &folder.join(&inside))?;
+            *path = inside;
         }
     }
+
     fs::write(folder.join("plan.toml"), plan.to_toml()?)?;
-    Ok(fs::write(folder.join("models.toml"), toml::to_string(&json!({"models": models}))?)?)
+    Ok(fs::write(
+        folder.join("models.toml"),
+        toml::to_string(&json!({"models": models}))?,
+    )?)
 }
 
 /// Every file, hidden ones too. A link to a file is listed, so that its loss is noticed.
-fn files(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let (entry, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
-        // Python writes its compiled modules again after a move.
-        if kind.is_dir() && !entry.ends_with("__pycache__") {
-            files(&entry, found)?;
-        } else if entry.is_file() {
-            found.push(entry);
-        }
-    }
-    Ok(())
+fn files(folder: &Path) -> Result<Vec<PathBuf>> {
+    // Python writes its compiled modules again after a move.
+    let entries = WalkDir::new(folder)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "__pycache__");
+    let mut paths = entries
+        .map(|entry| Ok(entry?.into_path()))
+        .collect::<Result<Vec<_>>>()?;
+
+    paths.retain(|path| path.is_file());
+    paths.sort();
+    Ok(paths)
 }
 
 /// Writes the checksums, as `sha256sum` reads them, and gives the bytes that they cover.
 fn seal(folder: &Path) -> Result<u64> {
-    let mut all = Vec::new();
-    files(folder, &mut all)?;
-    all.sort();
+    let all = files(folder)?;
     let line = |path: &PathBuf| {
         let name = path.strip_prefix(folder)?.display().to_string();
-        ensure!(!name.contains(['\n', '\\']), "{name} has a line break or a backslash in its name; rename it");
-        Ok(format!("{}  {name}\n", digest::sha256_of_reader(fs::File::open(path)?)?))
+        ensure!(
+            !name.contains(['\n', '\\']),
+            "{name} has a line break or a backslash in its name; rename it"
+        );
+        Ok(format!(
+            "{}  {name}\n",
+            digest::sha256_of_reader(fs::File::open(path)?)?
+        ))
     };
-    fs::write(folder.join("SHA256SUMS"), all.par_iter().map(line).collect::<Result<String>>()?)?;
-    Ok(all.iter().filter_map(|path| path.symlink_metadata().ok()).map(|file| file.len()).sum())
+
+    fs::write(
+        folder.join("SHA256SUMS"),
+        all.par_iter().map(line).collect::<Result<String>>()?,
+    )?;
+    Ok(all
+        .iter()
+        .filter_map(|path| path.symlink_metadata().ok())
+        .map(|file| file.len())
+        .sum())
 }
 
 /// Makes the folder `out` whole or not at all, and gives its size.
@@ -155,11 +239,15 @@ pub fn gather(setup: &Setup, out: &Path, offline: bool) -> Result<u64> {
     let out = std::path::absolute(out)?;
     let parent = out.parent().context("give the bundle's folder a name")?;
     fs::create_dir_all(parent).with_context(|| format!("cannot make {}", parent.display()))?;
-    let scratch = tempfile::Builder::new().prefix(".dyno-").tempdir_in(parent)?;
+
+    let scratch = tempfile::Builder::new()
+        .prefix(".dyno-")
+        .tempdir_in(parent)?;
     let draft = scratch.path().join("bundle");
     add_program(&draft)?;
     toolchains::add(&draft.join("home/toolchains"), &setup.packs, offline)?;
     add_plan(&draft, setup)?;
+
     let size = seal(&draft)?;
     fs::rename(&draft, &out).with_context(|| format!("cannot write {}", out.display()))?;
     Ok(size)

@@ -32,7 +32,11 @@ impl Reader {
     pub fn new(marks: Marks, opened: bool) -> Reader {
         Reader {
             marks,
-            phase: if opened { Phase::Thinking } else { Phase::Undecided },
+            phase: if opened {
+                Phase::Thinking
+            } else {
+                Phase::Undecided
+            },
             thinking: None,
             text: Vec::new(),
         }
@@ -49,7 +53,9 @@ impl Reader {
     /// Takes a control token, which may be a mark but is never a part of the answer. Says whether it ends the answer.
     pub fn push_control(&mut self, piece: &[u8]) -> bool {
         match self.phase {
-            Phase::Answer => return !piece.is_empty() && self.marks.answer_close.as_bytes().starts_with(piece),
+            Phase::Answer => {
+                return !piece.is_empty() && self.marks.answer_close.as_bytes().starts_with(piece);
+            }
             Phase::Thinking | Phase::Header => self.push(piece),
             Phase::Undecided => {
                 let seen = self.text.len();
@@ -59,6 +65,7 @@ impl Reader {
                 }
             }
         }
+
         false
     }
 
@@ -66,9 +73,20 @@ impl Reader {
         let seen = self.text.len();
         // White space after the thinking belongs to the format, and must not set off a stop string.
         let opening = self.phase == Phase::Answer && seen == 0 && self.thinking.is_some();
-        self.text.extend(if opening { piece.trim_ascii_start() } else { piece });
-        let Marks { open, close, header_end, .. } = &self.marks;
+        self.text.extend(if opening {
+            piece.trim_ascii_start()
+        } else {
+            piece
+        });
+
+        let Marks {
+            open,
+            close,
+            header_end,
+            ..
+        } = &self.marks;
         let open = open.trim_start();
+
         match self.phase {
             Phase::Undecided => {
                 let start = self.text.trim_ascii_start();
@@ -77,7 +95,10 @@ impl Reader {
                     self.enter(Phase::Thinking, blank + open.len());
                 } else if start.starts_with(close.as_bytes()) {
                     self.enter(Phase::Thinking, blank);
-                } else if ![open, close.as_str()].iter().any(|mark| mark.as_bytes().starts_with(start)) {
+                } else if ![open, close.as_str()]
+                    .iter()
+                    .any(|mark| mark.as_bytes().starts_with(start))
+                {
                     self.phase = Phase::Answer;
                 }
             }
@@ -104,7 +125,8 @@ impl Reader {
 
     pub fn ends_inside_a_character(&self) -> bool {
         let tail = &self.text[self.text.len().saturating_sub(3)..];
-        (0..tail.len()).any(|at| str::from_utf8(&tail[at..]).is_err_and(|error| error.error_len().is_none()))
+        (0..tail.len())
+            .any(|at| str::from_utf8(&tail[at..]).is_err_and(|error| error.error_len().is_none()))
     }
 
     pub fn is_thinking(&self) -> bool {
@@ -112,20 +134,31 @@ impl Reader {
     }
 
     pub fn has_thought(&self) -> bool {
-        self.is_thinking() || self.thinking.as_ref().is_some_and(|thinking| !thinking.trim_ascii().is_empty())
+        self.is_thinking()
+            || self
+                .thinking
+                .as_ref()
+                .is_some_and(|thinking| !thinking.trim_ascii().is_empty())
     }
 
     /// Cuts the answer at its closing mark or first stop string, in or just before its last `fresh` bytes.
     pub fn cut_at_stop(&mut self, stops: &[String], fresh: usize) -> bool {
         let from = |stop: &String| {
             if self.phase == Phase::Answer {
-                self.text.len().saturating_sub(fresh + stop.len() + self.marks.open.len())
+                self.text
+                    .len()
+                    .saturating_sub(fresh + stop.len() + self.marks.open.len())
             } else {
                 usize::MAX
             }
         };
+
         let closing = Some(&self.marks.answer_close).filter(|mark| !mark.is_empty());
-        let at = stops.iter().chain(closing).filter_map(|stop| find(&self.text, stop, from(stop))).min();
+        let at = stops
+            .iter()
+            .chain(closing)
+            .filter_map(|stop| find(&self.text, stop, from(stop)))
+            .min();
         at.inspect(|&at| self.text.truncate(at)).is_some()
     }
 
@@ -133,8 +166,12 @@ impl Reader {
     pub fn parts(&self) -> (Option<String>, String) {
         let tidy = |bytes: &[u8]| {
             let text = String::from_utf8_lossy(bytes);
-            text.trim().trim_end_matches(self.marks.turn_end()).trim_end().to_owned()
+            text.trim()
+                .trim_end_matches(self.marks.turn_end())
+                .trim_end()
+                .to_owned()
         };
+
         match self.phase {
             Phase::Thinking => (Some(tidy(&self.text)), String::new()),
             Phase::Header => (self.thinking.as_deref().map(tidy), String::new()),
@@ -145,7 +182,10 @@ impl Reader {
     fn answer(&self) -> String {
         let text = String::from_utf8_lossy(&self.text);
         let opening = Some(&self.marks.answer_open).filter(|mark| !mark.is_empty());
-        opening.and_then(|mark| text.trim_start().strip_prefix(mark)).unwrap_or(&text).to_owned()
+        opening
+            .and_then(|mark| text.trim_start().strip_prefix(mark))
+            .unwrap_or(&text)
+            .to_owned()
     }
 }
 
@@ -158,18 +198,28 @@ pub struct WholeReply<'a> {
 impl<'a> WholeReply<'a> {
     /// With no `marks`, they are told from the text.
     pub fn new(text: &'a str, marks: Option<&Marks>) -> WholeReply<'a> {
-        WholeReply { text, marks: marks.cloned().unwrap_or_else(|| Marks::of_reply(text)) }
+        WholeReply {
+            text,
+            marks: marks.cloned().unwrap_or_else(|| Marks::of_reply(text)),
+        }
     }
 
     /// A closing mark with no opening one means that the prompt had opened the thinking.
     pub fn shows_that_the_prompt_opened(&self) -> bool {
-        let before = self.text.split_once(&self.marks.close).map(|(before, _)| before);
-        self.marks.open.is_empty() || before.is_some_and(|before| !before.contains(self.marks.open.trim_start()))
+        let before = self
+            .text
+            .split_once(&self.marks.close)
+            .map(|(before, _)| before);
+        self.marks.open.is_empty()
+            || before.is_some_and(|before| !before.contains(self.marks.open.trim_start()))
     }
 
     /// `known_opened` is what other replies of the model have shown.
     pub fn read(self, known_opened: bool) -> Reader {
-        let has_opener = self.text.trim_start().starts_with(self.marks.open.trim_start());
+        let has_opener = self
+            .text
+            .trim_start()
+            .starts_with(self.marks.open.trim_start());
         let opened = self.shows_that_the_prompt_opened() || (known_opened && !has_opener);
         let mut reader = Reader::new(self.marks, opened);
         reader.push(self.text.as_bytes());
@@ -212,13 +262,22 @@ mod tests {
 
     #[test]
     fn unfinished_thinking_leaves_no_answer() {
-        assert_eq!(parts("<think>perhaps 42, but"), (Some("perhaps 42, but".into()), String::new()));
+        assert_eq!(
+            parts("<think>perhaps 42, but"),
+            (Some("perhaps 42, but".into()), String::new())
+        );
     }
 
     #[test]
     fn a_tag_that_an_answer_only_mentions_is_no_thinking() {
-        assert_eq!(parts("Write <think> and </think>."), (None, "Write <think> and </think>.".into()));
-        assert_eq!(parts("<response>7</response>"), (None, "<response>7</response>".into()));
+        assert_eq!(
+            parts("Write <think> and </think>."),
+            (None, "Write <think> and </think>.".into())
+        );
+        assert_eq!(
+            parts("<response>7</response>"),
+            (None, "<response>7</response>".into())
+        );
         assert_eq!(parts("<th"), (None, "<th".into()));
     }
 }

@@ -20,12 +20,15 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self, mut command: clap::Command) -> Result<Status> {
         if let Some(folder) = &self.man {
-            let written =
-                std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command.clone(), folder));
+            let written = std::fs::create_dir_all(folder)
+                .and_then(|()| clap_mangen::generate_to(command.clone(), folder));
             written.with_context(|| format!("cannot write into {}", folder.display()))?;
         }
+
         let mut script = Vec::new();
-        self.shell.into_iter().for_each(|shell| clap_complete::generate(shell, &mut command, "dyno", &mut script));
+        self.shell
+            .into_iter()
+            .for_each(|shell| clap_complete::generate(shell, &mut command, "dyno", &mut script));
         print(|out| Ok(out.write_all(&script)?))?;
         Ok(Status::Done)
     }

@@ -6,13 +6,16 @@ use anyhow::Result;
 
 use super::Status;
 use super::output::Output;
-use crate::folder::Run;
-use crate::report::diff::Diff;
+use crate::jobs::read_run;
+use crate::render::pages;
+use crate::summary::diff::Diff;
 use crate::text::tell;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The earlier run's folder
     before: PathBuf,
+    /// The later run's folder
     after: PathBuf,
     /// Exit with status 1 if anything is worse by more than noise, or is missing
     #[arg(long)]
@@ -23,12 +26,21 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let diff = Diff::of(&Run::read(&self.before)?, &Run::read(&self.after)?)?;
-        self.output.format.print(&diff.page, &diff.rows)?;
-        if !self.fail_on_regression || diff.regressions.is_empty() {
+        let diff = Diff::of(&read_run(&self.before)?, &read_run(&self.after)?)?;
+        let regressions = diff.changes().filter(|change| change.regression);
+        let regressions: Vec<String> = regressions
+            .map(|change| format!("{}: {}", change.name, change.verdict))
+            .collect();
+
+        let rows = diff.rows();
+        self.output.format.print(&pages::diff::page(diff), &rows)?;
+        if !self.fail_on_regression || regressions.is_empty() {
             return Ok(Status::Done);
         }
-        diff.regressions.iter().for_each(|what| tell(format_args!("regression: {what}")));
+
+        for regression in regressions {
+            tell(format_args!("regression: {regression}"));
+        }
         Ok(Status::GateNotMet)
     }
 }

@@ -9,9 +9,10 @@ use super::Status;
 use super::output::Output;
 use crate::engine::Worker;
 use crate::engine::protocol::Description;
+use crate::jobs::object;
 use crate::model::{self, Registry, STARTER};
-use crate::record::DeviceKind;
-use crate::report::markdown::{Page, row};
+use crate::page::{Field, Page, Row};
+use crate::record::{Build, Device, DeviceKind};
 use crate::run::prepare::unused_features;
 use crate::{machine, text};
 
@@ -29,6 +30,7 @@ fn missing(Description { build, devices }: &Description) -> Vec<String> {
             unused.join(", ")
         ));
     }
+
     if build.backends.len() == 1 {
         missing.push(
             "This build has no GPU back end: for one, build with --features vulkan, cuda, rocm or metal.".to_owned(),
@@ -39,47 +41,94 @@ fn missing(Description { build, devices }: &Description) -> Vec<String> {
             build.backends[1..].join(", ")
         ));
     }
-    match Registry::load(Path::new(""), None).and_then(|registry| registry.resolve(STARTER, Path::new(""))) {
-        Ok(entry) if model::ready(&entry.source).is_none() => {
-            missing.push(format!("The starter model is not here yet: `dyno model pull {STARTER}` gets it (270 MB)."))
-        }
+
+    match Registry::load(Path::new(""), None)
+        .and_then(|registry| registry.resolve(STARTER, Path::new("")))
+    {
+        Ok(entry) if model::ready(&entry.source).is_none() => missing.push(format!(
+            "The starter model is not here yet: `dyno model pull {STARTER}` gets it (270 MB)."
+        )),
         Ok(_) => {}
         Err(error) => missing.push(format!("{error:#}")),
     }
+
     missing.extend(machine::data_folder().err().map(|error| error.to_string()));
     missing
 }
 
+fn device_row(device: &Device) -> Row {
+    Row::new()
+        .left("device", &device.name)
+        .left("kind", device.kind.to_string())
+        .left("description", &device.description)
+        .left(
+            "driver",
+            text::join(
+                [&device.driver, &device.driver_version]
+                    .into_iter()
+                    .flatten(),
+                " ",
+            ),
+        )
+        .right("memory", Field::bytes(device.memory_bytes))
+        .right("free", Field::bytes(device.free_bytes))
+}
+
+fn facts(build: &Build, data_folder: Option<&Path>) -> Vec<String> {
+    let mut lines = vec![
+        format!(
+            "dyno {}, llama.cpp {}, back ends: {}",
+            build.dyno,
+            build.llama_cpp,
+            build.backends.join(", ")
+        ),
+        format!(
+            "CPU features in this build: {}",
+            build.cpu_features.join(" ")
+        ),
+    ];
+
+    lines.extend(
+        build
+            .glslc
+            .iter()
+            .map(|version| format!("Shaders compiled by glslc {version}")),
+    );
+
+    lines.push(format!(
+        "Default threads: {}, the physical cores that this process can use, without efficiency cores",
+        machine::default_threads()
+    ));
+    lines.extend(data_folder.map(|folder| format!("Data folder: {}", folder.display())));
+    lines
+}
+
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let (described, host, mut page) = (Worker::describe()?, machine::describe(), Page::default());
-        let (missing, Description { build, devices }, data) =
-            (missing(&described), &described, machine::data_folder().ok());
+        let described = Worker::describe()?;
+        let missing = missing(&described);
+        let Description { build, devices } = described;
+        let data_folder = machine::data_folder().ok();
+
+        let mut page = Page::default();
         page.heading(2, "Devices");
-        page.table(devices.iter().map(|device| {
-            let driver = text::join([&device.driver, &device.driver_version].into_iter().flatten(), " ");
-            row!["device" => device.name, "kind" => device.kind, "description" => device.description, "driver" => driver, ">memory" => text::bytes(device.memory_bytes), ">free" => text::bytes(device.free_bytes)]
-        }));
-        let lines = [
-            Some(format!(
-                "dyno {}, llama.cpp {}, back ends: {}",
-                build.dyno,
-                build.llama_cpp,
-                build.backends.join(", ")
-            )),
-            Some(format!("CPU features in this build: {}", build.cpu_features.join(" "))),
-            build.glslc.as_ref().map(|version| format!("Shaders compiled by glslc {version}")),
-            Some(format!(
-                "Default threads: {}, the physical cores that this process can use, without efficiency cores",
-                machine::default_threads()
-            )),
-            data.as_ref().map(|folder| format!("Data folder: {}", folder.display())),
-        ];
-        page.list(lines.into_iter().flatten());
+        page.table(devices.iter().map(device_row));
+        page.list(facts(&build, data_folder.as_deref()));
         page.heading(2, "Missing");
-        page.list(if missing.is_empty() { vec!["Nothing.".to_owned()] } else { missing.clone() });
-        let row = json!({"build": build, "machine": host, "devices": devices, "data_folder": data, "missing": missing});
-        self.output.format.print(&page, &[row.as_object().cloned().unwrap_or_default()])?;
+        page.list(if missing.is_empty() {
+            vec!["Nothing.".to_owned()]
+        } else {
+            missing.clone()
+        });
+
+        let row = json!({
+            "build": build,
+            "machine": machine::describe(),
+            "devices": devices,
+            "data_folder": data_folder,
+            "missing": missing,
+        });
+        self.output.format.print(&page, &[object(&row)])?;
         Ok(Status::Done)
     }
 }

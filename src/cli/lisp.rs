@@ -25,30 +25,67 @@ pub struct Args {
 fn evaluate(repl: &mut Repl, program: &str) -> Result<bool> {
     let (printed, value) = repl.eval(program);
     printed.iter().chain(value.as_ref()).try_for_each(say)?;
-    Ok(value.map_err(|error| tell(format_args!("error: {error}"))).is_ok())
+    Ok(value
+        .map_err(|error| tell(format_args!("error: {error}")))
+        .is_ok())
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
         let world = |name: &String| {
-            Pack::open(name, Path::new(""))?.world.with_context(|| format!("the pack {name} has no [lisp] table"))
+            Pack::open(name, Path::new(""))?
+                .world
+                .with_context(|| format!("the pack {name} has no [lisp] table"))
         };
-        let mut repl = Repl::new(self.pack.as_ref().map(world).transpose()?.unwrap_or_default());
+
+        let mut repl = Repl::new(
+            self.pack
+                .as_ref()
+                .map(world)
+                .transpose()?
+                .unwrap_or_default(),
+        );
+
         if let Some(program) = &self.eval {
-            return Ok(if evaluate(&mut repl, program)? { Status::Done } else { Status::BadInput });
+            return Ok(if evaluate(&mut repl, program)? {
+                Status::Done
+            } else {
+                Status::BadInput
+            });
         }
-        let (typed, mut program) = (std::io::stdin().is_terminal(), String::new());
+
+        let typed = std::io::stdin().is_terminal();
+        let mut program = String::new();
         loop {
             if typed {
-                output::print(|out| Ok(write!(out, "{}", if program.is_empty() { "user=> " } else { "  ...> " })?))?;
+                output::print(|out| {
+                    Ok(write!(
+                        out,
+                        "{}",
+                        if program.is_empty() {
+                            "user=> "
+                        } else {
+                            "  ...> "
+                        }
+                    )?)
+                })?;
             }
-            let ended = std::io::stdin().read_line(&mut program).context("the input is not UTF-8 text")? == 0;
+
+            let ended = std::io::stdin()
+                .read_line(&mut program)
+                .context("the input is not UTF-8 text")?
+                == 0;
+
             if ended || !is_incomplete(&program) {
-                if program.lines().any(|line| !line.trim().is_empty() && !line.trim().starts_with(';')) {
+                if program
+                    .lines()
+                    .any(|line| !line.trim().is_empty() && !line.trim().starts_with(';'))
+                {
                     evaluate(&mut repl, &program)?;
                 }
                 program.clear();
             }
+
             if ended {
                 return Ok(Status::Done);
             }

@@ -1,19 +1,40 @@
-//! `sweep`, `speed`, `needle` and `run`: each builds a plan, and they all carry it out alike.
+//! `sweep`, and each job's own command. They build a plan, and all carry it out alike.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
 
-use super::flags::{self, Flags, Models, Permissions};
-use super::output::{self, Ending, Format, Output};
+use super::ending::{Ending, tell_errors};
+use super::flags::{Given, Models, Permissions, Takes, read_options};
+use super::output::{self, Format, Output, SQL_IS_FOR_SPEED};
 use super::{Status, doctor};
 use crate::folder::Run;
-use crate::plan::Plan;
-use crate::record::{Job, Shard, Values};
-use crate::report::{self, rows};
-use crate::run::{self, Journal, prepare};
+use crate::jobs::{self, speed};
+use crate::options::Options;
+use crate::plan::{JobFormat, Plan};
+use crate::record::Shard;
+use crate::render::markdown;
+use crate::render::pages::forecast;
+use crate::run::prepare::{NewRun, Prepared, chosen_models};
+use crate::run::{self, Journal, OneRound};
 use crate::score::Access;
 use crate::text::tell;
+
+/// The plan of a bare `dyno sweep`.
+const FIRST_RUN: &str = r#"
+[speed]
+
+[needle]
+lengths = [1024, 2048]
+depths = [0, 50, 100]
+layout = "isolated"
+no_confirm = true
+
+[run]
+packs = ["starter"]
+"#;
 
 const NEXT: &str = "
 Try next:
@@ -22,7 +43,7 @@ Try next:
   dyno needle -m MODEL                                   how deep its context can be trusted
   dyno pack new my-pack                                  cases from your own work";
 
-#[derive(clap::Args)]
+#[derive(Args)]
 struct Common {
     #[command(flatten)]
     models: Models,
@@ -32,156 +53,247 @@ struct Common {
     #[command(flatten)]
     output: Output,
     /// A second format, on standard error
-    #[arg(long, value_name = "FORMAT", hide = true)]
+    #[arg(long, alias = "oe", value_name = "FORMAT", hide = true)]
     output_err: Option<Format>,
-    /// Print the work, the memory that it needs and whether it fits; load no weights
+    /// Print the work and the memory that it needs; load no weights
     #[arg(long)]
     dry_run: bool,
     /// Do only share I of N, from 1; `dyno merge` joins them
-    #[arg(long, value_name = "I/N", value_parser = Shard::parse)]
+    #[arg(long, value_name = "I/N", value_parser = Shard::parse, hide_short_help = true)]
     shard: Option<Shard>,
-}
-
-impl Common {
-    /// Paths in the plan are relative to `base`; those in flags, to the working folder.
-    fn carry_out(
-        self,
-        mut plan: Plan,
-        base: &Path,
-        flags: &Values,
-        access: &Access,
-        advice: Option<&str>,
-    ) -> Result<Status> {
-        let offline = access.offline;
-        plan.override_with(flags)?;
-        let format = self.output.format;
-        ensure!(
-            format != Format::Sql || (plan.job(Job::Speed).is_some() && !self.dry_run),
-            "-o sql is for speed results; use md, json, jsonl or csv"
-        );
-        let models: Vec<prepare::Named> = match self.models.named().is_empty() && !plan.models.is_empty() {
-            true => plan.models.iter().map(|label| (label.clone(), base)).collect(),
-            false => self.models.named_or_starter().into_iter().map(|label| (label, Path::new(""))).collect(),
-        };
-        self.out.as_deref().filter(|_| !self.dry_run).map(Journal::check_vacant).transpose()?;
-        let mut prepared = prepare::new_run(plan, &models, base, &self.models.file.load(base)?, access, self.dry_run)?;
-        prepared.setup.manifest.shard = self.shard;
-        if self.dry_run {
-            let journal = Journal::default();
-            let forecasts = run::dry::forecast(&prepared, &journal, offline)?;
-            let run = Run { path: PathBuf::new(), setup: prepared.setup, state: journal.take_state() };
-            let (page, own_rows) = report::forecast(&run, &forecasts);
-            if !forecasts.is_empty() {
-                output::print(|out| format.write(&page, || own_rows.iter().cloned().chain(rows::all(&run)), out))?;
-                (format != Format::Md).then(|| tell(page.render(false).trim_end()));
-            }
-            return Ok(output::tell_errors(&run, !forecasts.is_empty()));
-        }
-        let journal = Journal::create(self.out.as_deref(), &prepared.setup)?;
-        let worked = run::execute(&prepared, &journal, offline);
-        let advice = advice
-            .filter(|_| format == Format::Md)
-            .map(|advice| format!("{advice}\n  dyno show {} --failed", journal.folder.display()));
-        Ok(Ending { format, also_on_stderr: self.output_err, advice }.conclude(prepared.setup, &journal, worked))
-    }
-
-    fn one_job(self, job: Job, packs: Vec<String>, flags: &Values, access: &Access) -> Result<Status> {
-        self.carry_out(
-            Plan { models: Vec::new(), packs, jobs: vec![(job, Values::new())] },
-            Path::new(""),
-            flags,
-            access,
-            None,
-        )
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Sweep {
-    /// [default: ./sweep.toml if there is one, else a short first run]
-    plan: Option<PathBuf>,
-    #[command(flatten)]
-    common: Common,
-    #[command(flatten)]
-    flags: Flags<{ flags::SWEEP }>,
-    #[command(flatten)]
-    permissions: Permissions,
-}
-
-impl Sweep {
-    pub(super) fn run(self, offline: bool) -> Result<Status> {
-        match self.plan.or_else(|| Some(PathBuf::from("sweep.toml")).filter(|path| path.exists())) {
-            Some(path) => self.common.carry_out(
-                Plan::load(&path)?,
-                path.parent().unwrap_or(Path::new("")),
-                &self.flags.0,
-                &self.permissions.access(offline),
-                None,
-            ),
-            None => self.common.carry_out(
-                Plan::first_run(),
-                Path::new(""),
-                &self.flags.0,
-                &self.permissions.access(offline),
-                Some(NEXT),
-            ),
-        }
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Speed {
-    #[command(flatten)]
-    common: Common,
-    /// List the devices and exit
-    #[arg(long)]
+    /// List the devices and exit, as llama-bench does
+    #[arg(long, hide_short_help = true)]
     list_devices: bool,
     /// Accepted for llama-bench's sake: progress is always shown
     #[arg(long, hide = true)]
     progress: bool,
-    #[command(flatten)]
-    flags: Flags<{ flags::SPEED }>,
 }
 
-impl Speed {
-    pub(super) fn run(self, offline: bool) -> Result<Status> {
-        if self.list_devices {
-            doctor::Args { output: self.common.output }.run()
-        } else {
-            self.common.one_job(Job::Speed, Vec::new(), &self.flags.0, &Access { offline, ..Access::default() })
+/// A plan, with all that the command line adds to it.
+struct Order<'a> {
+    plan: Plan,
+    /// Paths in the plan are relative to this. Those in flags are relative to the working folder.
+    base: &'a Path,
+    flags: &'a Options,
+    access: Access,
+    advice: Option<&'static str>,
+}
+
+impl Common {
+    fn prepare(
+        &self,
+        Order {
+            mut plan,
+            base,
+            flags,
+            access,
+            ..
+        }: Order,
+    ) -> Result<Prepared> {
+        plan.override_with(flags)?;
+        let has_speed_results = plan.job(&speed::FORMAT.name).is_some() && !self.dry_run;
+        ensure!(
+            self.output.format != Format::Sql || has_speed_results,
+            SQL_IS_FOR_SPEED
+        );
+        if let Some(out) = self.out.as_ref().filter(|_| !self.dry_run) {
+            Journal::check_vacant(out)?;
         }
+
+        let new_run = NewRun {
+            works: &jobs::works(),
+            models: chosen_models(self.models.named(), &plan, base),
+            base,
+            registry: &self.models.file.load(base)?,
+            access: &access,
+            is_dry: self.dry_run,
+        };
+        let mut prepared = new_run.prepare(plan)?;
+        prepared.setup.manifest.shard = self.shard;
+        Ok(prepared)
+    }
+
+    fn forecast(&self, prepared: Prepared) -> Result<Status> {
+        let journal = Journal::in_memory(&jobs::formats());
+        let forecasts = run::forecast(&prepared, &journal)?;
+        let run = Run::new(PathBuf::new(), prepared.setup, journal.take_state());
+        let items = jobs::items(&run);
+
+        if !forecasts.is_empty() {
+            let page = forecast::page(&run, &forecasts);
+            let rows = || forecast::rows(&forecasts).chain(items.iter().map(|item| item.row()));
+            output::print(|out| self.output.format.write(&page, rows, out))?;
+            if self.output.format != Format::Md {
+                tell(markdown::text(&page).trim_end());
+            }
+        }
+        Ok(tell_errors(&run, &items, !forecasts.is_empty()))
+    }
+
+    fn carry_out(self, order: Order) -> Result<Status> {
+        if self.list_devices {
+            return doctor::Args {
+                output: self.output,
+            }
+            .run();
+        }
+
+        let format = self.output.format;
+        let advice = order.advice.filter(|_| format == Format::Md);
+        let prepared = self.prepare(order)?;
+        if self.dry_run {
+            return self.forecast(prepared);
+        }
+
+        let journal = Journal::create(self.out.as_deref(), &prepared.setup, &jobs::formats())?;
+        let worked = run::execute(&prepared, &journal, &mut OneRound::default());
+
+        let advice = advice.map(|advice| {
+            format!(
+                "{advice}\n  dyno show {} --failed",
+                journal.folder.display()
+            )
+        });
+        Ok(Ending {
+            format,
+            also_on_stderr: self.output_err,
+            advice,
+        }
+        .conclude(prepared.setup, &journal, worked))
     }
 }
 
-#[derive(clap::Args)]
-pub struct Needle {
+#[derive(Args)]
+pub struct Sweep {
+    /// A plan's file [default: ./sweep.toml if there is one, else a short first run]
+    plan: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
-    flags: Flags<{ flags::NEEDLE }>,
-}
-
-impl Needle {
-    pub(super) fn run(self, offline: bool) -> Result<Status> {
-        self.common.one_job(Job::Needle, Vec::new(), &self.flags.0, &Access { offline, ..Access::default() })
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Packs {
-    /// Folders, or names from `dyno pack list`
-    #[arg(required = true, value_name = "PACK")]
-    packs: Vec<String>,
-    #[command(flatten)]
-    common: Common,
-    #[command(flatten)]
-    flags: Flags<{ flags::RUN }>,
+    flags: Given<Sweep>,
     #[command(flatten)]
     permissions: Permissions,
 }
 
-impl Packs {
+impl Takes for Sweep {
+    fn sets() -> Options {
+        jobs::all_options()
+    }
+}
+
+impl Sweep {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        self.common.one_job(Job::Case, self.packs, &self.flags.0, &self.permissions.access(offline))
+        let path = self
+            .plan
+            .or_else(|| Some(PathBuf::from("sweep.toml")).filter(|path| path.exists()));
+        let plan = match &path {
+            Some(path) => Plan::load(path, &jobs::formats())?,
+            None => Plan::parse(FIRST_RUN, "the first run's plan", &jobs::formats())?,
+        };
+
+        self.common.carry_out(Order {
+            plan,
+            base: path
+                .as_deref()
+                .and_then(Path::parent)
+                .unwrap_or(Path::new("")),
+            flags: &self.flags.0,
+            access: self.permissions.access(offline),
+            advice: path.is_none().then_some(NEXT),
+        })
+    }
+}
+
+#[derive(Args)]
+struct Packs {
+    /// Folders, or names from `dyno pack list`
+    #[arg(required = true, value_name = "PACK")]
+    packs: Vec<String>,
+    #[command(flatten)]
+    permissions: Permissions,
+}
+
+/// The subcommand of any job.
+pub struct JobCommand {
+    format: &'static JobFormat,
+    common: Common,
+    flags: Options,
+    packs: Option<Packs>,
+}
+
+impl JobCommand {
+    pub(super) fn run(self, offline: bool) -> Result<Status> {
+        let access = match &self.packs {
+            Some(packs) => packs.permissions.access(offline),
+            None => Access {
+                offline,
+                ..Access::default()
+            },
+        };
+
+        let plan = Plan::of_one_job(
+            self.format,
+            self.packs.map(|own| own.packs).unwrap_or_default(),
+        );
+
+        self.common.carry_out(Order {
+            plan,
+            base: Path::new(""),
+            flags: &self.flags,
+            access,
+            advice: None,
+        })
+    }
+}
+
+fn format_of(command: &str) -> Option<&'static JobFormat> {
+    jobs::formats()
+        .into_iter()
+        .find(|format| format.command == command)
+}
+
+impl Subcommand for JobCommand {
+    fn augment_subcommands(command: Command) -> Command {
+        command.subcommands(jobs::ALL.iter().map(|job| {
+            let format = job.format();
+            let mut own =
+                (format.options)().declare(Common::augment_args(Command::new(format.command)));
+            if format.takes_packs {
+                own = Packs::augment_args(own);
+            }
+            own.about(job.usage().about).long_about(None)
+        }))
+    }
+
+    fn augment_subcommands_for_update(command: Command) -> Command {
+        Self::augment_subcommands(command)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        format_of(name).is_some()
+    }
+}
+
+impl FromArgMatches for JobCommand {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let found = matches
+            .subcommand()
+            .and_then(|(name, own)| Some((format_of(name)?, own)));
+        let (format, matches) =
+            found.ok_or_else(|| clap::Error::new(ErrorKind::InvalidSubcommand))?;
+
+        Ok(JobCommand {
+            format,
+            common: Common::from_arg_matches(matches)?,
+            flags: read_options((format.options)(), matches)?,
+            packs: format
+                .takes_packs
+                .then(|| Packs::from_arg_matches(matches))
+                .transpose()?,
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|command| *self = command)
     }
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Status;
-use super::output::{Ending, Output};
+use super::ending::Ending;
+use super::output::Output;
+use crate::jobs;
 use crate::run::merge::merge;
 
 #[derive(clap::Args)]
@@ -22,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let (setup, journal) = merge(&self.shards, self.out.as_deref())?;
+        let (setup, journal) = merge(&self.shards, self.out.as_deref(), &jobs::formats())?;
         Ok(Ending::of(self.output).conclude(setup, &journal, Ok(())))
     }
 }

@@ -8,10 +8,11 @@ use serde_json::json;
 use super::Status;
 use super::flags::ModelsFile;
 use super::output::{Output, say};
+use crate::jobs::object;
 use crate::model::discover::{self, Found};
 use crate::model::{self, Files, import};
+use crate::page::{Field, Page, Row};
 use crate::record::{ModelEntry, Source};
-use crate::report::markdown::{Page, row};
 use crate::text;
 
 #[derive(clap::Subcommand)]
@@ -42,10 +43,10 @@ pub enum Command {
     Import {
         /// A folder, hf:owner/repo, or a name in models.toml
         source: String,
-        /// [default: the model's own, else q8_0]
-        #[arg(long)]
+        /// A quantization, such as q4_k_m [default: the model's own, else q8_0]
+        #[arg(long, value_name = "TYPE")]
         quant: Option<String>,
-        /// [default: in the data folder]
+        /// The file to write [default: in the data folder]
         #[arg(long, value_name = "FILE.gguf")]
         out: Option<PathBuf>,
         #[command(flatten)]
@@ -61,7 +62,13 @@ fn describe(source: &Source) -> String {
     match source {
         Source::Gguf(path) | Source::Safetensors { folder: path, .. } => path.display().to_string(),
         Source::Hub { repo, quant, .. } => {
-            format!("hf:{repo}{}", quant.as_ref().map(|quant| format!(":{quant}")).unwrap_or_default())
+            format!(
+                "hf:{repo}{}",
+                quant
+                    .as_ref()
+                    .map(|quant| format!(":{quant}"))
+                    .unwrap_or_default()
+            )
         }
         Source::Endpoint(endpoint) => format!("{}#{}", endpoint.url, endpoint.model),
         Source::Saved => "saved replies".to_owned(),
@@ -71,37 +78,78 @@ fn describe(source: &Source) -> String {
 fn list(file: &ModelsFile, output: Output) -> Result<()> {
     let named = |(name, entry): (String, ModelEntry)| match model::ready(&entry.source) {
         Some(path) => discover::describe(name, "models.toml", path),
-        None => {
-            Found { name, origin: "models.toml", path: None, size_bytes: None, note: Some(describe(&entry.source)) }
-        }
+        None => Found {
+            name,
+            origin: "models.toml",
+            path: None,
+            size_bytes: None,
+            note: Some(describe(&entry.source)),
+        },
     };
-    let mut found: Vec<Found> = file.load(Path::new(""))?.entries.into_iter().map(named).collect();
-    let others: Vec<Found> =
-        discover::all().into_iter().filter(|other| found.iter().all(|known| known.path != other.path)).collect();
+
+    let mut found: Vec<Found> = file
+        .load(Path::new(""))?
+        .entries
+        .into_iter()
+        .map(named)
+        .collect();
+
+    let others: Vec<Found> = discover::all()
+        .into_iter()
+        .filter(|other| found.iter().all(|known| known.path != other.path))
+        .collect();
     found.extend(others);
+
     let mut page = Page::default();
     page.table(found.iter().map(|one| {
-        let place = one.note.clone().or(one.path.as_ref().map(|path| path.display().to_string())).unwrap_or_default();
-        row!["name" => one.name, "from" => one.origin, ">size" => one.size_bytes.map(text::bytes).unwrap_or_default(), "where" => place]
+        let place = one
+            .note
+            .clone()
+            .or(one.path.as_ref().map(|path| path.display().to_string()))
+            .unwrap_or_default();
+        Row::new()
+            .left("name", &one.name)
+            .left("from", one.origin)
+            .right("size", one.size_bytes.map(Field::bytes))
+            .left("where", place)
     }));
-    output.format.print(&page, &found.iter().filter_map(|one| json!(one).as_object().cloned()).collect::<Vec<_>>())
+
+    output
+        .format
+        .print(&page, &Vec::from_iter(found.iter().map(object)))
 }
 
 fn show(name: &str, file: &ModelsFile, output: Output) -> Result<()> {
     let entry = resolve(file, name)?;
-    let mut facts = json!({"name": name, "source": describe(&entry.source), "sampling": entry.sampling, "engine": entry.engine, "backend": entry.backends, "effort": entry.effort});
+    let mut facts = json!({
+        "name": name,
+        "source": describe(&entry.source),
+        "sampling": entry.sampling,
+        "engine": entry.engine,
+        "backend": entry.backends,
+        "effort": entry.effort,
+    });
+
     if let Source::Hub { revision, .. } = &entry.source {
         facts["revision"] = json!(revision);
     }
+
     let path = match &entry.source {
         Source::Gguf(path) => Some(path.clone()),
-        source => model::ready(source)
-            .or_else(|| if let Ok(Files::Gguf(path)) = model::fetch(source, true) { Some(path) } else { None }),
+        source => model::ready(source).or_else(|| {
+            if let Ok(Files::Gguf(path)) = model::fetch(source, true) {
+                Some(path)
+            } else {
+                None
+            }
+        }),
     };
-    let mut facts = facts.as_object().cloned().unwrap_or_default();
-    facts.extend(
-        json!(path.map(|path| model::identify(&path, &entry)).transpose()?).as_object().cloned().unwrap_or_default(),
-    );
+
+    let mut facts = object(&facts);
+    if let Some(path) = path {
+        facts.extend(object(&model::identify(&path, &entry)?));
+    }
+
     let mut page = Page::default();
     page.list(
         facts
@@ -109,6 +157,7 @@ fn show(name: &str, file: &ModelsFile, output: Output) -> Result<()> {
             .filter(|(_, value)| **value != json!({}))
             .map(|(key, value)| format!("{key}: {}", text::plain(value))),
     );
+
     output.format.print(&page, &[facts])
 }
 
@@ -121,9 +170,11 @@ fn convert(
 ) -> Result<PathBuf> {
     let mut source = resolve(file, name)?.source;
     let quant = match &mut source {
-        Source::Hub { quant: own, .. } => {
-            own.insert(quant.or(own.clone()).unwrap_or_else(|| model::DEFAULT_QUANT.to_owned()))
-        }
+        Source::Hub { quant: own, .. } => own.insert(
+            quant
+                .or(own.clone())
+                .unwrap_or_else(|| model::DEFAULT_QUANT.to_owned()),
+        ),
         Source::Safetensors { quant: own, .. } => {
             *own = quant.unwrap_or_else(|| own.clone());
             own
@@ -132,20 +183,38 @@ fn convert(
             "{name} is not a folder of safetensors; name the folder that holds config.json, or use a GGUF as it is with -m"
         ),
     };
+
     quant.make_ascii_lowercase();
     let quant = quant.clone();
     import::check_quant(&quant)?;
-    let Some(out) = out else { return model::provide(&source, offline) };
-    ensure!(!out.exists(), "{} already exists; remove it, or choose another --out", out.display());
+
+    let Some(out) = out else {
+        return model::provide(&source, offline);
+    };
+
+    ensure!(
+        !out.exists(),
+        "{} already exists; remove it, or choose another --out",
+        out.display()
+    );
     let Files::Safetensors(folder) = model::fetch(&source, offline)? else {
         bail!("{name} is published as GGUF already; use `dyno model pull`")
     };
+
     let title = if let Source::Hub { repo, .. } = source {
         repo
     } else {
-        folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        folder
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     };
-    out.parent().map(std::fs::create_dir_all).transpose().with_context(|| format!("cannot write {}", out.display()))?;
+
+    out.parent()
+        .map(std::fs::create_dir_all)
+        .transpose()
+        .with_context(|| format!("cannot write {}", out.display()))?;
     import::import(&folder, &title, &quant, &out).map(|()| out)
 }
 
@@ -153,17 +222,29 @@ impl Command {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         match self {
             Command::List { file, output } => list(&file, output)?,
-            Command::Show { model, file, output } => show(&model, &file, output)?,
-            Command::Import { source, quant, out, file } => {
-                say(convert(&source, quant, out, &file, offline)?.display())?
-            }
+            Command::Show {
+                model,
+                file,
+                output,
+            } => show(&model, &file, output)?,
+            Command::Import {
+                source,
+                quant,
+                out,
+                file,
+            } => say(convert(&source, quant, out, &file, offline)?.display())?,
             Command::Pull { names, file } => {
                 for name in names {
                     let entry = resolve(&file, &name)?;
-                    say(model::identify(&model::provide(&entry.source, offline)?, &entry)?.path.display())?;
+                    say(
+                        model::identify(&model::provide(&entry.source, offline)?, &entry)?
+                            .path
+                            .display(),
+                    )?;
                 }
             }
         }
+
         Ok(Status::Done)
     }
 }

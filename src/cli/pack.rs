@@ -7,15 +7,20 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use super::Status;
-use super::flags::{self, Flags, Permissions};
+use super::flags::{Given, Permissions, Takes};
 use super::output::{Output, say};
-use crate::folder::{self, Run};
+use crate::folder::{self, RESULTS};
+use crate::jobs::cases::CaseResults;
+use crate::jobs::{self, object};
+use crate::options::Options;
 use crate::pack::{Files, Pack, built_in_names, export, import, new};
-use crate::plan::options::typed;
-use crate::report::markdown::{Page, row};
-use crate::score::Rig;
+use crate::page::{Field, Page, Row};
+use crate::record::Answer;
+use crate::render::{markdown, pages};
+use crate::score::{Rig, ScoringOptions};
+use crate::summary::Report;
 use crate::text::{count, join, tell};
-use crate::{digest, report, score};
+use crate::{digest, score};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -33,7 +38,7 @@ pub enum Command {
     },
     /// See that references pass and rejects do not; needs no model
     Check {
-        /// [default: every built-in pack that needs no toolchain or server]
+        /// Folders or names [default: every built-in pack that needs no toolchain or server]
         #[arg(value_name = "PACK")]
         packs: Vec<String>,
         #[command(flatten)]
@@ -51,16 +56,16 @@ pub enum Command {
         /// The new pack's folder
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
-        /// [default: number or json if every answer is one, else exact]
+        /// The kind of check [default: number or json if every answer is one, else exact]
         #[arg(long, value_name = "KIND", value_parser = import::CHECKS)]
         check: Option<String>,
-        /// [default: prompt, question, input or problem]
+        /// The prompts' column [default: prompt, question, input or problem]
         #[arg(long, value_name = "NAME")]
         prompt_column: Option<String>,
-        /// [default: expected, answer, target, output or label]
+        /// The answers' column [default: expected, answer, target, output or label]
         #[arg(long, value_name = "NAME")]
         expected_column: Option<String>,
-        /// [default: id]
+        /// The ids' column [default: id]
         #[arg(long, value_name = "NAME")]
         id_column: Option<String>,
         /// The table's encoding, such as windows-1252 or gbk [default: UTF-8, or what a byte order mark says]
@@ -70,7 +75,7 @@ pub enum Command {
     /// One archive of a pack and its latest results, unless something in it looks private
     Export {
         pack: String,
-        /// [default: NAME-VERSION.tar.gz]
+        /// The archive to write [default: NAME-VERSION.tar.gz]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
         /// Replace what looks private, instead of stopping
@@ -85,14 +90,24 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Checking {
     #[command(flatten)]
-    flags: Flags<{ flags::CHECK }>,
+    flags: Given<Checking>,
     #[command(flatten)]
     permissions: Permissions,
 }
 
+impl Takes for Checking {
+    fn sets() -> Options {
+        Options::default().with::<ScoringOptions>()
+    }
+}
+
 impl Checking {
     fn rig(&self, pack: &Pack, offline: bool) -> Result<Rig> {
-        Rig::open(&[(pack, pack.cases.iter().collect())], typed(&self.flags.0)?, &self.permissions.access(offline))
+        Rig::open(
+            &[(pack, pack.cases.iter().collect())],
+            &self.flags.0.get(),
+            &self.permissions.access(offline),
+        )
     }
 }
 
@@ -105,11 +120,22 @@ fn check(pack: &Pack, rig: &Rig) -> Result<bool> {
     let faults = |case: &crate::pack::Case| {
         score::audit(rig.bench(pack), &case.checks)
             .into_iter()
-            .map(|fault| format!("{}: {fault}", pack.files.show(&format!("checks/{}.toml", case.id))))
+            .map(|fault| {
+                format!(
+                    "{}: {fault}",
+                    pack.files.show(&format!("checks/{}.toml", case.id))
+                )
+            })
             .collect::<Vec<_>>()
     };
+
     let problems: Vec<String> = pack.cases.par_iter().flat_map_iter(faults).collect();
-    let bare = pack.cases.iter().filter(|case| case.checks.reference.is_none()).count();
+    let bare = pack
+        .cases
+        .iter()
+        .filter(|case| case.checks.reference.is_none())
+        .count();
+
     if bare > 0 {
         crate::text::warn(format_args!(
             "{}: {} with no `reference`, so nothing shows that a right reply passes",
@@ -117,6 +143,7 @@ fn check(pack: &Pack, rig: &Rig) -> Result<bool> {
             count(bare, "case")
         ));
     }
+
     problems.iter().try_for_each(say)?;
     say(format_args!(
         "{} {}: {}, {}",
@@ -125,118 +152,202 @@ fn check(pack: &Pack, rig: &Rig) -> Result<bool> {
         count(pack.cases.len(), "case"),
         count(problems.len(), "problem")
     ))?;
+
     Ok(problems.is_empty())
 }
 
-/// The results of this very version of the pack, written again with no prices and no other pack.
+/// When a run of this very version of the pack began; None for any other folder.
+fn began(pack: &Pack, run: &Path) -> Option<jiff::Timestamp> {
+    let manifest = folder::read_manifest(run).ok()?;
+    manifest
+        .packs
+        .iter()
+        .find(|other| other.hash == pack.hash)?;
+    manifest.created.parse().ok()
+}
+
+fn newest_run(pack: &Pack) -> Option<PathBuf> {
+    let runs = std::fs::read_dir("runs")
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path());
+    let reported = runs.filter(|path| path.join(RESULTS).exists());
+    reported
+        .filter_map(|path| Some((began(pack, &path)?, path)))
+        .max()
+        .map(|(_, path)| path)
+}
+
+/// The results of this version of the pack, written again with no prices and no other pack.
 fn results(pack: &Pack, chosen: Option<PathBuf>) -> Result<Option<String>> {
-    let began = |path: &Path| {
-        folder::read_manifest(path)
-            .ok()
-            .filter(|manifest| manifest.packs.iter().any(|other| other.hash == pack.hash))?
-            .created
-            .parse::<jiff::Timestamp>()
-            .ok()
-    };
     if let Some(path) = &chosen {
-        ensure!(began(path).is_some(), "{} is no run of this version of {}", path.display(), pack.name);
+        ensure!(
+            began(pack, path).is_some(),
+            "{} is no run of this version of {}",
+            path.display(),
+            pack.name
+        );
     }
-    let runs = std::fs::read_dir("runs").into_iter().flatten().flatten().map(|entry| entry.path());
-    let Some(path) = chosen.or_else(|| {
-        Some(
-            runs.filter(|path| path.join("RESULTS.md").exists())
-                .filter_map(|path| Some((began(&path)?, path)))
-                .max()?
-                .1,
-        )
-    }) else {
-        tell("note: no run of this version was found under ./runs, so the archive has no results; name one with --run");
-        return pack.files.has("RESULTS.md").then(|| pack.files.peek("RESULTS.md")).transpose();
+    let Some(path) = chosen.or_else(|| newest_run(pack)) else {
+        tell(
+            "note: no run of this version was found under ./runs, so the archive has no results; name one with --run",
+        );
+        return pack
+            .files
+            .has(RESULTS)
+            .then(|| pack.files.peek(RESULTS))
+            .transpose();
     };
-    let mut run = Run::read(&path)?;
+
+    let mut run = jobs::read_run(&path)?;
     run.setup.manifest.prices = None;
     run.setup.packs.retain(|other| other.hash == pack.hash);
-    for reply in run.state.replies.values_mut() {
-        if let crate::record::Answer::Given(completion) = &mut reply.answer {
+    for reply in run.state.results_mut::<CaseResults>().replies.values_mut() {
+        if let Answer::Given(completion) = &mut reply.answer {
             completion.reported_cost = None;
         }
     }
-    Ok(Some(format!("# Results\n\n{}", report::results(&[run])?.render(false))))
+
+    let page = pages::report::results(&Report::of(&[run.into()]));
+    Ok(Some(format!("# Results\n\n{}", markdown::text(&page))))
 }
 
 fn created(pack: &Pack, dir: &Path, detail: &str) -> Result<()> {
-    say(format_args!("{}: {}{detail}", dir.display(), count(pack.cases.len(), "case")))?;
-    tell(format_args!("Edit it, then: dyno pack check {0} && dyno run {0}", dir.display()));
+    say(format_args!(
+        "{}: {}{detail}",
+        dir.display(),
+        count(pack.cases.len(), "case")
+    ))?;
+    tell(format_args!(
+        "Edit it, then: dyno pack check {0} && dyno run {0}",
+        dir.display()
+    ));
     Ok(())
+}
+
+fn list(output: Output) -> Result<()> {
+    let packs = built_in_names()
+        .map(|name| Pack::read(Files::built_in(name)))
+        .collect::<Result<Vec<_>>>()?;
+
+    let mut page = Page::default();
+    page.table(packs.iter().map(|pack| {
+        Row::new()
+            .left("pack", &pack.name)
+            .right("version", &pack.version)
+            .right("cases", Field::count(pack.cases.len()))
+            .left("about", &pack.description)
+    }));
+
+    let row = |pack: &Pack| {
+        object(&json!({
+            "name": pack.name,
+            "version": pack.version,
+            "hash": pack.hash,
+            "cases": pack.cases.len(),
+            "combined": pack.combined,
+            "description": pack.description,
+        }))
+    };
+    output
+        .format
+        .print(&page, &Vec::from_iter(packs.iter().map(row)))
+}
+
+/// The built-in packs that need no toolchain or server.
+fn plain_packs() -> Result<Vec<Pack>> {
+    let all = built_in_names().map(open).collect::<Result<Vec<_>>>()?;
+    let (plain, others): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|pack| pack.database.is_none() && pack.needs.is_empty());
+
+    say(format_args!(
+        "left out, unless named: {}",
+        join(others.iter().map(|pack| &pack.name), ", ")
+    ))?;
+    Ok(plain)
+}
+
+fn check_all(names: &[String], checking: &Checking, offline: bool) -> Result<Status> {
+    let packs = if names.is_empty() {
+        plain_packs()?
+    } else {
+        names.iter().map(|name| open(name)).collect::<Result<_>>()?
+    };
+
+    let mut status = Status::Done;
+    for pack in &packs {
+        if !check(pack, &checking.rig(pack, offline)?)? {
+            status = Status::GateNotMet;
+        }
+    }
+    Ok(status)
+}
+
+fn freeze(pack: &Pack, checking: &Checking, offline: bool) -> Result<Status> {
+    if !check(pack, &checking.rig(pack, offline)?)? {
+        tell("not frozen: mend the problems first");
+        return Ok(Status::GateNotMet);
+    }
+
+    pack.freeze()?;
+    say(format_args!(
+        "{} {} is frozen as {}",
+        pack.name,
+        pack.version,
+        digest::short(&pack.hash)
+    ))?;
+    Ok(Status::Done)
+}
+
+fn export(pack: &Pack, out: Option<PathBuf>, redact: bool, run: Option<PathBuf>) -> Result<()> {
+    let name = new::safe_name(&format!("{}-{}", pack.name, pack.version));
+    let out = out.unwrap_or_else(|| format!("{name}.tar.gz").into());
+
+    for find in export::export(pack, results(pack, run)?, redact, &out)? {
+        tell(format_args!("redacted {find}"));
+    }
+    say(out.display())
 }
 
 impl Command {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         match self {
-            Command::List { output } => {
-                let (packs, mut page) = (
-                    built_in_names().map(|name| Pack::read(Files::built_in(name))).collect::<Result<Vec<_>>>()?,
-                    Page::default(),
-                );
-                page.table(packs.iter().map(|pack| row!["pack" => pack.name, ">version" => pack.version, ">cases" => pack.cases.len(), "about" => pack.description]));
-                let row = |pack: &Pack| json!({"name": pack.name, "version": pack.version, "hash": pack.hash, "cases": pack.cases.len(), "combined": pack.combined, "description": pack.description});
-                output.format.print(
-                    &page,
-                    &packs.iter().filter_map(|pack| row(pack).as_object().cloned()).collect::<Vec<_>>(),
-                )?;
-            }
-            Command::New { dir, from } => {
-                created(&from.map_or_else(|| new::example(&dir), |name| new::copy(&open(&name)?, &dir))?, &dir, "")?
-            }
-            Command::Check { packs: names, checking } => {
-                let mut packs = names.iter().map(|name| open(name)).collect::<Result<Vec<_>>>()?;
-                if names.is_empty() {
-                    packs = built_in_names().map(open).collect::<Result<_>>()?;
-                    let plain = |pack: &Pack| pack.database.is_none() && pack.needs.is_empty();
-                    say(format_args!(
-                        "left out, unless named: {}",
-                        join(packs.iter().filter(|pack| !plain(pack)).map(|pack| &pack.name), ", ")
-                    ))?;
-                    packs.retain(plain);
-                }
-                let sound =
-                    packs.iter().map(|pack| check(pack, &checking.rig(pack, offline)?)).collect::<Result<Vec<_>>>()?;
-                return Ok(if sound.contains(&false) { Status::GateNotMet } else { Status::Done });
-            }
-            Command::Freeze { pack, checking } => {
-                let pack = open(&pack)?;
-                if !check(&pack, &checking.rig(&pack, offline)?)? {
-                    tell("not frozen: mend the problems first");
-                    return Ok(Status::GateNotMet);
-                }
-                pack.freeze()?;
-                say(format_args!("{} {} is frozen as {}", pack.name, pack.version, digest::short(&pack.hash)))?;
-            }
-            Command::Import { file, out, check, prompt_column, expected_column, id_column, encoding } => {
-                let (pack, kind) = import::import(
-                    &file,
-                    &out,
-                    &import::Choices {
-                        prompt: prompt_column,
-                        expected: expected_column,
-                        id: id_column,
-                        check,
-                        encoding,
-                    },
-                )?;
+            Command::List { output } => list(output)?,
+            Command::New { dir, from: None } => created(&new::example(&dir)?, &dir, "")?,
+            Command::New {
+                dir,
+                from: Some(name),
+            } => created(&new::copy(&open(&name)?, &dir)?, &dir, "")?,
+            Command::Check { packs, checking } => return check_all(&packs, &checking, offline),
+            Command::Freeze { pack, checking } => return freeze(&open(&pack)?, &checking, offline),
+            Command::Import {
+                file,
+                out,
+                check,
+                prompt_column,
+                expected_column,
+                id_column,
+                encoding,
+            } => {
+                let choices = import::Choices {
+                    prompt: prompt_column,
+                    expected: expected_column,
+                    id: id_column,
+                    check,
+                    encoding,
+                };
+                let (pack, kind) = import::import(&file, &out, &choices)?;
                 created(&pack, &out, &format!(", checked with `{kind}`"))?;
             }
-            Command::Export { pack, out, redact, run } => {
-                let pack = open(&pack)?;
-                let out = out.unwrap_or_else(|| {
-                    format!("{}.tar.gz", new::safe_name(&format!("{}-{}", pack.name, pack.version))).into()
-                });
-                export::export(&pack, results(&pack, run)?, redact, &out)?
-                    .iter()
-                    .for_each(|find| tell(format_args!("redacted {find}")));
-                say(out.display())?;
-            }
+            Command::Export {
+                pack,
+                out,
+                redact,
+                run,
+            } => export(&open(&pack)?, out, redact, run)?,
         }
+
         Ok(Status::Done)
     }
 }

@@ -7,11 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::Status;
-use super::flags::{self, Flags, Models};
+use super::flags::{Given, Models, Takes};
 use super::output::{self, Format, Output};
-use crate::generate::{PromptOptions, Prompter, effort};
+use crate::engine::Workers;
+use crate::generate::{Prompter, effort};
+use crate::options::{Options, PromptOptions};
 use crate::pack::Pack;
-use crate::plan::options::typed;
+
 use crate::{chat, input, model, text};
 
 #[derive(clap::Args)]
@@ -36,7 +38,13 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    flags: Flags<{ flags::PROMPT }>,
+    flags: Given<Args>,
+}
+
+impl Takes for Args {
+    fn sets() -> Options {
+        Options::default().with::<PromptOptions>()
+    }
 }
 
 fn read_messages(path: &Path) -> Result<Vec<Value>> {
@@ -47,52 +55,95 @@ fn read_messages(path: &Path) -> Result<Vec<Value>> {
         .unwrap_or(&value)
         .as_array()
         .filter(|list| list.iter().all(|message| message["role"].is_string()));
+
     list.cloned().with_context(|| {
-        format!(r#"{} must hold a list such as [{{"role": "user", "content": "hi"}}]"#, path.display())
+        format!(
+            r#"{} must hold a list such as [{{"role": "user", "content": "hi"}}]"#,
+            path.display()
+        )
     })
 }
 
 impl Args {
     fn conversation(&self) -> Result<Vec<Value>> {
-        match (&self.messages, self.pack.as_ref().zip(self.case.as_ref()), &self.text) {
+        match (
+            &self.messages,
+            self.pack.as_ref().zip(self.case.as_ref()),
+            &self.text,
+        ) {
             (Some(path), ..) => read_messages(path),
             (_, Some((pack, case)), _) => {
                 let pack = Pack::open(pack, Path::new(""))?;
-                let names = || pack.variants.iter().map(|(name, _)| name.as_str());
-                if let Some(name) = self.variant.as_ref().filter(|name| names().all(|known| known != *name)) {
-                    bail!("--variant: there is no variant `{name}`; {}", text::suggestion(name, names()));
+                let names = || pack.variant_names();
+                if let Some(name) = self
+                    .variant
+                    .as_ref()
+                    .filter(|name| names().all(|known| known != *name))
+                {
+                    bail!(
+                        "--variant: there is no variant `{name}`; {}",
+                        text::suggestion(name, names())
+                    );
                 }
+
                 Ok(pack.messages(pack.case(case)?, self.variant.as_deref().or(names().next())))
             }
-            (.., text) => Ok(vec![chat::message("user", text.as_deref().unwrap_or("Hello."))]),
+            (.., text) => Ok(vec![chat::message(
+                "user",
+                text.as_deref().unwrap_or("Hello."),
+            )]),
         }
     }
 
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        let (messages, options, labels): (_, PromptOptions, _) =
-            (self.conversation()?, typed(&self.flags.0)?, self.models.named_or_starter());
+        let messages = self.conversation()?;
+        let options: PromptOptions = self.flags.0.get();
+        let efforts = options.efforts();
+        let labels = self.models.named();
         ensure!(
-            labels.len() == 1 && options.effort.len() <= 1,
+            labels.len() <= 1 && efforts.len() <= 1,
             "`dyno prompt` shows one prompt; give one model and at most one --effort"
         );
-        let mut entry = self.models.file.load(Path::new(""))?.resolve(&labels[0], Path::new(""))?;
-        if let Some(path) = self.flags.0.get("template").and_then(Value::as_str) {
-            entry.template = Some(input::read_text(Path::new(path), input::FILE_LIMIT)?);
+
+        let label = labels.first().map_or(model::STARTER, String::as_str);
+        let mut entry = self
+            .models
+            .file
+            .load(Path::new(""))?
+            .resolve(label, Path::new(""))?;
+        if let Some(path) = &options.template {
+            entry.template = Some(input::read_text(&path.0, input::FILE_LIMIT)?);
         }
-        let level = effort::for_template(options.effort.first().map(String::as_str), &entry.effort)?;
+
+        let level = effort::for_template(efforts.first().copied(), &entry.effort)?;
+
         let identity = model::identify(&model::provide(&entry.source, offline)?, &entry)?;
-        let mut prompter = Prompter::open(&labels[0], &entry, &identity, &options, &crate::engine::Workers::default())?;
-        let parts = prompter.render(&messages, &level.values, level.closed)?.parts;
-        let (prompt, token_ids) = (parts.concat(), prompter.tokenize(vec![parts])?.concat());
+        let mut prompter = Prompter::open(label, &entry, &identity, &options, &Workers::default())?;
+        let parts = prompter
+            .render(&messages, &level.values, level.closed)?
+            .parts;
+        let prompt = parts.concat();
+        let token_ids = prompter.tokenize(vec![parts])?.concat();
+
         output::print(|out| match self.output.format {
-            Format::Md if std::io::stdout().is_terminal() => Ok(writeln!(out, "{}", text::printable(&prompt))?),
+            Format::Md if std::io::stdout().is_terminal() => {
+                Ok(writeln!(out, "{}", text::printable(&prompt))?)
+            }
             Format::Md => Ok(out.write_all(prompt.as_bytes())?),
             Format::Json | Format::Jsonl => {
-                let marks = prompter.marks.as_ref().map(|marks| json!({"open": marks.open, "close": marks.close}));
-                Ok(writeln!(out, "{}", json!({"text": prompt, "token_ids": token_ids, "thinking_marks": marks}))?)
+                let marks = prompter
+                    .marks
+                    .as_ref()
+                    .map(|marks| json!({"open": marks.open, "close": marks.close}));
+                Ok(writeln!(
+                    out,
+                    "{}",
+                    json!({"text": prompt, "token_ids": token_ids, "thinking_marks": marks})
+                )?)
             }
             _ => bail!("`dyno prompt` prints text, or with -o json its token ids too"),
         })?;
+
         Ok(Status::Done)
     }
 }

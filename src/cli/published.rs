@@ -7,19 +7,26 @@ use anyhow::{Context, Result, ensure};
 
 use crate::digest;
 use crate::folder::RESULTS;
-use crate::report::Page;
+use crate::page::Page;
+use crate::render::markdown::{self, Illustrated};
 
 /// Lists the hash of each file that dyno has written into a folder, so that a later report may replace it.
 const LEDGER: &str = ".dyno-report.json";
 
-pub struct Files(Vec<(String, Vec<u8>)>);
+pub struct ReportFiles(Vec<(String, Vec<u8>)>);
 
-impl Files {
+impl ReportFiles {
     /// RESULTS.md and its charts.
-    pub fn of(page: &Page) -> Files {
-        let charts = page.images().map(|(name, svg)| (name.to_owned(), svg.into()));
-        let text = format!("# Results\n\n{}", page.render(true));
-        Files(charts.chain([(RESULTS.to_owned(), text.into())]).collect())
+    pub fn of(page: &Page) -> ReportFiles {
+        let Illustrated { text, charts } = markdown::with_charts(page);
+        let files = charts
+            .into_iter()
+            .chain([(RESULTS.to_owned(), format!("# Results\n\n{text}"))]);
+        ReportFiles(
+            files
+                .map(|(name, contents)| (name, contents.into_bytes()))
+                .collect(),
+        )
     }
 
     pub fn add(&mut self, name: &str, contents: Vec<u8>) {
@@ -30,19 +37,23 @@ impl Files {
     pub fn write_into_run(&self, folder: &Path) -> Result<()> {
         for (name, contents) in &self.0 {
             let path = folder.join(name);
-            std::fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::write(&path, contents)
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(())
     }
 
     /// Writes all of them, or none if one would replace a file that dyno did not write or that was edited since.
     pub fn write_beside_others(mut self, folder: &Path) -> Result<()> {
-        let ledger = std::fs::read(folder.join(LEDGER)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let ledger = std::fs::read(folder.join(LEDGER))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let mut ledger: BTreeMap<String, String> = ledger.unwrap_or_default();
 
         for (name, contents) in &self.0 {
             let path = folder.join(name);
-            let is_ours = |old: Vec<u8>| old == *contents || ledger.get(name) == Some(&digest::sha256(old));
+            let is_ours =
+                |old: Vec<u8>| old == *contents || ledger.get(name) == Some(&digest::sha256(old));
             ensure!(
                 path.symlink_metadata().is_err() || std::fs::read(&path).is_ok_and(is_ours),
                 "{} is not as dyno wrote it, and would be lost; move it, or choose another --out",
@@ -51,7 +62,8 @@ impl Files {
             ledger.insert(name.clone(), digest::sha256(contents));
         }
 
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make {}", folder.display()))?;
         self.add(LEDGER, serde_json::to_vec_pretty(&ledger)?);
         self.write_into_run(folder)
     }

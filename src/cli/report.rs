@@ -4,20 +4,35 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use clap::builder::{PossibleValue, PossibleValuesParser};
+use rayon::prelude::*;
 
 use super::Status;
-use super::flags::{self, Flags};
+use super::ending::tell_unmet_gates;
+use super::flags::{Given, Takes};
 use super::output::{self, Format};
-use super::published::Files;
-use crate::folder::{MANIFEST, Run};
-use crate::report::need::Need;
-use crate::report::{self, Page, cells, html, junit, llama_bench, overview};
+use super::published::ReportFiles;
+use crate::folder::MANIFEST;
+use crate::jobs::cases::GateOptions;
+use crate::options::Options;
+use crate::page::Page;
+use crate::render::pages::{choice, report};
+use crate::render::{html, junit};
+use crate::summary::choice::Choice;
+use crate::summary::need::Need;
+use crate::summary::suites::suites;
+use crate::summary::{Input, Report};
+
 use crate::text::tell;
 
-fn formats() -> PossibleValuesParser {
-    let usual = Format::value_variants().iter().filter_map(Format::to_possible_value);
-    PossibleValuesParser::new(usual.chain(["html", "junit"].map(PossibleValue::new)))
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ReportFormat {
+    Md,
+    Json,
+    Jsonl,
+    Csv,
+    Sql,
+    Html,
+    Junit,
 }
 
 #[derive(clap::Args)]
@@ -29,63 +44,120 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// What goes to standard output
-    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "md", value_parser = formats())]
-    format: String,
-    /// Name the models that meet all of these, as in 'context>=32k,tg>=20,tg@0>=40,tooling>=0.9'; status 1 if none does
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Need::parse)]
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_name = "FORMAT",
+        default_value = "md"
+    )]
+    format: ReportFormat,
+    /// Name the models that meet all of these, as in 'context>=32k,tg>=20,tooling>=0.9'; status 1 if none does
+    #[arg(long, value_name = "CONDITIONS", value_delimiter = ',', value_parser = Need::parse)]
     need: Vec<Need>,
     #[command(flatten)]
-    flags: Flags<{ flags::GATES }>,
+    flags: Given<Args>,
 }
 
-fn read(path: &Path) -> Result<Vec<Run>> {
-    let inner =
-        || std::fs::read_dir(path).into_iter().flatten().flatten().any(|entry| entry.path().join(MANIFEST).exists());
+impl Takes for Args {
+    fn sets() -> Options {
+        Options::default().with::<GateOptions>()
+    }
+}
+
+fn write_html(page: &Page, inputs: &[Input], out: &mut dyn std::io::Write) -> Result<()> {
+    html::write(page, inputs.iter().flat_map(Input::items), out)
+}
+
+fn write_files(page: &Page, inputs: &[Input], folder: &Path) -> Result<()> {
+    let is_own = matches!(inputs, [Input::Run(only)] if only.path.canonicalize().ok() == folder.canonicalize().ok());
     ensure!(
-        path.join(MANIFEST).exists() || !inner(),
-        "{0} is not a run folder, but holds some; give {0}/*, or merge them if they are shards",
-        path.display()
+        is_own || !folder.join(MANIFEST).exists(),
+        "{} holds a run, whose RESULTS.md would be lost; choose another --out",
+        folder.display()
     );
-    if path.is_file() { llama_bench::read(path) } else { Ok(vec![Run::read(path)?]) }
+
+    let mut html = Vec::new();
+    write_html(page, inputs, &mut html)?;
+    let mut files = ReportFiles::of(page);
+    files.add("report.html", html);
+
+    if is_own {
+        files.write_into_run(folder)
+    } else {
+        files.write_beside_others(folder)
+    }
 }
 
 impl Args {
+    fn read(&self) -> Result<Vec<Input>> {
+        let read: Vec<Result<Vec<Input>>> =
+            self.runs.par_iter().map(|path| Input::read(path)).collect();
+        let gates: GateOptions = self.flags.0.get();
+
+        let mut inputs = Vec::new();
+        for found in read {
+            inputs.extend(found?);
+        }
+        for input in &mut inputs {
+            if let Input::Run(run) = input {
+                gates.apply_to(&mut run.setup)?;
+            }
+        }
+        Ok(inputs)
+    }
+
+    /// Markdown has the answer in it. Beside any other format, it goes to standard error.
+    fn unmet_need(&self, answer: &Choice) -> Option<String> {
+        let is_on_the_page = self.format == ReportFormat::Md;
+        if !answer.qualified.is_empty() {
+            if !is_on_the_page {
+                tell(format_args!(
+                    "meeting --need: {}",
+                    choice::qualified(answer)
+                ));
+            }
+            return None;
+        }
+
+        let mut lines = vec!["no model meets --need".to_owned()];
+        if !is_on_the_page {
+            lines.extend(choice::remedies(answer));
+        }
+        Some(lines.join("\n  "))
+    }
+
     pub(super) fn run(self) -> Result<Status> {
-        let mut runs = Vec::new();
-        self.runs.iter().try_for_each(|path| read(path).map(|found| runs.extend(found)))?;
-        runs.iter_mut().try_for_each(|run| run.setup.apply_gates(&self.flags.0))?;
-        let mut page = Page::default();
-        let overview::Answer { qualified, unmeasured } = overview::section(&mut page, &runs, &self.need)?;
-        report::add_results(&mut page, &runs)?;
+        let inputs = self.read()?;
+        let findings = Report::of(&inputs);
+        let overview = findings.overview(&self.need)?;
+        let page = report::with_overview(&findings, &overview);
+
         if let Some(folder) = &self.out {
-            let is_own =
-                matches!(runs.as_slice(), [only] if only.path.canonicalize().ok() == folder.canonicalize().ok());
-            ensure!(
-                is_own || !folder.join(MANIFEST).exists(),
-                "{} holds a run, whose RESULTS.md would be lost; choose another --out",
-                folder.display()
-            );
-            let mut files = Files::of(&page);
-            let mut text = Vec::new();
-            html::write(&page, &runs, &mut text)?;
-            files.add("report.html", text);
-            if is_own { files.write_into_run(folder) } else { files.write_beside_others(folder) }?;
+            write_files(&page, &inputs, folder)?;
         }
-        output::print(|out| match Format::from_str(&self.format, false) {
-            Ok(format) => format.write_runs(&page, &runs, out),
-            Err(_) if self.format == "html" => html::write(&page, &runs, out),
-            Err(_) => junit::write(&runs, out),
+        output::print(|out| match self.format {
+            ReportFormat::Md => Format::Md.write_inputs(&page, &inputs, out),
+            ReportFormat::Json => Format::Json.write_inputs(&page, &inputs, out),
+            ReportFormat::Jsonl => Format::Jsonl.write_inputs(&page, &inputs, out),
+            ReportFormat::Csv => Format::Csv.write_inputs(&page, &inputs, out),
+            ReportFormat::Sql => Format::Sql.write_inputs(&page, &inputs, out),
+            ReportFormat::Html => write_html(&page, &inputs, out),
+            ReportFormat::Junit => junit::write(&suites(&inputs), out),
         })?;
-        let bar = self.flags.0.get("min_pass").and_then(serde_json::Value::as_f64);
-        let mut unmet: Vec<String> =
-            bar.into_iter().flat_map(|bar| runs.iter().flat_map(move |run| cells::below(run, bar))).collect();
-        if !self.need.is_empty() && qualified.is_empty() {
-            let remedies = unmeasured.iter().filter(|_| self.format != "md").map(|line| format!("\n  {line}"));
-            unmet.push(format!("no model meets --need{}", remedies.collect::<String>()));
-        } else if !self.need.is_empty() && self.format != "md" {
-            tell(format_args!("meeting --need: {}", qualified.join("; ")));
+
+        let mut unmet = Vec::new();
+        if let Some(bar) = self.flags.0.get::<GateOptions>().min_pass {
+            unmet = inputs
+                .iter()
+                .flat_map(|input| input.below(bar.get()))
+                .collect();
         }
-        unmet.iter().for_each(|why| tell(format_args!("gate not met: {why}")));
-        Ok(if unmet.is_empty() { Status::Done } else { Status::GateNotMet })
+        unmet.extend(
+            overview
+                .choice
+                .as_ref()
+                .and_then(|answer| self.unmet_need(answer)),
+        );
+        Ok(tell_unmet_gates(&unmet))
     }
 }

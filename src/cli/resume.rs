@@ -5,24 +5,35 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Status;
-use super::output::{Ending, Output};
+use super::ending::Ending;
+use super::flags::Permissions;
+use super::output::Output;
 use crate::folder::Setup;
-use crate::run::{self, Journal, prepare};
+use crate::jobs;
+use crate::run::{self, Journal, OneRound, resume};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A run folder
     run: PathBuf,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    permissions: super::flags::Permissions,
+    permissions: Permissions,
 }
 
 impl Args {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        let (setup, journal) = (Setup::read(&self.run)?, Journal::reopen(&self.run)?);
-        let prepared = prepare::resumed(setup, &journal, &self.permissions.access(offline))?;
-        let worked = run::execute(&prepared, &journal, offline);
+        let setup = Setup::read(&self.run, &jobs::formats())?;
+        let journal = Journal::reopen(&self.run, &jobs::formats())?;
+        let prepared = resume::prepare(
+            &jobs::works(),
+            setup,
+            &journal,
+            &self.permissions.access(offline),
+        )?;
+
+        let worked = run::execute(&prepared, &journal, &mut OneRound::default());
         Ok(Ending::of(self.output).conclude(prepared.setup, &journal, worked))
     }
 }

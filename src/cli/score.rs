@@ -1,20 +1,26 @@
 //! `dyno score`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Status;
-use super::flags::{self, Flags, ModelsFile, Permissions};
-use super::output::{Ending, Output};
-use crate::folder::{MANIFEST, Run, Setup};
+use super::ending::Ending;
+use super::flags::{Given, ModelsFile, Permissions, Takes};
+use super::output::Output;
+use crate::folder::{MANIFEST, Setup};
 use crate::generate::saved;
-use crate::pack::{Files, Pack, Selection};
+use crate::jobs::cases::rescore::{self, Rescoring};
+use crate::jobs::cases::scoring::{self, Which};
+use crate::jobs::cases::{CaseOptions, FORMAT, GateOptions, Selection, judging};
+use crate::options::Options;
+use crate::pack::{Files, Pack};
 use crate::plan::Plan;
-use crate::record::{Entry, Job, ModelEntry, ModelRecord, Source, Values};
-use crate::run::{Journal, judging, prepare, rescore, scoring};
-use crate::score::{Access, Rig};
-use crate::{digest, text};
+use crate::record::{ModelEntry, ModelRecord, Source};
+use crate::run::{Journal, prepare};
+use crate::score::{Access, Rig, ScoringOptions};
+use crate::{digest, jobs, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +39,7 @@ pub struct Args {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    flags: Flags<{ flags::SCORE }>,
+    flags: Given<Args>,
     /// The model that marks the rubrics that are pending
     #[arg(long, value_name = "MODEL")]
     judge: Option<String>,
@@ -43,25 +49,44 @@ pub struct Args {
     permissions: Permissions,
 }
 
+impl Takes for Args {
+    fn sets() -> Options {
+        Options::default()
+            .with::<CaseOptions>()
+            .with::<ScoringOptions>()
+            .with::<GateOptions>()
+    }
+}
+
 /// Says which copy of each pack is used, since a user who has edited one expects the edit to count.
 fn tell_of_copies(setup: &Setup, folder: &Path) {
     for (record, copy) in setup.manifest.packs.iter().zip(&setup.packs) {
         let hash = digest::short(&record.hash);
-        text::tell(format_args!("scoring with the run's own copy of {} {} ({hash})", record.name, record.version));
+        text::tell(format_args!(
+            "scoring with the run's own copy of {} {} ({hash})",
+            record.name, record.version
+        ));
 
         let (name, now) = match &record.origin {
-            Some(origin) if origin.exists() => {
-                (origin.display().to_string(), Files::in_folder(origin).and_then(Pack::read))
-            }
+            Some(origin) if origin.exists() => (
+                origin.display().to_string(),
+                Files::in_folder(origin).and_then(Pack::read),
+            ),
             Some(_) => continue,
-            None => (record.name.clone(), Pack::read(Files::built_in(&record.name))),
+            None => (
+                record.name.clone(),
+                Pack::read(Files::built_in(&record.name)),
+            ),
         };
+
         let changes = match now {
             Ok(pack) if pack.hash == record.hash => continue,
             Ok(pack) => pack.changes_from(&copy.file_hashes()),
             Err(error) => format!("{error:#}"),
         };
-        let [name, folder] = [name, folder.display().to_string()].map(|word| text::quoted_for_shell(&word));
+        let [name, folder] =
+            [name, folder.display().to_string()].map(|word| text::quoted_for_shell(&word));
+
         text::warn(format_args!(
             "{} has changed since the run ({changes}), which does not count here; to use it: dyno score {name} {folder}",
             record.name
@@ -75,70 +100,133 @@ struct Scoring {
 }
 
 impl Scoring {
-    fn settle(&self, setup: &Setup, rig: Rig, journal: &Journal, again: bool) -> Result<()> {
-        scoring::score_journal(setup, &rig, journal, again)?;
+    fn settle(&self, setup: &Setup, rig: Rig, journal: &Journal, which: Which) -> Result<()> {
+        scoring::score_journal(setup, &rig, journal, which)?;
         drop(rig);
-        self.judge.iter().try_for_each(|judge| judging::run(setup, journal, judge, self.access.offline))
+        self.judge
+            .iter()
+            .try_for_each(|judge| judging::run(setup, journal, judge, self.access.offline))
     }
+}
+
+/// Keeps the replies to the chosen cases, and opens a rig for those.
+fn narrow(rescoring: &mut Rescoring, access: &Access) -> Result<Rig> {
+    let setup = &rescoring.setup;
+    let pack = &setup.packs[0];
+    let selection = Selection::of(setup);
+    selection.check(&setup.packs)?;
+
+    let mut cases: Vec<_> = selection.cases(pack).map(|chosen| chosen.case).collect();
+    let chosen: HashSet<&str> = cases.iter().map(|case| &*case.id).collect();
+    rescoring
+        .replies
+        .retain(|reply| chosen.contains(&*reply.case));
+    ensure!(
+        !rescoring.replies.is_empty(),
+        "no reply is to a case that --case or --split chooses"
+    );
+
+    let answered: HashSet<&str> = rescoring.replies.iter().map(|reply| &*reply.case).collect();
+    cases.retain(|case| answered.contains(&*case.id));
+    Rig::rehearsed(&[(pack, cases)], &setup.plan.options(&FORMAT), access)
 }
 
 impl Args {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         let here = Path::new("");
-        let engage = |label: &String| judging::engage(label, here, &self.models.load(here)?, offline);
-        let scoring =
-            Scoring { access: self.permissions.access(offline), judge: self.judge.as_ref().map(engage).transpose()? };
-        let Some(path) = &self.replies else { return self.score_again(&scoring) };
+        let engage =
+            |label: &String| judging::engage(label, here, &self.models.load(here)?, offline);
+        let judge = self.judge.as_ref().map(engage).transpose()?;
+        let scoring = Scoring {
+            access: self.permissions.access(offline),
+            judge,
+        };
 
+        match &self.replies {
+            Some(path) => self.score_as_new_run(path, &scoring),
+            None => self.score_again(&scoring),
+        }
+    }
+
+    fn score_as_new_run(&self, path: &Path, scoring: &Scoring) -> Result<Status> {
         self.out.as_deref().map(Journal::check_vacant).transpose()?;
-        let pack = Pack::open(&self.target, here)?;
-        let (mut setup, mut entries) = if path.is_dir() {
-            ensure!(self.name.is_none(), "a run names its own models; leave out --name");
-            rescore::under(pack, &self.target, &Run::read(path)?)?
+        let pack = Pack::open(&self.target, Path::new(""))?;
+        let mut rescoring = if path.is_dir() {
+            ensure!(
+                self.name.is_none(),
+                "a run names its own models; leave out --name"
+            );
+            rescore::under(pack, &self.target, &jobs::read_run(path)?)?
         } else {
             self.adopt(pack, path)?
         };
-        setup.apply_gates(&self.flags.0)?;
-        setup.plan.override_with(&self.flags.0)?;
 
-        let selection: Selection = setup.options(Job::Case)?;
-        selection.check(&setup.packs)?;
-        let pack = &setup.packs[0];
-        let mut cases: indexmap::IndexMap<&str, _> = selection.cases(pack).map(|(case, _)| (&*case.id, case)).collect();
-        entries.retain(|entry| !matches!(entry, Entry::Reply(reply) if !cases.contains_key(&*reply.case)));
-        let answered: std::collections::HashSet<&str> = entries
-            .iter()
-            .filter_map(|entry| if let Entry::Reply(reply) = entry { Some(&*reply.case) } else { None })
-            .collect();
-        ensure!(!answered.is_empty(), "no reply is to a case that --case or --split chooses");
-        cases.retain(|id, _| answered.contains(id));
+        self.flags
+            .0
+            .get::<GateOptions>()
+            .apply_to(&mut rescoring.setup)?;
+        rescoring.setup.plan.override_with(&self.flags.0)?;
+        let rig = narrow(&mut rescoring, &scoring.access)?;
 
-        let rig = Rig::rehearsed(&[(pack, cases.into_values().collect())], setup.options(Job::Case)?, &scoring.access)?;
-        let journal = Journal::create(self.out.as_deref(), &setup)?;
-        let kept = entries.into_iter().try_for_each(|entry| journal.append(entry));
-        let worked = kept.and_then(|()| scoring.settle(&setup, rig, &journal, false)).and_then(|()| journal.finish());
-        Ok(Ending::of(self.output).conclude(setup, &journal, worked))
+        let journal = Journal::create(self.out.as_deref(), &rescoring.setup, &jobs::formats())?;
+        let worked = rescoring
+            .fill(&journal)
+            .and_then(|()| scoring.settle(&rescoring.setup, rig, &journal, Which::Unscored))
+            .and_then(|()| journal.finish());
+        Ok(Ending::of(self.output).conclude(rescoring.setup, &journal, worked))
     }
 
-    /// The setup and the first entries of a run of saved replies.
-    fn adopt(&self, pack: Pack, path: &Path) -> Result<(Setup, Vec<Entry>)> {
+    /// A run of saved replies.
+    fn adopt(&self, pack: Pack, path: &Path) -> Result<Rescoring> {
         let label = self.name.as_deref().unwrap_or(Source::UNNAMED);
         let marks = match &self.name {
-            Some(name) => self.models.load(Path::new(""))?.entries.remove(name).and_then(|entry| entry.marks),
+            Some(name) => self
+                .models
+                .load(Path::new(""))?
+                .entries
+                .remove(name)
+                .and_then(|entry| entry.marks),
             None => None,
         };
         let replies = scoring::adopt(&pack, label, saved::read(path, marks.as_ref())?)?;
 
-        let mut plan = Plan {
+        let plan = Plan {
             models: vec![label.to_owned()],
-            packs: vec![self.target.clone()],
-            jobs: vec![(Job::Case, Values::new())],
+            ..Plan::of_one_job(&FORMAT, vec![self.target.clone()])
         };
-        plan.override_with(&self.flags.0)?;
         let mut setup = prepare::setup(plan, vec![pack])?;
-        let entry = ModelEntry { marks, ..ModelEntry::of(Source::Saved) };
-        setup.manifest.models.push(ModelRecord { label: label.to_owned(), entry, identity: None });
-        Ok((setup, replies.into_iter().map(Entry::Reply).collect()))
+        let entry = ModelEntry {
+            marks,
+            ..ModelEntry::of(Source::Saved)
+        };
+        setup.manifest.models.push(ModelRecord {
+            label: label.to_owned(),
+            entry,
+            identity: None,
+        });
+
+        Ok(Rescoring {
+            setup,
+            replies,
+            gradings: Vec::new(),
+            entries: Vec::new(),
+        })
+    }
+
+    fn refuse_fixed_options(&self) -> Result<()> {
+        let cases: CaseOptions = self.flags.0.get();
+        let scoring: ScoringOptions = self.flags.0.get();
+        let fixed = [
+            ("--max-turns", scoring.max_turns.is_some()),
+            ("--db-scale", scoring.db_scale.is_some()),
+            ("--case", cases.case.is_some()),
+            ("--split", cases.split.is_some()),
+        ];
+
+        match fixed.into_iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => bail!("{flag} is fixed when a run begins; leave it out"),
+            None => Ok(()),
+        }
     }
 
     fn score_again(&self, scoring: &Scoring) -> Result<Status> {
@@ -148,20 +236,22 @@ impl Args {
             "{} is not a run folder; to score a pack, give a file of replies or a run after it",
             self.target
         );
-        let mut setup = Setup::read(folder)?;
-        let journal = Journal::reopen(folder)?;
-        if let Some(key) =
-            ["max_turns", "db_scale", "case", "split"].into_iter().find(|key| self.flags.0.contains_key(*key))
-        {
-            return Err(anyhow!("--{} is fixed when a run begins; leave it out", key.replace('_', "-")));
-        }
-        setup.apply_gates(&self.flags.0)?;
+        let mut setup = Setup::read(folder, &jobs::formats())?;
+        let journal = Journal::reopen(folder, &jobs::formats())?;
+
+        self.refuse_fixed_options()?;
+        self.flags.0.get::<GateOptions>().apply_to(&mut setup)?;
+        setup.plan.override_with(&self.flags.0)?;
         tell_of_copies(&setup, folder);
 
         // A judge only settles what is pending, so its machine needs none of the run's toolchains.
-        let again = scoring.judge.is_none();
-        let rig = journal.read(|state| scoring::rig_for(&setup, state, again, &scoring.access))?;
-        let worked = scoring.settle(&setup, rig, &journal, again);
+        let which = if scoring.judge.is_some() {
+            Which::Unscored
+        } else {
+            Which::All
+        };
+        let rig = scoring::rig_for(&setup, &journal, which, &scoring.access)?;
+        let worked = scoring.settle(&setup, rig, &journal, which);
         Ok(Ending::of(self.output).conclude(setup, &journal, worked))
     }
 }

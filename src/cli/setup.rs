@@ -8,7 +8,7 @@ use super::Status;
 use super::output::say;
 use crate::database::{cassandra, postgres};
 use crate::pack::Pack;
-use crate::pack::database::Engine;
+use crate::pack::database::DatabaseKind;
 use crate::sandbox::toolchain::Toolchain;
 use crate::sandbox::{Sandbox, install};
 use crate::score::rig;
@@ -25,7 +25,11 @@ pub struct Args {
 }
 
 /// Gives the version of something, after installing it if that is needed.
-fn provide(find: impl Fn() -> Result<String>, install: impl FnOnce() -> Result<()>, offline: bool) -> Result<String> {
+fn provide(
+    find: impl Fn() -> Result<String>,
+    install: impl FnOnce() -> Result<()>,
+    offline: bool,
+) -> Result<String> {
     find().or_else(|why| {
         ensure!(!offline, "{why:#}, and --offline allows no download");
         install().and_then(|()| find())
@@ -34,18 +38,33 @@ fn provide(find: impl Fn() -> Result<String>, install: impl FnOnce() -> Result<(
 
 impl Args {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        let packs = self.packs.iter().map(|name| Pack::open(name, Path::new(""))).collect::<Result<Vec<_>>>()?;
+        let packs = self
+            .packs
+            .iter()
+            .map(|name| Pack::open(name, Path::new("")))
+            .collect::<Result<Vec<_>>>()?;
         let mut status = Status::Done;
+
         for pack in &packs {
             let mut outcomes = Vec::new();
             for need in rig::needs(pack, &pack.cases.iter().collect::<Vec<_>>()) {
                 let sandbox = Sandbox::find(self.unconfined)?;
-                let found = provide(|| Ok(Toolchain::find(need, sandbox)?.version), || install::install(need), offline);
-                outcomes.push((need.to_string(), found, install::system_command(install::packages(need))));
+                let found = provide(
+                    || Ok(Toolchain::find(need, sandbox)?.version),
+                    || install::install(need),
+                    offline,
+                );
+
+                outcomes.push((
+                    need.to_string(),
+                    found,
+                    install::system_command(install::packages(need)),
+                ));
             }
+
             if let Some(engine) = pack.database.as_ref().map(|database| database.engine) {
                 // An older PostgreSQL serves, but the packs are written for 18.
-                if engine == Engine::Postgres
+                if engine == DatabaseKind::Postgres
                     && !offline
                     && postgres::cluster::Installation::find().is_ok_and(|found| found.is_old())
                     && let Err(why) = postgres::cluster::install()
@@ -54,17 +73,24 @@ impl Args {
                         "the installed PostgreSQL is used, since a newer one could not be installed: {why:#}"
                     ));
                 }
-                let install =
-                    if engine == Engine::Postgres { postgres::cluster::install } else { cassandra::cluster::install };
+
+                let install = if engine == DatabaseKind::Postgres {
+                    postgres::cluster::install
+                } else {
+                    cassandra::cluster::install
+                };
+
                 outcomes.push((
                     engine.to_string(),
                     provide(|| engine.find(), install, offline),
                     engine.system_command(),
                 ));
             }
+
             if outcomes.is_empty() {
                 say(format_args!("{}: needs no toolchain or server", pack.name))?;
             }
+
             for (name, found, command) in outcomes {
                 match found {
                     Ok(version) => say(format_args!("{}: {version}", pack.name))?,
@@ -78,6 +104,7 @@ impl Args {
                 }
             }
         }
+
         Ok(status)
     }
 }

@@ -1,18 +1,20 @@
 //! `dyno show`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::Status;
-use super::output::Output;
-use crate::folder::Run;
-use crate::record::Values;
-use crate::report::{rows, show};
+use super::output::{self, Output};
+use crate::jobs::{self, Item};
+use crate::record::Outcome;
+use crate::render::pages::show;
 use crate::text::{suggestion, tell};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A run folder
     run: PathBuf,
     /// A case, or any row's id, to print in full
     case: Option<String>,
@@ -23,32 +25,61 @@ pub struct Args {
     output: Output,
 }
 
+fn case_of(item: &dyn Item) -> Option<String> {
+    let brief = item.brief();
+    brief
+        .pack
+        .and(Some(brief.name))
+        .filter(|name| !name.is_empty())
+}
+
+fn keep_named(items: &mut Vec<Box<dyn Item + '_>>, name: &str) -> Result<()> {
+    let cases: BTreeSet<String> = items
+        .iter()
+        .filter_map(|item| case_of(item.as_ref()))
+        .collect();
+    items.retain(|item| {
+        item.head().id == name || case_of(item.as_ref()).is_some_and(|case| case == name)
+    });
+
+    ensure!(
+        !items.is_empty(),
+        "this run has no case `{name}`; {}",
+        suggestion(name, cases.iter().map(String::as_str))
+    );
+    Ok(())
+}
+
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let run = Run::read(&self.run)?;
-        let named = |row: &Values| {
-            self.case
-                .as_ref()
-                .is_none_or(|name| ["case", "id"].iter().any(|key| row.get(*key).is_some_and(|value| value == name)))
-        };
-        let mut rows: Vec<Values> = rows::all(&run).filter(named).collect();
+        let run = jobs::read_run(&self.run)?;
+        let mut items = jobs::items(&run);
         if let Some(name) = &self.case {
-            ensure!(
-                !rows.is_empty(),
-                "this run has no case `{name}`; {}",
-                suggestion(
-                    name,
-                    run.state.replies.values().map(|reply| &*reply.case).collect::<std::collections::BTreeSet<_>>()
-                )
-            );
+            keep_named(&mut items, name)?;
         }
-        rows.retain(|row| !self.failed || (row["outcome"] != "pass" && row["outcome"] != "done"));
-        if rows.is_empty() {
-            tell(if self.failed { "nothing failed" } else { "the run has no results yet" });
+        if self.failed {
+            items.retain(|item| !matches!(item.brief().outcome, Outcome::Pass | Outcome::Done));
         }
-        self.output
-            .format
-            .print(&if self.case.is_some() { show::details(&run, &rows) } else { show::listing(&run, &rows) }, &rows)?;
+
+        if items.is_empty() {
+            tell(if self.failed {
+                "nothing failed"
+            } else {
+                "the run has no results yet"
+            });
+        }
+
+        let page = if self.case.is_some() {
+            show::details(&items)
+        } else {
+            show::listing(&items)
+        };
+
+        output::print(|out| {
+            self.output
+                .format
+                .write(&page, || items.iter().map(|item| item.row()), out)
+        })?;
         Ok(Status::Done)
     }
 }

@@ -5,9 +5,10 @@ use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result};
 
-use super::{cassandra, postgres};
-use crate::pack::database::Engine;
 use crate::{process, text};
+
+/// The hidden subcommand that makes this program a janitor.
+pub const JANITOR_COMMAND: &str = "__janitor";
 
 /// It acts when it is dropped, or when dyno is gone.
 pub struct Janitor(Child);
@@ -15,11 +16,20 @@ pub struct Janitor(Child);
 impl Janitor {
     /// The name of all that the run makes at `address` must begin with `prefix`.
     pub fn new(address: &str, prefix: &str) -> Result<Janitor> {
-        let mut helper = process::helper(super::JANITOR_COMMAND)?;
+        let mut helper = process::helper(JANITOR_COMMAND)?;
         let mut janitor = Janitor(helper.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?);
+
         // An argument would show the password to other users.
-        janitor.0.stdin.as_mut().context("no pipe")?.write_all(&serde_json::to_vec(&(address, prefix))?)?;
-        text::tell(format_args!("working on the scratch server, under names that begin with {prefix}"));
+        janitor
+            .0
+            .stdin
+            .as_mut()
+            .context("no pipe")?
+            .write_all(&serde_json::to_vec(&(address, prefix))?)?;
+
+        text::tell(format_args!(
+            "working on the scratch server, under names that begin with {prefix}"
+        ));
         Ok(janitor)
     }
 }
@@ -29,13 +39,4 @@ impl Drop for Janitor {
         // Waiting closes its input first.
         let _ = self.0.wait();
     }
-}
-
-pub fn serve() -> Result<()> {
-    let (address, prefix): (String, String) = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
-    let clear = if Engine::Postgres.is_at(&address) { postgres::clear } else { cassandra::clear };
-    if let Err(error) = clear(&address, &prefix) {
-        text::warn(format_args!("cannot clear the scratch server: {error:#}; drop what begins with {prefix} yourself"));
-    }
-    Ok(())
 }

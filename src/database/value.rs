@@ -15,11 +15,16 @@ pub type Rows = Vec<Vec<Value>>;
 impl Value {
     /// A decimal with no fraction stays exact.
     pub fn number(text: &str) -> Value {
-        let whole = text.split_once('.').filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
+        let whole = text
+            .split_once('.')
+            .filter(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
         let exact = whole.map_or(text, |(whole, _)| whole).parse::<i128>().ok();
+
         match exact.filter(|number| whole.is_none() || number.unsigned_abs() > 1 << 53) {
             Some(number) => Value::Whole(number),
-            None => text.parse().map_or_else(|_| Value::Text(text.to_owned()), Value::Real),
+            None => text
+                .parse()
+                .map_or_else(|_| Value::Text(text.to_owned()), Value::Real),
         }
     }
 

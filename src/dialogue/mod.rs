@@ -11,14 +11,15 @@ use crate::record::{Call, Completion, Finish, Help, Turn, TurnKind};
 use crate::text::plain;
 use calls::Form;
 use library::Library;
+pub use library::tools;
 
 /// Turns of looking things up, after which the model is told to answer; and the turns of grace after that.
 const LOOK_UPS: usize = 6;
 const GRACE: usize = 2;
 
-const OFFERED: &str = "You may look things up in the reference with the `search` and `read` tools before you answer.";
-const REQUIRED: &str =
-    "Before you answer, you must look something up in the reference with the `search` or `read` tool.";
+const OFFERED: &str =
+    "You may look things up in the reference with the `search` and `read` tools before you answer.";
+const REQUIRED: &str = "Before you answer, you must look something up in the reference with the `search` or `read` tool.";
 
 /// The reference material of a cell, and how it is given.
 #[derive(Clone, Copy)]
@@ -62,7 +63,9 @@ fn summed(earlier: &mut Completion, mut last: Completion) -> Completion {
         add(&mut last.generate_ns, earlier.generate_ns);
         add(&mut last.reported_cost, earlier.reported_cost);
     }
-    (last.budget_hit, last.streams) = (last.budget_hit || earlier.budget_hit, last.streams.max(earlier.streams));
+
+    last.budget_hit = last.budget_hit || earlier.budget_hit;
+    last.streams = last.streams.max(earlier.streams);
     Completion {
         tool_calls: earlier.tool_calls,
         turns: std::mem::take(&mut earlier.turns),
@@ -86,33 +89,58 @@ impl<'a> Dialogue<'a> {
             Help::Prepend => reference.library.best_pages(question),
         });
         let messages = with_preface(messages, preface.as_deref());
-        Dialogue { messages, agent, reference, total: Completion { preface, ..Completion::default() } }
+
+        Dialogue {
+            messages,
+            agent,
+            reference,
+            total: Completion {
+                preface,
+                ..Completion::default()
+            },
+        }
     }
 
     /// Whether it may take another turn after the next, so that its cache is worth keeping.
     pub fn is_open_ended(&self) -> bool {
-        self.agent.is_some() || self.reference.is_some_and(|reference| reference.form.is_some())
+        self.agent.is_some()
+            || self
+                .reference
+                .is_some_and(|reference| reference.form.is_some())
     }
 
     fn count(&self, kinds: &[TurnKind]) -> usize {
-        self.total.turns.iter().filter(|turn| kinds.contains(&turn.kind)).count()
+        self.total
+            .turns
+            .iter()
+            .filter(|turn| kinds.contains(&turn.kind))
+            .count()
     }
 
     fn record(&mut self, kind: TurnKind, calls: Vec<Call>, feedback: String) {
-        let (reply, thinking) = (self.total.reply.clone(), self.total.thinking.clone());
-        self.total.turns.push(Turn { kind, reply, thinking, calls, feedback: Some(feedback) });
+        let reply = self.total.reply.clone();
+        let thinking = self.total.thinking.clone();
+        self.total.turns.push(Turn {
+            kind,
+            reply,
+            thinking,
+            calls,
+            feedback: Some(feedback),
+        });
     }
 
     fn say(&mut self, kind: TurnKind, kept: &str, feedback: String) {
         // Some servers refuse an empty message.
         let kept = if kept.trim().is_empty() { "…" } else { kept };
-        self.messages.extend([message("assistant", kept), message("user", &feedback)]);
+        self.messages
+            .extend([message("assistant", kept), message("user", &feedback)]);
         self.record(kind, Vec::new(), feedback);
     }
 
     /// Deals with a turn that is about the tools, and says whether it was.
     fn look_up(&mut self, library: &Library, form: Form, help: Help) -> bool {
-        let (spent, reply) = (self.count(&[TurnKind::LookUp, TurnKind::BrokenCall]), self.total.reply.clone());
+        let spent = self.count(&[TurnKind::LookUp, TurnKind::BrokenCall]);
+        let reply = self.total.reply.clone();
         match calls::read(&self.total) {
             Some(_) if spent >= LOOK_UPS + GRACE => return false,
             Some(Ok(mut calls)) => {
@@ -121,27 +149,49 @@ impl<'a> Dialogue<'a> {
                     .enumerate()
                     .filter(|(_, call)| call.id.is_empty())
                     .for_each(|(at, call)| call.id = format!("call{spent:02}{at:03}"));
+
                 let answer = |call| {
-                    if spent < LOOK_UPS { library.answer(call) } else { "No look-ups are left. Answer now.".to_owned() }
+                    if spent < LOOK_UPS {
+                        library.answer(call)
+                    } else {
+                        "No look-ups are left. Answer now.".to_owned()
+                    }
                 };
                 let answers: Vec<String> = calls.iter().map(answer).collect();
                 self.messages.push(form.assistant(&self.total, &calls));
+
                 let told = |(call, answer): (&Call, &String)| json!({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": answer});
                 self.messages.extend(calls.iter().zip(&answers).map(told));
                 self.total.tool_calls += calls.len() as u32;
+
                 let worked = calls.iter().any(Library::understands);
-                self.record(if worked { TurnKind::LookUp } else { TurnKind::BrokenCall }, calls, answers.join("\n\n"));
+                self.record(
+                    if worked {
+                        TurnKind::LookUp
+                    } else {
+                        TurnKind::BrokenCall
+                    },
+                    calls,
+                    answers.join("\n\n"),
+                );
             }
             Some(Err(why)) => self.say(
                 TurnKind::BrokenCall,
                 &reply,
                 format!("The tool call cannot be read: {why}. Call again, or answer."),
             ),
-            None if help == Help::Forced && self.count(&[TurnKind::LookUp, TurnKind::Premature]) == 0 => {
-                self.say(TurnKind::Premature, &reply, format!("That answer does not count yet. {REQUIRED}"));
+            None if help == Help::Forced
+                && self.count(&[TurnKind::LookUp, TurnKind::Premature]) == 0 =>
+            {
+                self.say(
+                    TurnKind::Premature,
+                    &reply,
+                    format!("That answer does not count yet. {REQUIRED}"),
+                );
             }
             None => return false,
         }
+
         true
     }
 
@@ -149,23 +199,34 @@ impl<'a> Dialogue<'a> {
     pub fn hear(&mut self, turn: Completion) -> Option<Completion> {
         self.total = summed(&mut self.total, turn);
         if self.total.finish != Some(Finish::Context) {
-            if let Some(Reference { help, library, form: Some(form) }) = self.reference
+            if let Some(Reference {
+                help,
+                library,
+                form: Some(form),
+            }) = self.reference
                 && self.look_up(library, form, help)
             {
                 return None;
             }
-            if let Some(turn) = self.agent.as_mut().map(|agent| agent.turn(&self.total.reply))
+
+            if let Some(turn) = self
+                .agent
+                .as_mut()
+                .map(|agent| agent.turn(&self.total.reply))
                 && let Next::Feedback(feedback) = turn.next
             {
                 self.say(TurnKind::Attempt, &turn.kept, feedback);
                 return None;
             }
         }
+
         Some(self.end())
     }
 
     fn end(&mut self) -> Completion {
-        let forced = self.reference.is_some_and(|reference| reference.help == Help::Forced);
+        let forced = self
+            .reference
+            .is_some_and(|reference| reference.help == Help::Forced);
         Completion {
             skipped_look_up: forced && self.count(&[TurnKind::LookUp]) == 0,
             ..std::mem::take(&mut self.total)
@@ -175,18 +236,9 @@ impl<'a> Dialogue<'a> {
     /// The dialogue up to its last reply, for when the next prompt does not fit. None before the first reply.
     pub fn cut_short(&mut self) -> Option<Completion> {
         self.total.turns.pop()?;
-        Some(Completion { finish: Some(Finish::Context), ..self.end() })
+        Some(Completion {
+            finish: Some(Finish::Context),
+            ..self.end()
+        })
     }
-}
-
-/// The tools, as chat templates and endpoints take them.
-pub fn tools() -> Value {
-    let tool = |name: &str, about: &str, argument: &str, meaning: &str| {
-        let parameters = json!({"type": "object", "properties": {argument: {"type": "string", "description": meaning}}, "required": [argument]});
-        json!({"type": "function", "function": {"name": name, "description": about, "parameters": parameters}})
-    };
-    json!([
-        tool("search", "Finds pages of the reference.", "query", "A few words to look for"),
-        tool("read", "Gives one page of the reference in full.", "page", "A page name from search"),
-    ])
 }

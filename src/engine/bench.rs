@@ -1,85 +1,28 @@
 //! Times prompt processing and generation by llama-bench's method.
 
-use std::time::{Duration, Instant};
+use super::repetition::{Tokens, repetition};
+use std::time::Duration;
 
 use anyhow::Result;
-use rand::Rng;
 
-use super::context::{Context, Run, Shape};
+use super::context::Context;
 use super::protocol::{Bench, Event};
+use super::shape::Shape;
 use super::weights::{self, Fitting, Placed, Weights};
 use super::{contention, memory};
-use crate::record::{CacheLayout, Flash, Measurement, Memory, Settings, Test, Token};
-
-/// What a timed repetition needs of a back end.
-trait Backend {
-    fn prompt(&mut self, slot: u32, position: usize, tokens: &[Token]) -> Result<()>;
-    /// One token for each stream.
-    fn step(&mut self, position: usize, tokens: &[Token]) -> Result<()>;
-    fn wait(&mut self);
-}
-
-impl Backend for Context {
-    fn prompt(&mut self, slot: u32, position: usize, tokens: &[Token]) -> Result<()> {
-        self.feed(slot, position, tokens)
-    }
-
-    fn step(&mut self, position: usize, tokens: &[Token]) -> Result<()> {
-        self.decode(
-            &tokens
-                .chunks(1)
-                .zip(0..)
-                .map(|(tokens, slot)| Run { slot, position, tokens, logits: true })
-                .collect::<Vec<_>>(),
-        )
-    }
-
-    fn wait(&mut self) {
-        self.synchronize();
-    }
-}
-
-/// Varied, seeded tokens: one repeated token would flatter a mixture of experts.
-struct Tokens {
-    rng: rand_chacha::ChaCha8Rng,
-    vocabulary: Token,
-    bos: Option<Token>,
-}
-
-impl Tokens {
-    fn draw(&mut self, count: u32, position: u32) -> Vec<Token> {
-        (position..position + count)
-            .map(|at| self.bos.filter(|_| at == 0).unwrap_or_else(|| self.rng.random_range(0..self.vocabulary)))
-            .collect()
-    }
-}
-
-/// The time of one repetition, and the time until its first logits. Nothing is sampled.
-fn repetition(backend: &mut impl Backend, test: &Test, tokens: &mut Tokens) -> Result<(Duration, Duration)> {
-    let prompts: Vec<_> = (0..test.n_streams).map(|_| tokens.draw(test.n_prompt, test.n_depth)).collect();
-    let steps = tokens.draw(test.n_gen * test.n_streams, 1);
-    // A GPU may still be busy with the untimed prefill.
-    backend.wait();
-    let (begun, mut first) = (Instant::now(), None);
-    if test.n_prompt > 0 {
-        prompts.iter().zip(0..).try_for_each(|(prompt, slot)| backend.prompt(slot, test.n_depth as usize, prompt))?;
-        backend.wait();
-        first = Some(begun.elapsed());
-    }
-    for (step, position) in steps.chunks(test.n_streams as usize).zip((test.n_depth + test.n_prompt) as usize..) {
-        backend.step(position, step)?;
-        backend.wait();
-        first.get_or_insert_with(|| begun.elapsed());
-    }
-    Ok((begun.elapsed(), first.unwrap_or_default()))
-}
+use crate::engine::vocab::Vocab;
+use crate::options::{CacheLayout, Flash, Settings};
+use crate::record::{Measurement, Memory, Test};
 
 pub fn shape_of(settings: &Settings, test: &Test) -> Shape {
     Shape::of(settings, test.cells(settings), test.n_streams)
 }
 
 fn place<'a>(weights: &'a mut Weights, settings: &Settings, test: &Test) -> Result<&'a mut Placed> {
-    weights.place(settings, Fitting::for_trial(settings, &shape_of(settings, test)))
+    weights.place(
+        settings,
+        Fitting::for_trial(settings, &shape_of(settings, test)),
+    )
 }
 
 /// Adds the copy of the prefill that the host keeps between repetitions.
@@ -116,14 +59,26 @@ struct Bencher<'a> {
 impl Bencher<'_> {
     fn reset(&mut self, context: &mut Context) -> Result<()> {
         context.clear();
-        if self.prefill.depth > 0 { context.restore(0, &self.prefill.state, 0) } else { Ok(()) }
+        if self.prefill.depth > 0 {
+            context.restore(0, &self.prefill.state, 0)
+        } else {
+            Ok(())
+        }
     }
 
     /// Brings the saved prefill to the test's depth, and gives the tokens that this took.
     fn reach_depth(&mut self, context: &mut Context, test: &Test) -> Result<u32> {
-        let caches = if context.shape.layout == CacheLayout::Separate { test.n_streams } else { 1 };
+        let caches = if context.shape.layout == CacheLayout::Separate {
+            test.n_streams
+        } else {
+            1
+        };
+
         if self.prefill.depth > test.n_depth || self.prefill.caches != caches {
-            self.prefill = Prefill { caches, ..Prefill::default() };
+            self.prefill = Prefill {
+                caches,
+                ..Prefill::default()
+            };
         }
 
         let missing = test.n_depth - self.prefill.depth;
@@ -131,14 +86,24 @@ impl Bencher<'_> {
             self.reset(context)?;
             let from = std::mem::take(&mut self.prefill).depth;
             context.feed(0, from as usize, &self.tokens.draw(missing, from))?;
-            self.prefill = Prefill { depth: test.n_depth, caches, state: context.save(0, 0) };
+            self.prefill = Prefill {
+                depth: test.n_depth,
+                caches,
+                state: context.save(0, 0)?,
+            };
             context.clear();
         }
+
         Ok(missing)
     }
 
     /// One set of repetitions, with nothing but their times filled in.
-    fn attempt(&mut self, context: &mut Context, test: &Test, progress: &mut dyn FnMut(f64)) -> Result<Measurement> {
+    fn attempt(
+        &mut self,
+        context: &mut Context,
+        test: &Test,
+        progress: &mut dyn FnMut(f64),
+    ) -> Result<Measurement> {
         // More threads than cores wait for one another, which is what was asked to be measured.
         let can_tell = self.bench.settings.threads <= crate::machine::usable_cores();
         let mut found = Measurement::default();
@@ -152,17 +117,27 @@ impl Bencher<'_> {
 
             let waited_before = contention::time_waited().filter(|_| can_tell);
             let (whole, first) = repetition(context, test, &mut self.tokens)?;
-            let waited = contention::time_waited().zip(waited_before).map(|(now, before)| now.saturating_sub(before));
+            let waited = contention::time_waited()
+                .zip(waited_before)
+                .map(|(now, before)| now.saturating_sub(before));
 
             found.samples_ns.push(whole.as_nanos() as u64);
             found.first_token_ns.push(first.as_nanos() as u64);
-            found.waited_ns.extend(waited.map(|waited| waited.as_nanos() as u64));
+            found
+                .waited_ns
+                .extend(waited.map(|waited| waited.as_nanos() as u64));
         }
+
         Ok(found)
     }
 
     /// The first clean attempt, or else the least disturbed. Speed has no part in the choice, or it would flatter.
-    fn steadiest(&mut self, context: &mut Context, test: &Test, progress: &mut dyn FnMut(f64)) -> Result<Measurement> {
+    fn steadiest(
+        &mut self,
+        context: &mut Context,
+        test: &Test,
+        progress: &mut dyn FnMut(f64),
+    ) -> Result<Measurement> {
         let mut kept = self.attempt(context, test, progress)?;
         let mut discarded_attempts = 0;
 
@@ -173,11 +148,16 @@ impl Bencher<'_> {
             }
             discarded_attempts += 1;
         }
-        Ok(Measurement { discarded_attempts, ..kept })
+        Ok(Measurement {
+            discarded_attempts,
+            ..kept
+        })
     }
 
     fn measure(&mut self, index: usize, emit: &mut dyn FnMut(Event)) -> Result<Measurement> {
-        let Bench { settings, tests, .. } = self.bench;
+        let Bench {
+            settings, tests, ..
+        } = self.bench;
         let test = &tests[index];
         let shape = shape_of(settings, test);
 
@@ -185,7 +165,11 @@ impl Bencher<'_> {
         let mut needed = with_saved_prefill(placed.estimate(settings, &shape)?, settings, test);
         needed.host.free += self.prefill.state.len() as u64;
         weights::insist_on_room(&needed, shape.cells)?;
-        placed.whereabouts(&needed).into_iter().for_each(|note| emit(Event::Note(note)));
+        placed
+            .whereabouts(&needed)
+            .into_iter()
+            .for_each(|note| emit(Event::Note(note)));
+
         let loaded = placed.load()?;
         let mut context = Context::new(&loaded.model, settings, &shape)?;
 
@@ -193,20 +177,34 @@ impl Bencher<'_> {
         std::thread::sleep(Duration::from_secs_f64(self.bench.delay_seconds));
         memory::forget_peak();
         if self.bench.warmup {
-            repetition(&mut context, &Test { n_gen: test.n_gen.min(1), n_depth: 0, ..*test }, &mut self.tokens)?;
+            repetition(
+                &mut context,
+                &Test {
+                    n_gen: test.n_gen.min(1),
+                    n_depth: 0,
+                    ..*test
+                },
+                &mut self.tokens,
+            )?;
         }
-        let mut progress = |share: f64| emit(Event::Progress((index as f64 + share) / tests.len() as f64));
+
+        let mut progress =
+            |share: f64| emit(Event::Progress((index as f64 + share) / tests.len() as f64));
         let times = self.steadiest(&mut context, test, &mut progress)?;
 
         let memory = memory::of(&context, &settings.offload);
-        let resident = memory::peak().map(|peak| peak.saturating_sub(self.prefill.state.len() as u64));
+        let resident =
+            memory::peak().map(|peak| peak.saturating_sub(self.prefill.state.len() as u64));
         let (model_type, model_size, model_n_params) = loaded.model.summary();
+
         Ok(Measurement {
             prefill_tokens,
             load_ns: loaded.took.as_nanos() as u64,
             // Some drivers count a shared GPU's buffers as resident and some do not; either way they count once.
             peak_ram_bytes: resident.map(|resident| match memory.is_shared() {
-                true => resident.saturating_sub(memory.on_gpus()).max(memory.host.used()),
+                true => resident
+                    .saturating_sub(memory.on_gpus())
+                    .max(memory.host.used()),
                 false => resident,
             }),
             peak_vram_bytes: Some(memory.on_gpus()).filter(|&bytes| bytes > 0),
@@ -223,85 +221,48 @@ impl Bencher<'_> {
 }
 
 pub fn run(weights: &mut Weights, bench: &Bench, emit: &mut dyn FnMut(Event)) -> Result<()> {
-    let Some(first) = bench.tests.first() else { return Ok(()) };
+    let Some(first) = bench.tests.first() else {
+        return Ok(());
+    };
 
     // A model that cannot be loaded is one error, and not one for each test.
     let placed = place(weights, &bench.settings, first)?;
     // Flash attention is left to llama.cpp here, since a combination that it refuses is an error of each test.
-    let smallest = Shape { flash: Flash::Auto, ..Shape::of(&bench.settings, 256, 1) };
-    weights::insist_on_room(&placed.estimate(&bench.settings, &smallest)?, smallest.cells)?;
-    let vocab = placed.load()?.model.vocab();
-    anyhow::ensure!(vocab.size > 0, "the model has no vocabulary");
-    let tokens = Tokens { rng: crate::digest::rng(&"speed"), vocabulary: vocab.size, bos: vocab.due_bos() };
+    let smallest = Shape {
+        flash: Flash::Auto,
+        ..Shape::of(&bench.settings, 256, 1)
+    };
+    weights::insist_on_room(
+        &placed.estimate(&bench.settings, &smallest)?,
+        smallest.cells,
+    )?;
+
+    let vocab = Vocab::of(placed.load()?.model.clone());
+    anyhow::ensure!(vocab.size() > 0, "the model has no vocabulary");
+    let tokens = Tokens {
+        rng: crate::digest::rng(&"speed"),
+        vocabulary: vocab.size(),
+        bos: vocab.due_bos(),
+    };
     drop(vocab);
 
-    let mut bencher = Bencher { bench, weights, tokens, prefill: Prefill::default() };
+    let mut bencher = Bencher {
+        bench,
+        weights,
+        tokens,
+        prefill: Prefill::default(),
+    };
+
     for index in 0..bench.tests.len() {
-        let result = bencher.measure(index, emit).map(Box::new).map_err(|error| format!("{error:#}"));
-        emit(Event::Measured { test: index, result });
+        let result = bencher
+            .measure(index, emit)
+            .map(Box::new)
+            .map_err(|error| format!("{error:#}"));
+        emit(Event::Measured {
+            test: index,
+            result,
+        });
     }
+
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::HashSet;
-
-    use super::*;
-
-    /// Like a GPU, it returns at once and works while it is waited for.
-    #[derive(Default)]
-    struct Lagging {
-        lag: Duration,
-        busy: bool,
-        fed: Vec<(usize, Token)>,
-        steps: u32,
-    }
-
-    impl Backend for Lagging {
-        fn prompt(&mut self, _: u32, position: usize, tokens: &[Token]) -> Result<()> {
-            self.busy = true;
-            self.fed.extend((position..).zip(tokens.iter().copied()));
-            Ok(())
-        }
-
-        fn step(&mut self, position: usize, tokens: &[Token]) -> Result<()> {
-            self.steps += 1;
-            self.prompt(0, position, tokens)
-        }
-
-        fn wait(&mut self) {
-            if std::mem::take(&mut self.busy) {
-                std::thread::sleep(self.lag);
-            }
-        }
-    }
-
-    fn timed(backend: &mut Lagging, n_prompt: u32, n_gen: u32, n_depth: u32) -> Duration {
-        let mut tokens = Tokens { rng: crate::digest::rng(&0), vocabulary: 50_000, bos: Some(1) };
-        repetition(backend, &Test { n_prompt, n_gen, n_depth, n_streams: 1 }, &mut tokens).unwrap().0
-    }
-
-    #[test]
-    fn the_clock_waits_for_the_device() {
-        let mut backend = Lagging { lag: Duration::from_millis(500), ..Lagging::default() };
-        assert!(512.0 / timed(&mut backend, 512, 0, 0).as_secs_f64() <= 1024.0);
-        assert!(!backend.busy);
-    }
-
-    #[test]
-    fn a_prompt_is_varied_and_seeded() {
-        let (mut first, mut second) = (Lagging::default(), Lagging::default());
-        timed(&mut first, 512, 0, 0);
-        timed(&mut second, 512, 0, 0);
-        assert_eq!(first.fed, second.fed);
-        assert!(first.fed.iter().map(|(_, token)| token).collect::<HashSet<_>>().len() > 500);
-    }
-
-    #[test]
-    fn generation_at_a_depth_is_exactly_that_many_decodes_from_there() {
-        let mut backend = Lagging::default();
-        timed(&mut backend, 0, 128, 1024);
-        assert_eq!((backend.steps, backend.fed[0].0, backend.fed[127].0, backend.fed.len()), (128, 1024, 1151, 128));
-    }
 }

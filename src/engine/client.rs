@@ -11,7 +11,8 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result, bail};
 
 use super::protocol::{Call, Description, Event, LongestContext, Output, Text, Vocabulary};
-use crate::record::{Memory, Settings, Test, Token};
+use crate::options::Settings;
+use crate::record::{Memory, Test, Token};
 
 /// The worker died or had to be stopped, as opposed to refusing a call.
 #[derive(Debug)]
@@ -51,8 +52,10 @@ impl Process {
             .stderr(Stdio::piped())
             .spawn()
             .context("cannot start a worker process")?;
-        let (input, output) = (child.stdin.take().context("no pipe")?, child.stdout.take().context("no pipe")?);
+        let input = child.stdin.take().context("no pipe")?;
+        let output = child.stdout.take().context("no pipe")?;
         let errors = BufReader::new(child.stderr.take().context("no pipe")?);
+
         let last_words = std::thread::spawn(move || {
             let mut lines = VecDeque::new();
             for line in errors.split(b'\n').map_while(Result::ok) {
@@ -65,6 +68,7 @@ impl Process {
             }
             lines
         });
+
         Ok(Process {
             child,
             input: BufWriter::new(input),
@@ -88,22 +92,40 @@ impl Process {
 
     fn crash(mut self) -> Crash {
         let _ = self.child.kill();
-        let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        let lines = self.last_words.take().and_then(|thread| thread.join().ok()).unwrap_or_default();
-        let telling =
-            |line: &&String| ["GGML_", "what():", "fatal", "panicked", "error"].iter().any(|word| line.contains(word));
+        let status = self
+            .child
+            .wait()
+            .map_or_else(|error| error.to_string(), |status| status.to_string());
+        let lines = self
+            .last_words
+            .take()
+            .and_then(|thread| thread.join().ok())
+            .unwrap_or_default();
+        let telling = |line: &&String| {
+            ["GGML_", "what():", "fatal", "panicked", "error"]
+                .iter()
+                .any(|word| line.contains(word))
+        };
         let said = lines.iter().rev().find(telling).or(lines.back());
+
         // An assertion starts with the path of the source file on the build machine.
-        let said = said.map(|line| line.rsplit_once("llama.cpp/").map_or(line.as_str(), |(_, rest)| rest));
+        let said = said.map(|line| {
+            line.rsplit_once("llama.cpp/")
+                .map_or(line.as_str(), |(_, rest)| rest)
+        });
+
         Crash(match said {
             _ if status.contains("SIGKILL") => {
-                "the worker was killed, most often for lack of memory; lower -c or --parallel".to_owned()
+                "the worker was killed, most often for lack of memory; lower -c or --parallel"
+                    .to_owned()
             }
             Some(line) => format!(
                 "llama.cpp crashed ({status}): {}; check the model file, or see its log with --verbose",
                 line.trim()
             ),
-            None => format!("llama.cpp crashed ({status}); check the model file, or see its log with --verbose"),
+            None => format!(
+                "llama.cpp crashed ({status}); check the model file, or see its log with --verbose"
+            ),
         })
     }
 }
@@ -131,7 +153,10 @@ pub struct Workers(RefCell<Option<(Worker, Vocabulary)>>);
 
 impl Workers {
     pub fn open(&self, model: &Path) -> Result<(Worker, Vocabulary)> {
-        let kept = self.0.take().filter(|(worker, _)| worker.0.borrow().model.as_deref() == Some(model));
+        let kept = self
+            .0
+            .take()
+            .filter(|(worker, _)| worker.0.borrow().model.as_deref() == Some(model));
         let opened = kept.map_or_else(|| Worker::open(model), Ok)?;
         self.0.replace(Some(opened.clone()));
         Ok(opened)
@@ -162,7 +187,11 @@ impl Worker {
     }
 
     /// Makes a call, and hands its events to `listen` as they come.
-    pub fn stream(&mut self, call: &Call, listen: &mut dyn FnMut(Event) -> Result<()>) -> Result<Output> {
+    pub fn stream(
+        &mut self,
+        call: &Call,
+        listen: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<Output> {
         let running = self.0.borrow_mut().process.take();
         let Some(mut process) = running else {
             self.0.borrow_mut().process = Some(Process::start()?);
@@ -172,17 +201,22 @@ impl Worker {
             }
             return self.stream(call, listen);
         };
+
         if process.send(call).is_err() {
             return Err(process.crash().into());
         }
+
         let result = loop {
-            let Some(event) = process.receive() else { return Err(process.crash().into()) };
+            let Some(event) = process.receive() else {
+                return Err(process.crash().into());
+            };
             match event? {
                 Event::Done(output) => break Ok(output),
                 Event::Failed(reason) => break Err(anyhow::anyhow!(reason)),
                 event => listen(event)?,
             }
         };
+
         self.0.borrow_mut().process = Some(process);
         result
     }
@@ -192,7 +226,8 @@ impl Worker {
     }
 
     pub fn describe() -> Result<Description> {
-        output!(Description, Worker::default().ask(&Call::Describe)?).map(|description| *description)
+        output!(Description, Worker::default().ask(&Call::Describe)?)
+            .map(|description| *description)
     }
 
     pub fn tokenize(&mut self, texts: Vec<Text>) -> Result<Vec<Vec<Token>>> {
@@ -204,11 +239,25 @@ impl Worker {
     }
 
     pub fn size_test(&mut self, settings: &Settings, test: Test) -> Result<Memory> {
-        output!(Memory, self.ask(&Call::SizeTest { settings: settings.clone(), test })?).map(|memory| *memory)
+        output!(
+            Memory,
+            self.ask(&Call::SizeTest {
+                settings: settings.clone(),
+                test
+            })?
+        )
+        .map(|memory| *memory)
     }
 
-    pub fn longest_context(&mut self, settings: Settings, contexts: Vec<u32>) -> Result<LongestContext> {
-        output!(LongestContext, self.ask(&Call::LongestContext { settings, contexts })?)
+    pub fn longest_context(
+        &mut self,
+        settings: Settings,
+        contexts: Vec<u32>,
+    ) -> Result<LongestContext> {
+        output!(
+            LongestContext,
+            self.ask(&Call::LongestContext { settings, contexts })?
+        )
     }
 }
 
@@ -218,10 +267,21 @@ mod tests {
 
     #[test]
     fn a_line_that_cannot_be_parsed_is_called_that_and_a_torn_one_is_the_workers_end() {
-        let said = read_event(b"{\"progress\": null}\n").unwrap().unwrap_err().to_string();
-        assert!(said.contains("cannot be parsed") && said.contains("progress") && !said.contains("memory"), "{said}");
+        let said = read_event(b"{\"progress\": null}\n")
+            .unwrap()
+            .unwrap_err()
+            .to_string();
+        assert!(
+            said.contains("cannot be parsed")
+                && said.contains("progress")
+                && !said.contains("memory"),
+            "{said}"
+        );
 
         assert!(read_event(b"{\"progr").is_none() && read_event(b"").is_none());
-        assert!(matches!(read_event(b"{\"progress\": 0.5}\n"), Some(Ok(Event::Progress(0.5)))));
+        assert!(matches!(
+            read_event(b"{\"progress\": 0.5}\n"),
+            Some(Ok(Event::Progress(0.5)))
+        ));
     }
 }

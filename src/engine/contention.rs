@@ -17,10 +17,13 @@ pub fn time_waited() -> Option<Duration> {
     let mut total = None;
     for thread in std::fs::read_dir("/proc/self/task").ok()?.flatten() {
         // A thread may end between the listing and the reading.
-        let Ok(figures) = std::fs::read_to_string(thread.path().join("schedstat")) else { continue };
+        let Ok(figures) = std::fs::read_to_string(thread.path().join("schedstat")) else {
+            continue;
+        };
         let waited = Duration::from_nanos(figures.split_whitespace().nth(1)?.parse().ok()?);
         total = Some(total.unwrap_or_default() + waited);
     }
+
     total
 }
 
@@ -35,7 +38,12 @@ struct Policy {
 
 impl Policy {
     fn new(most: u32) -> Policy {
-        Policy { most, threads: most, pause: SHORTEST_PAUSE, calm_for: Duration::ZERO }
+        Policy {
+            most,
+            threads: most,
+            pause: SHORTEST_PAUSE,
+            calm_for: Duration::ZERO,
+        }
     }
 
     fn observe(&mut self, elapsed: Duration, waited: Duration) -> u32 {
@@ -43,7 +51,11 @@ impl Policy {
         if waiting > TOO_MANY_WAITING && self.threads > 1 {
             self.threads = self.threads.saturating_sub(waiting.ceil() as u32).max(1);
             // Trouble soon after the last change means that the other process is there to stay.
-            self.pause = if self.calm_for < self.pause { (2 * self.pause).min(LONGEST_PAUSE) } else { SHORTEST_PAUSE };
+            self.pause = if self.calm_for < self.pause {
+                (2 * self.pause).min(LONGEST_PAUSE)
+            } else {
+                SHORTEST_PAUSE
+            };
             self.calm_for = Duration::ZERO;
             return self.threads;
         }
@@ -66,7 +78,11 @@ pub struct Governor {
 
 impl Governor {
     pub fn new(most_threads: u32) -> Governor {
-        Governor { policy: Policy::new(most_threads), since: Instant::now(), waited: time_waited() }
+        Governor {
+            policy: Policy::new(most_threads),
+            since: Instant::now(),
+            waited: time_waited(),
+        }
     }
 
     /// The threads for the next batch.
@@ -80,6 +96,7 @@ impl Governor {
             self.since = Instant::now();
             self.waited = now;
         }
+
         self.policy.threads
     }
 }
@@ -100,7 +117,11 @@ mod tests {
 
     #[test]
     fn a_quiet_machine_keeps_every_thread() {
-        assert!(play(&mut Policy::new(16), 16, 0).iter().all(|&threads| threads == 16));
+        assert!(
+            play(&mut Policy::new(16), 16, 0)
+                .iter()
+                .all(|&threads| threads == 16)
+        );
     }
 
     #[test]
@@ -109,7 +130,10 @@ mod tests {
             let mut policy = Policy::new(cores);
             let beside = play(&mut policy, cores, busy);
             let at_fair_share = beside.iter().filter(|&&threads| threads == fair).count();
-            assert!(at_fair_share >= 150, "{cores} cores, {busy} busy: {beside:?}");
+            assert!(
+                at_fair_share >= 150,
+                "{cores} cores, {busy} busy: {beside:?}"
+            );
 
             play(&mut policy, cores, 0);
             assert_eq!(play(&mut policy, cores, 0).last(), Some(&cores));

@@ -5,82 +5,150 @@ use llama_cpp_sys_2 as sys;
 use super::log::owned;
 use crate::record::{Build, Device, DeviceKind};
 
-pub fn handles() -> impl Iterator<Item = sys::ggml_backend_dev_t> {
-    // SAFETY: the registry lives as long as the process, and the index is within it.
-    (0..unsafe { sys::ggml_backend_dev_count() }).map(|index| unsafe { sys::ggml_backend_dev_get(index) })
+/// A device in llama.cpp's registry, where it lives as long as the process.
+#[derive(Clone, Copy)]
+pub struct Handle(sys::ggml_backend_dev_t);
+
+pub fn handles() -> impl Iterator<Item = Handle> {
+    // SAFETY: the call takes nothing, and returns a number.
+    let count = unsafe { sys::ggml_backend_dev_count() };
+    // SAFETY: the index is below the count.
+    (0..count).map(|index| Handle(unsafe { sys::ggml_backend_dev_get(index) }))
 }
 
-pub fn name(handle: sys::ggml_backend_dev_t) -> String {
-    // SAFETY: handles come from the registry.
-    owned(unsafe { sys::ggml_backend_dev_name(handle) })
+pub fn named(name: &str) -> Option<Handle> {
+    handles().find(|handle| handle.name() == name)
 }
 
-/// None for a library such as BLAS, which works for the CPU and is no device of its own.
-pub fn kind(handle: sys::ggml_backend_dev_t) -> Option<DeviceKind> {
-    // SAFETY: handles come from the registry.
-    match unsafe { sys::ggml_backend_dev_type(handle) } {
-        sys::GGML_BACKEND_DEVICE_TYPE_CPU => Some(DeviceKind::Cpu),
-        // Apple's GPUs share the host's memory, though llama.cpp calls them discrete.
-        sys::GGML_BACKEND_DEVICE_TYPE_GPU if cfg!(all(target_os = "macos", target_arch = "aarch64")) => {
-            Some(DeviceKind::Integrated)
+struct DeviceMemory {
+    free: usize,
+    total: usize,
+}
+
+impl Handle {
+    /// None for the null pointer.
+    ///
+    /// # Safety
+    ///
+    /// Any other pointer must be a device that llama.cpp gave out, and that outlives the handle.
+    pub unsafe fn from_raw(raw: sys::ggml_backend_dev_t) -> Option<Handle> {
+        (!raw.is_null()).then_some(Handle(raw))
+    }
+
+    pub fn raw(self) -> sys::ggml_backend_dev_t {
+        self.0
+    }
+
+    pub fn name(self) -> String {
+        // SAFETY: the device is alive, and its name is a C string.
+        unsafe { owned(sys::ggml_backend_dev_name(self.0)) }
+    }
+
+    fn description(self) -> String {
+        // SAFETY: the device is alive, and its description is a C string.
+        unsafe { owned(sys::ggml_backend_dev_description(self.0)) }
+    }
+
+    fn backend(self) -> String {
+        // SAFETY: a device of the registry belongs to a back end, whose name is a C string.
+        let name = unsafe {
+            owned(sys::ggml_backend_reg_name(
+                sys::ggml_backend_dev_backend_reg(self.0),
+            ))
+        };
+
+        if name == "MTL" {
+            "Metal".to_owned()
+        } else {
+            name
         }
-        sys::GGML_BACKEND_DEVICE_TYPE_GPU | sys::GGML_BACKEND_DEVICE_TYPE_META => Some(DeviceKind::Gpu),
-        sys::GGML_BACKEND_DEVICE_TYPE_IGPU => Some(DeviceKind::Integrated),
-        _ => None,
+    }
+
+    /// Its usual type of buffer, with that type's name.
+    pub fn buffer_type(self) -> (String, sys::ggml_backend_buffer_type_t) {
+        // SAFETY: the device is alive.
+        let buffer = unsafe { sys::ggml_backend_dev_buffer_type(self.0) };
+        // SAFETY: a device's buffer type lives as long as the device, and its name is a C string.
+        (
+            unsafe { owned(sys::ggml_backend_buft_name(buffer)) },
+            buffer,
+        )
+    }
+
+    fn memory(self) -> DeviceMemory {
+        let mut memory = DeviceMemory { free: 0, total: 0 };
+        // SAFETY: the device is alive, and the call fills in the two numbers.
+        unsafe { sys::ggml_backend_dev_memory(self.0, &mut memory.free, &mut memory.total) };
+        memory
+    }
+
+    /// None for a library such as BLAS, which works for the CPU and is no device of its own.
+    pub fn kind(self) -> Option<DeviceKind> {
+        // SAFETY: the device is alive, and the call returns a number.
+        match unsafe { sys::ggml_backend_dev_type(self.0) } {
+            sys::GGML_BACKEND_DEVICE_TYPE_CPU => Some(DeviceKind::Cpu),
+            // Apple's GPUs share the host's memory, though llama.cpp calls them discrete.
+            sys::GGML_BACKEND_DEVICE_TYPE_GPU
+                if cfg!(all(target_os = "macos", target_arch = "aarch64")) =>
+            {
+                Some(DeviceKind::Integrated)
+            }
+            sys::GGML_BACKEND_DEVICE_TYPE_GPU | sys::GGML_BACKEND_DEVICE_TYPE_META => {
+                Some(DeviceKind::Gpu)
+            }
+            sys::GGML_BACKEND_DEVICE_TYPE_IGPU => Some(DeviceKind::Integrated),
+            _ => None,
+        }
     }
 }
 
 /// Whether weights stay mapped from their file when this device is in use.
 pub fn allows_mapping(name: &str) -> bool {
-    handles().filter(|&handle| self::name(handle) == name).all(|handle| {
-        // SAFETY: the handle comes from the registry, and the structure is plain data that the call fills in.
-        unsafe {
-            let mut properties: sys::ggml_backend_dev_props = std::mem::zeroed();
-            sys::ggml_backend_dev_get_props(handle, &mut properties);
-            properties.caps.mmap_support
-        }
+    named(name).is_none_or(|handle| {
+        // SAFETY: the structure holds only numbers, flags and pointers, for which zeros are valid.
+        let mut properties: sys::ggml_backend_dev_props = unsafe { std::mem::zeroed() };
+        // SAFETY: the device is alive, and the call fills in the structure.
+        unsafe { sys::ggml_backend_dev_get_props(handle.0, &mut properties) };
+        properties.caps.mmap_support
     })
 }
 
 /// The bytes that a GPU has free now.
 pub fn free_bytes(name: &str) -> u64 {
-    let mut free = 0;
-    let mut total = 0;
-    if let Some(handle) = handles().find(|&handle| self::name(handle) == name) {
-        // SAFETY: the handle comes from the registry.
-        unsafe { sys::ggml_backend_dev_memory(handle, &mut free, &mut total) };
-    }
     // A budget that is overdrawn wraps around.
-    if free > total { 0 } else { free as u64 }
+    let memory = named(name)
+        .map(Handle::memory)
+        .filter(|memory| memory.free <= memory.total);
+    memory.map_or(0, |memory| memory.free as u64)
 }
 
 pub fn list() -> Vec<Device> {
     handles().filter_map(describe).collect()
 }
 
-fn describe(handle: sys::ggml_backend_dev_t) -> Option<Device> {
-    let mut kind = kind(handle)?;
-    let (mut free, mut total) = (0, 0);
-    // SAFETY: handles come from the registry.
-    let (description, backend) = unsafe {
-        sys::ggml_backend_dev_memory(handle, &mut free, &mut total);
-        (
-            owned(sys::ggml_backend_dev_description(handle)),
-            owned(sys::ggml_backend_reg_name(sys::ggml_backend_dev_backend_reg(handle))),
-        )
-    };
-    let (name, backend) = (name(handle), if backend == "MTL" { "Metal".to_owned() } else { backend });
+fn describe(handle: Handle) -> Option<Device> {
+    let mut kind = handle.kind()?;
+    let DeviceMemory { free, total } = handle.memory();
+    let name = handle.name();
+    let description = handle.description();
+    let backend = handle.backend();
+
     let version_in = |path: &str| {
         let text = std::fs::read_to_string(path).ok()?;
         text.split_whitespace()
             .find(|word| word.starts_with(|c: char| c.is_ascii_digit()) && word.contains('.'))
             .map(str::to_owned)
     };
+
     let (driver, driver_version) = match backend.as_str() {
-        "CUDA" => (Some("NVIDIA".to_owned()), version_in("/proc/driver/nvidia/version")),
+        "CUDA" => (
+            Some("NVIDIA".to_owned()),
+            version_in("/proc/driver/nvidia/version"),
+        ),
         "ROCm" => (
             Some("ROCm".to_owned()),
-            version_in("/opt/rocm/.info/version").or_else(|| version_in("/sys/module/amdgpu/version")),
+            version_in("/opt/rocm/.info/version")
+                .or_else(|| version_in("/sys/module/amdgpu/version")),
         ),
         "Metal" => (Some("Metal".to_owned()), sysinfo::System::os_version()),
         "Vulkan" => match vulkan_driver(&name, &description) {
@@ -94,8 +162,13 @@ fn describe(handle: sys::ggml_backend_dev_t) -> Option<Device> {
         },
         _ => (None, None),
     };
-    let (memory_bytes, free_bytes) =
-        if kind == DeviceKind::Cpu { crate::machine::memory() } else { (total as u64, free as u64) };
+
+    let (memory_bytes, free_bytes) = if kind == DeviceKind::Cpu {
+        crate::machine::memory()
+    } else {
+        (total as u64, free as u64)
+    };
+
     Some(Device {
         name,
         description: description.trim().to_owned(),
@@ -124,45 +197,75 @@ fn vulkan_driver(_name: &str, _description: &str) -> Option<VulkanDriver> {
 fn vulkan_driver(name: &str, description: &str) -> Option<VulkanDriver> {
     use ash::vk;
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
+
     // SAFETY: the instance is used only here, and destroyed after its last use.
     let mut found: Vec<(String, VulkanDriver)> = unsafe {
         let entry = ash::Entry::load().ok()?;
-        let instance =
-            entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None).ok()?;
+        let instance = entry
+            .create_instance(
+                &vk::InstanceCreateInfo::default().application_info(&application),
+                None,
+            )
+            .ok()?;
         let read = |device| {
             let mut driver = vk::PhysicalDeviceDriverProperties::default();
             let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut driver);
             instance.get_physical_device_properties2(device, &mut all);
+
             let properties = all.properties;
             let software = properties.device_type == vk::PhysicalDeviceType::CPU;
             let driver = VulkanDriver {
-                name: owned(driver.driver_name.as_ptr()),
-                version: owned(driver.driver_info.as_ptr()),
+                name: super::log::from_buffer(&driver.driver_name),
+                version: super::log::from_buffer(&driver.driver_info),
                 software,
             };
-            (owned(properties.device_name.as_ptr()), driver)
+            (super::log::from_buffer(&properties.device_name), driver)
         };
-        let found = instance.enumerate_physical_devices().unwrap_or_default().into_iter().map(read).collect();
+        let found = instance
+            .enumerate_physical_devices()
+            .unwrap_or_default()
+            .into_iter()
+            .map(read)
+            .collect();
         instance.destroy_instance(None);
         found
     };
+
     // With this variable, VulkanN is the Nth index that it lists.
     if let Ok(visible) = std::env::var("GGML_VK_VISIBLE_DEVICES") {
         let number: usize = name.strip_prefix("Vulkan")?.parse().ok()?;
-        let index: usize = visible.split([',', ' ']).filter(|part| !part.is_empty()).nth(number)?.parse().ok()?;
+        let index: usize = visible
+            .split([',', ' '])
+            .filter(|part| !part.is_empty())
+            .nth(number)?
+            .parse()
+            .ok()?;
         return found.into_iter().nth(index).map(|(_, driver)| driver);
     }
+
     found.retain(|(device, _)| device == description);
     // Two drivers that give a card the same name cannot be told apart, and a guess could be wrong.
-    let unambiguous = found.windows(2).all(|pair| pair[0].1.name == pair[1].1.name);
-    found.pop().filter(|_| unambiguous).map(|(_, driver)| driver)
+    let unambiguous = found
+        .windows(2)
+        .all(|pair| pair[0].1.name == pair[1].1.name);
+    found
+        .pop()
+        .filter(|_| unambiguous)
+        .map(|(_, driver)| driver)
 }
 
 pub fn build() -> Build {
-    // SAFETY: these return static strings.
-    let (version, commit, info) =
-        unsafe { (owned(sys::llama_version()), owned(sys::ggml_commit()), owned(sys::llama_print_system_info())) };
-    let cpu = info.split_once("CPU :").map_or("", |(_, features)| features);
+    // SAFETY: the version is a static string.
+    let version = unsafe { owned(sys::llama_version()) };
+    // SAFETY: the commit is a static string.
+    let commit = unsafe { owned(sys::ggml_commit()) };
+
+    // SAFETY: the string stays until the next call, and only the worker's main thread makes one.
+    let info = unsafe { owned(sys::llama_print_system_info()) };
+
+    let cpu = info
+        .split_once("CPU :")
+        .map_or("", |(_, features)| features);
     let features = [
         ("CPU", true),
         ("Vulkan", cfg!(feature = "vulkan")),
@@ -170,11 +273,16 @@ pub fn build() -> Build {
         ("ROCm", cfg!(feature = "rocm")),
         ("Metal", cfg!(feature = "metal")),
     ];
+
     Build {
         dyno: env!("CARGO_PKG_VERSION").to_owned(),
         llama_cpp: version,
         llama_commit: commit,
-        backends: features.iter().filter(|(_, built)| *built).map(|(name, _)| (*name).to_owned()).collect(),
+        backends: features
+            .iter()
+            .filter(|(_, built)| *built)
+            .map(|(name, _)| (*name).to_owned())
+            .collect(),
         cpu_features: cpu
             .split('|')
             .filter_map(|feature| feature.trim().strip_suffix(" = 1"))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::contention::Governor;
-use super::context::{Context, Run};
+use super::context::{Chunk, Context};
 use super::protocol::{Event, Request};
 use super::schedule::{Feed, Line, Next, Scheduler, Step};
 use super::tally::Tally;
@@ -46,7 +46,7 @@ pub struct Options {
 }
 
 impl<'a> Driver<'a> {
-    /// `writers` has one for each of the scheduler's jobs.
+    /// `writers` has one for each of the scheduler's sequences.
     pub fn new(
         context: &Context,
         requests: &'a [Request],
@@ -55,8 +55,17 @@ impl<'a> Driver<'a> {
         tally: &'a mut Tally,
         emit: &'a mut dyn FnMut(Event),
     ) -> Driver<'a> {
-        let vocab = context.model.vocab();
-        let main_line = |(job, writer)| (Line { job, side: false }, VecDeque::from([writer]));
+        let vocab = Vocab::of(context.model.clone());
+        let main_line = |(sequence, writer)| {
+            (
+                Line {
+                    sequence,
+                    side: false,
+                },
+                VecDeque::from([writer]),
+            )
+        };
+
         Driver {
             requests,
             banned: Banned::of(&vocab),
@@ -64,7 +73,9 @@ impl<'a> Driver<'a> {
             writers: writers.into_iter().enumerate().map(main_line).collect(),
             set_aside: Vec::new(),
             clocks: vec![Clock::default(); context.shape.slots as usize],
-            governor: options.yields_threads.then(|| Governor::new(context.threads.0)),
+            governor: options
+                .yields_threads
+                .then(|| Governor::new(context.threads)),
             samples_in_parallel: options.samples_in_parallel,
             tally,
             emit,
@@ -73,7 +84,11 @@ impl<'a> Driver<'a> {
     }
 
     /// Goes on until the work is done, or until the cache must grow to the cells that are returned.
-    pub fn run(&mut self, context: &mut Context, scheduler: &mut Scheduler) -> Result<Option<usize>> {
+    pub fn run(
+        &mut self,
+        context: &mut Context,
+        scheduler: &mut Scheduler,
+    ) -> Result<Option<usize>> {
         while let Some(step) = scheduler.next_step()? {
             match step {
                 Step::Grow { cells } => return Ok(Some(cells)),
@@ -85,9 +100,16 @@ impl<'a> Driver<'a> {
                     context.truncate(slot, length)?;
                     self.clocks[slot as usize] = Clock::default();
                 }
-                Step::SetAside { line, with_waiting_side } => {
-                    self.set_aside.extend(self.writers.get_mut(&line).and_then(VecDeque::pop_front));
-                    let side = self.writers.get_mut(&Line { side: true, ..line }).filter(|_| with_waiting_side);
+                Step::SetAside {
+                    line,
+                    with_waiting_side,
+                } => {
+                    self.set_aside
+                        .extend(self.writers.get_mut(&line).and_then(VecDeque::pop_front));
+                    let side = self
+                        .writers
+                        .get_mut(&Line { side: true, ..line })
+                        .filter(|_| with_waiting_side);
                     self.set_aside.extend(side.and_then(VecDeque::pop_back));
                     self.account.traffic.set_aside += 1;
                 }
@@ -96,17 +118,30 @@ impl<'a> Driver<'a> {
                     self.evaluate(context, &feeds)?;
                     let mut answers = self.read(context, &feeds)?;
                     scheduler.advance(&feeds, |line| answers.remove(&line).unwrap_or(Next::Done));
-                    self.tally.news().into_iter().for_each(|share| (self.emit)(Event::Progress(share)));
+                    self.tally
+                        .news()
+                        .into_iter()
+                        .for_each(|share| (self.emit)(Event::Progress(share)));
                 }
             }
         }
+
         Ok(None)
     }
 
     /// The replies that were set aside or never reached, in the order of their requests.
     pub fn into_unfinished(self) -> Vec<Writer> {
-        let mut unfinished: Vec<Writer> = self.writers.into_values().flatten().chain(self.set_aside).collect();
-        unfinished.iter_mut().filter(|writer| !writer.written.is_empty()).for_each(Writer::set_aside);
+        let mut unfinished: Vec<Writer> = self
+            .writers
+            .into_values()
+            .flatten()
+            .chain(self.set_aside)
+            .collect();
+
+        unfinished
+            .iter_mut()
+            .filter(|writer| !writer.written.is_empty())
+            .for_each(Writer::set_aside);
         unfinished.sort_by_key(|writer| (writer.request, writer.reply.budgets.first().copied()));
         unfinished
     }
@@ -117,9 +152,18 @@ impl<'a> Driver<'a> {
 
     /// Names the requests that a crash from now on could be owed to.
     fn announce(&mut self, feeds: &[Feed]) {
-        let lines = feeds.iter().filter(|feed| feed.prompt).flat_map(|feed| feed.readers.iter().chain([&feed.payer]));
-        let requests: Vec<usize> = lines.filter_map(|&line| Some(self.writer_of(line)?.request)).collect();
-        let fresh: Vec<usize> = requests.into_iter().filter(|&request| self.tally.start(request)).collect();
+        let lines = feeds
+            .iter()
+            .filter(|feed| feed.prompt)
+            .flat_map(|feed| feed.readers.iter().chain([&feed.payer]));
+        let requests: Vec<usize> = lines
+            .filter_map(|&line| Some(self.writer_of(line)?.request))
+            .collect();
+        let fresh: Vec<usize> = requests
+            .into_iter()
+            .filter(|&request| self.tally.start(request))
+            .collect();
+
         if !fresh.is_empty() {
             (self.emit)(Event::Started(fresh));
         }
@@ -129,9 +173,10 @@ impl<'a> Driver<'a> {
         if let Some(governor) = &mut self.governor {
             context.use_threads(governor.threads());
         }
-        let runs: Vec<Run> = feeds
+
+        let runs: Vec<Chunk> = feeds
             .iter()
-            .map(|feed| Run {
+            .map(|feed| Chunk {
                 slot: feed.slot,
                 position: feed.position,
                 tokens: &feed.tokens,
@@ -142,15 +187,25 @@ impl<'a> Driver<'a> {
         let begun = Instant::now();
         context.decode(&runs)?;
         context.synchronize();
+
         let took = begun.elapsed();
 
-        let per_token = took / feeds.iter().map(|feed| feed.tokens.len() as u32).sum::<u32>();
+        let per_token = took
+            / feeds
+                .iter()
+                .map(|feed| feed.tokens.len() as u32)
+                .sum::<u32>();
+
         for feed in feeds {
             let tokens = feed.tokens.len() as u32;
             let clock = &mut self.clocks[feed.slot as usize];
             clock.wall += took;
             clock.streams = clock.streams.max(feeds.len() as u32);
-            *(if feed.prompt { &mut clock.prompt } else { &mut clock.output }) += per_token * tokens;
+            *(if feed.prompt {
+                &mut clock.prompt
+            } else {
+                &mut clock.output
+            }) += per_token * tokens;
 
             if feed.prompt {
                 self.tally.prompt(feed.tokens.len());
@@ -175,7 +230,10 @@ impl<'a> Driver<'a> {
         for feed in feeds {
             row += feed.tokens.len() as i32;
             for &line in &feed.readers {
-                let Some(mut writer) = self.writers.get_mut(&line).and_then(VecDeque::pop_front) else { continue };
+                let Some(mut writer) = self.writers.get_mut(&line).and_then(VecDeque::pop_front)
+                else {
+                    continue;
+                };
                 writer.clock = self.clocks[feed.slot as usize];
                 readings.push((line, writer, context.logits(row)?));
             }
@@ -199,26 +257,39 @@ impl<'a> Driver<'a> {
                 Ok(token) => {
                     let (next, side) = writer.take(request, &self.vocab, token);
                     if let Some(side) = side {
-                        self.writers.entry(Line { side: true, ..line }).or_default().push_back(side);
+                        self.writers
+                            .entry(Line { side: true, ..line })
+                            .or_default()
+                            .push_back(side);
                     }
                     next
                 }
                 Err(error) => {
-                    (self.emit)(Event::Rejected { request: writer.request, reason: format!("{error:#}") });
+                    (self.emit)(Event::Rejected {
+                        request: writer.request,
+                        reason: format!("{error:#}"),
+                    });
                     Next::Done
                 }
             };
 
-            self.tally.output(writer.request, next == Next::Done && !line.side);
+            self.tally
+                .output(writer.request, next == Next::Done && !line.side);
             if next != Next::Done {
                 self.writers.entry(line).or_default().push_front(writer);
             } else if writer.reply.finish.is_some() {
                 for (budget, completion) in writer.completions(request) {
-                    (self.emit)(Event::Completed { request: writer.request, budget, completion: Box::new(completion) });
+                    (self.emit)(Event::Completed {
+                        request: writer.request,
+                        budget,
+                        completion: Box::new(completion),
+                    });
                 }
             }
+
             answers.insert(line, next);
         }
+
         Ok(answers)
     }
 }

@@ -17,26 +17,49 @@ pub fn verbose() -> bool {
 }
 
 /// Copies a string that llama.cpp owns; null gives an empty one.
-pub(super) fn owned(text: *const c_char) -> String {
+///
+/// # Safety
+///
+/// `text` must be null, or point to bytes that end in a zero.
+pub(super) unsafe fn owned(text: *const c_char) -> String {
     if text.is_null() {
         return String::new();
     }
-    // SAFETY: callers pass only what llama.cpp returned as a C string.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+    // SAFETY: the caller promises a C string.
+    unsafe { CStr::from_ptr(text) }
+        .to_string_lossy()
+        .into_owned()
 }
 
-extern "C" fn keep(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
-    let text = owned(text);
+/// The text in a buffer that llama.cpp has filled, up to its first zero.
+pub(super) fn from_buffer(buffer: &[c_char]) -> String {
+    let bytes: Vec<u8> = buffer
+        .iter()
+        .map(|c| c.to_ne_bytes()[0])
+        .take_while(|&byte| byte != 0)
+        .collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+unsafe extern "C" fn keep(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
+    // SAFETY: llama.cpp logs C strings.
+    let text = unsafe { owned(text) };
     if verbose() {
         eprint!("{text}");
     }
-    if level == sys::GGML_LOG_LEVEL_WARN && DEGRADED.iter().any(|words| text.to_lowercase().contains(words)) {
+
+    if level == sys::GGML_LOG_LEVEL_WARN
+        && DEGRADED
+            .iter()
+            .any(|words| text.to_lowercase().contains(words))
+    {
         let warning = without_function(text.trim()).to_owned();
         let mut warnings = WARNINGS.lock().unwrap_or_else(PoisonError::into_inner);
         if warnings.iter().all(|(earlier, _)| *earlier != warning) {
             warnings.push((warning, false));
         }
     }
+
     let mut lines = LINES.lock().unwrap_or_else(PoisonError::into_inner);
     if level != sys::GGML_LOG_LEVEL_DEBUG && lines.len() < 10_000 {
         lines.push((level == sys::GGML_LOG_LEVEL_ERROR, text));
@@ -61,11 +84,14 @@ pub fn new_warnings() -> Option<String> {
             untold.push(warning.trim_end_matches(['.', '!']));
         }
     }
+
     (!untold.is_empty()).then(|| format!("llama.cpp warns: {}", untold.join("; ")))
 }
 
 fn without_function(line: &str) -> &str {
-    line.split_once(": ").filter(|(function, _)| !function.contains(' ')).map_or(line, |(_, rest)| rest)
+    line.split_once(": ")
+        .filter(|(function, _)| !function.contains(' '))
+        .map_or(line, |(_, rest)| rest)
 }
 
 pub struct Log(Vec<(bool, String)>);
@@ -81,12 +107,21 @@ pub fn during<T>(call: impl FnOnce() -> T) -> (T, Log) {
 impl Log {
     /// What follows `marker` on each line that has it.
     pub fn after<'a>(&'a self, marker: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.iter().filter_map(move |(_, line)| Some(line.split_once(marker)?.1.trim()))
+        self.0
+            .iter()
+            .filter_map(move |(_, line)| Some(line.split_once(marker)?.1.trim()))
     }
 
     /// The first error, without the name of the function that logged it.
     pub fn reason(&self) -> String {
-        let line = self.0.iter().find(|(error, _)| *error).map_or("no reason was logged", |(_, line)| line.trim());
-        crate::text::excerpt(without_function(line).trim_start_matches("error loading model: "), 300)
+        let line = self
+            .0
+            .iter()
+            .find(|(error, _)| *error)
+            .map_or("no reason was logged", |(_, line)| line.trim());
+        crate::text::excerpt(
+            without_function(line).trim_start_matches("error loading model: "),
+            300,
+        )
     }
 }

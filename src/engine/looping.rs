@@ -26,8 +26,9 @@ impl LoopWatch {
     }
 
     pub fn is_stuck(&self) -> bool {
-        let is_loop =
-            |(period, &echoes): (usize, &u32)| period + echoes as usize >= LEAST_TOKENS.max(LEAST_REPEATS * period);
+        let is_loop = |(period, &echoes): (usize, &u32)| {
+            period + echoes as usize >= LEAST_TOKENS.max(LEAST_REPEATS * period)
+        };
         (1..).zip(&self.echoes).any(is_loop)
     }
 }

@@ -2,33 +2,54 @@
 
 use super::context::Context;
 use super::devices;
-use crate::record::{DeviceKind, Memory, Offload, Pool};
+use crate::engine::vocab::Vocab;
+use crate::options::LoadMode;
+use crate::options::Offload;
+use crate::record::{DeviceKind, Memory, Pool};
 
 /// The memory that a context and its model take, or for an outline would. What is free is not filled in.
 pub fn of(context: &Context, offload: &Offload) -> Memory {
-    let pool = |name: &str, kind, total| Pool { name: name.to_owned(), kind, total, free: 0, weights: 0, working: 0 };
+    let pool = |name: &str, kind, total| Pool {
+        name: name.to_owned(),
+        kind,
+        total,
+        free: 0,
+        weights: 0,
+        working: 0,
+    };
     let gpus = &context.model.gpus;
+
     let mut memory = Memory {
         host: pool("RAM", DeviceKind::Cpu, 0),
-        gpus: gpus.iter().map(|gpu| pool(&gpu.name, gpu.kind, gpu.memory_bytes)).collect(),
+        gpus: gpus
+            .iter()
+            .map(|gpu| pool(&gpu.name, gpu.kind, gpu.memory_bytes))
+            .collect(),
         mapped: 0,
         cache: 0,
         overhead: 0,
         margin: 0,
     };
-    let maps = match offload.load_mode.as_str() {
-        "auto" => gpus.iter().all(|gpu| devices::allows_mapping(&gpu.name)),
-        mode => mode == "mmap",
+
+    let maps = match offload.load_mode {
+        LoadMode::Auto => gpus.iter().all(|gpu| devices::allows_mapping(&gpu.name)),
+        mode => mode == LoadMode::Mmap,
     };
 
     for buffer in context.buffers() {
         memory.cache += buffer.cache;
-        memory.mapped += if maps && buffer.plain { buffer.weights } else { 0 };
+        memory.mapped += if maps && buffer.plain {
+            buffer.weights
+        } else {
+            0
+        };
 
         let mut holders: Vec<&mut Pool> = match &buffer.gpu {
-            Some(name) if memory.gpus.iter().any(|gpu| gpu.name == *name) => {
-                memory.gpus.iter_mut().filter(|gpu| gpu.name == *name).collect()
-            }
+            Some(name) if memory.gpus.iter().any(|gpu| gpu.name == *name) => memory
+                .gpus
+                .iter_mut()
+                .filter(|gpu| gpu.name == *name)
+                .collect(),
             // With `-sm tensor`, one device stands for all the GPUs.
             Some(_) if !memory.gpus.is_empty() => memory.gpus.iter_mut().collect(),
             _ => vec![&mut memory.host],
@@ -42,12 +63,16 @@ pub fn of(context: &Context, offload: &Offload) -> Memory {
 
     memory.host.working += u64::from(context.shape.slots) * logits_bytes(context);
     // Weights that are repacked are read through the mapping, whose pages then stay resident beside the copy.
-    memory.overhead = if maps { memory.host.weights - memory.mapped } else { 0 };
+    memory.overhead = if maps {
+        memory.host.weights - memory.mapped
+    } else {
+        0
+    };
     memory
 }
 
 pub fn logits_bytes(context: &Context) -> u64 {
-    context.model.vocab().size as u64 * size_of::<f32>() as u64
+    Vocab::of(context.model.clone()).size() as u64 * size_of::<f32>() as u64
 }
 
 /// Fills in what each pool would have free without the model. Weights that are loaded have already left it,
@@ -66,7 +91,14 @@ pub fn find_free(memory: &mut Memory, is_loaded: bool) {
 /// A figure in bytes from Linux's account of this process, such as `VmRSS:`.
 fn status(field: &str) -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes: u64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
+    let kibibytes: u64 = status
+        .split_once(field)?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()?;
+
     Some(kibibytes << 10)
 }
 
@@ -90,8 +122,10 @@ pub fn peak() -> Option<u64> {
     if cfg!(target_os = "linux") {
         return status("VmHWM:");
     }
+
     // SAFETY: the structure is plain data.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
     // SAFETY: the call fills in the structure that it is given.
-    (unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) } == 0).then_some(usage.ru_maxrss as u64)
+    (unsafe { libc::getrusage(libc::RUSAGE_SELF, &mut usage) } == 0)
+        .then_some(usage.ru_maxrss as u64)
 }

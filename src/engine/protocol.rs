@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::options::{Sampling, Settings, Sharing};
 use crate::record::{
-    Agreement, Build, Completion, Device, Effective, Marks, Measurement, Memory, Sampling, Settings, Sharing, Test,
-    Token, Traffic,
+    Agreement, Build, Completion, Device, Effective, Marks, Measurement, Memory, Test, Token,
+    Traffic,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -112,7 +113,7 @@ pub struct Vocabulary {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Sized {
+pub struct WorkSize {
     /// As the work starts.
     pub memory: Memory,
     /// What the cache may grow to.
@@ -185,7 +186,7 @@ pub enum Output {
     Vocabulary(Vocabulary),
     Tokens(Vec<Vec<Token>>),
     Pieces(Vec<Vec<u8>>),
-    Sized(Box<Sized>),
+    WorkSize(Box<WorkSize>),
     LongestContext(LongestContext),
     Memory(Box<Memory>),
     Agreement(Agreement),

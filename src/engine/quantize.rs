@@ -37,21 +37,30 @@ pub fn quant_names() -> impl Iterator<Item = &'static str> {
 /// None for a type that this llama.cpp does not know. It only reads a table, so the parent may call it.
 pub fn tensor_bytes(kind: u32, elements: u64) -> Option<u64> {
     // SAFETY: the type is within the table.
-    let (block, bytes) =
-        (kind < sys::GGML_TYPE_COUNT).then(|| unsafe { (sys::ggml_blck_size(kind), sys::ggml_type_size(kind)) })?;
-    elements.checked_div(block as u64)?.checked_mul(bytes as u64)
+    let (block, bytes) = (kind < sys::GGML_TYPE_COUNT)
+        .then(|| unsafe { (sys::ggml_blck_size(kind), sys::ggml_type_size(kind)) })?;
+    elements
+        .checked_div(block as u64)?
+        .checked_mul(bytes as u64)
 }
 
 pub fn quantize(from: &Path, to: &Path, quant: &str, threads: u32) -> Result<()> {
-    let (_, kind) =
-        QUANTS.iter().find(|(name, _)| *name == quant).with_context(|| format!("unknown quantization {quant}"))?;
-    let (from, to) = (c_path(from)?, c_path(to)?);
+    let (_, kind) = QUANTS
+        .iter()
+        .find(|(name, _)| *name == quant)
+        .with_context(|| format!("unknown quantization {quant}"))?;
+    let from = c_path(from)?;
+    let to = c_path(to)?;
+
     // SAFETY: the paths outlive the call.
     let (status, log) = log::during(|| unsafe {
         let mut params = sys::llama_model_quantize_default_params();
-        (params.ftype, params.nthread, params.max_buf_size) = (*kind, threads as i32, 256 << 20);
+        params.ftype = *kind;
+        params.nthread = threads as i32;
+        params.max_buf_size = 256 << 20;
         sys::llama_model_quantize(from.as_ptr(), to.as_ptr(), &params)
     });
+
     ensure!(
         status == 0,
         "llama.cpp could not quantize to {quant}: {}; check the free disk space, or choose another type",

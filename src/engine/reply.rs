@@ -4,7 +4,8 @@ use super::looping::LoopWatch;
 use super::protocol::Request;
 use super::schedule::Next;
 use crate::chat::thinking::{Phase, Reader};
-use crate::record::{Completion, Finish, Sampling, Token};
+use crate::options::Sampling;
+use crate::record::{Completion, Finish, Token};
 
 /// A sampled token, as far as a reply cares.
 pub struct Sampled<'a> {
@@ -48,7 +49,10 @@ impl Reply {
 
     /// The sampling that has replaced the request's first, now that the reply has shown itself to think.
     fn changed_sampling<'a>(&self, request: &'a Request) -> Option<&'a Sampling> {
-        request.if_thinking.as_ref().filter(|_| self.reader.has_thought())
+        request
+            .if_thinking
+            .as_ref()
+            .filter(|_| self.reader.has_thought())
     }
 
     pub fn sampling<'a>(&self, request: &'a Request) -> &'a Sampling {
@@ -74,13 +78,21 @@ impl Reply {
         if self.finish.is_some() {
             return (Next::Done, None);
         }
-        let spent = |&index: &usize| request.budgets[index].is_some_and(|budget| self.thinking >= budget);
+
+        let spent =
+            |&index: &usize| request.budgets[index].is_some_and(|budget| self.thinking >= budget);
         let due = self.budgets.iter().take_while(|index| spent(index)).count();
+
         // A model that writes bytes which never make a character must not escape its budget.
-        let overdue = due > 0 && request.budgets[self.budgets[0]].is_some_and(|budget| self.thinking >= budget + 3);
-        if self.reader.phase != Phase::Thinking || due == 0 || (self.reader.ends_inside_a_character() && !overdue) {
+        let overdue = due > 0
+            && request.budgets[self.budgets[0]].is_some_and(|budget| self.thinking >= budget + 3);
+        if self.reader.phase != Phase::Thinking
+            || due == 0
+            || (self.reader.ends_inside_a_character() && !overdue)
+        {
             return (Next::Feed(vec![sampled.token]), None);
         }
+
         let closing = [&[sampled.token], request.closer.as_slice()].concat();
         let mut closed = self.clone();
         closed.reader.close();
@@ -91,7 +103,14 @@ impl Reply {
             *self = closed;
             return (Next::Feed(closing), None);
         }
-        (Next::Split { main: vec![sampled.token], side: closing }, Some(closed))
+
+        (
+            Next::Split {
+                main: vec![sampled.token],
+                side: closing,
+            },
+            Some(closed),
+        )
     }
 
     fn read(&mut self, request: &Request, sampled: &Sampled) -> Option<Finish> {
@@ -99,26 +118,43 @@ impl Reply {
         if sampled.ends {
             return Some(Finish::Stop);
         }
+
         let before = self.reader.phase;
         if !sampled.control {
             self.reader.push(sampled.piece);
         } else if self.reader.push_control(sampled.piece) {
             return Some(Finish::Stop);
         }
+
         match (before, self.reader.phase) {
             (Phase::Thinking, Phase::Thinking) => self.thinking += 1,
             (Phase::Undecided, Phase::Thinking) => self.marks = self.sampled,
             (Phase::Thinking | Phase::Header, _) | (_, Phase::Header) => self.marks += 1,
             _ => {}
         }
-        if self.reader.cut_at_stop(&request.sampling.stop, sampled.piece.len()) {
+
+        if self
+            .reader
+            .cut_at_stop(&request.sampling.stop, sampled.piece.len())
+        {
             return Some(Finish::Stop);
         }
+
         if self.is_stuck(request, sampled.token) {
             return Some(Finish::Loop);
         }
-        let unbudgeted = self.budgets.last().is_some_and(|&index| request.budgets[index].is_none());
-        let apart = if request.max_thinking == 0 { 0 } else { self.thinking + self.marks.min(THINKING_SLACK - 4) };
+
+        let unbudgeted = self
+            .budgets
+            .last()
+            .is_some_and(|&index| request.budgets[index].is_none());
+
+        let apart = if request.max_thinking == 0 {
+            0
+        } else {
+            self.thinking + self.marks.min(THINKING_SLACK - 4)
+        };
+
         let waiting = self.budgets.len() > 1 && self.reader.phase == Phase::Thinking;
         let runaway = unbudgeted
             && !waiting
@@ -128,16 +164,22 @@ impl Reply {
         if runaway || self.sampled - apart >= request.sampling.max_tokens {
             return Some(Finish::Length);
         }
-        (request.tokens.len() as u32 + self.sampled + self.forced >= request.context).then_some(Finish::Context)
+
+        (request.tokens.len() as u32 + self.sampled + self.forced >= request.context)
+            .then_some(Finish::Context)
     }
 
     fn is_stuck(&mut self, request: &Request, token: Token) -> bool {
         if request.sampling.keep_loops || request.sampling.ignore_eos {
             return false;
         }
+
         self.loops.push(token);
         // A budget will close the thinking, and a good answer may still follow.
-        let has_budget = self.budgets.iter().any(|&index| request.budgets[index].is_some());
+        let has_budget = self
+            .budgets
+            .iter()
+            .any(|&index| request.budgets[index].is_some());
         !(has_budget && self.reader.phase == Phase::Thinking) && self.loops.is_stuck()
     }
 
@@ -166,7 +208,11 @@ mod tests {
     use crate::record::Marks;
 
     fn request(max_tokens: u32) -> Request {
-        let sampling = Sampling { max_tokens, ..Sampling::default() };
+        let sampling = Sampling {
+            max_tokens,
+            ..Sampling::default()
+        };
+
         Request {
             tokens: vec![1],
             sampling,
@@ -198,6 +244,7 @@ mod tests {
                 break;
             }
         }
+
         reply.completion(request)
     }
 
@@ -206,15 +253,34 @@ mod tests {
         let pieces: [&[u8]; 3] = [b"\xf0\x9f", b"\xa6", b"\x80"];
         assert_eq!(play(&request(3), &pieces).reply, "\u{1f980}");
         let cut = play(&request(1), &pieces);
-        assert_eq!((cut.reply.as_str(), cut.finish), ("\u{fffd}", Some(Finish::Length)));
+        assert_eq!(
+            (cut.reply.as_str(), cut.finish),
+            ("\u{fffd}", Some(Finish::Length))
+        );
     }
 
     #[test]
     fn a_budget_closes_a_block_that_the_prompt_opened_and_leaves_the_answer_its_room() {
-        let got = play(&Request { opened: true, budgets: vec![Some(8)], ..request(3) }, &["x"; 50]);
-        assert_eq!((got.thinking.as_deref(), got.reply.as_str()), (Some("xxxxxxxx"), "xxx"));
+        let got = play(
+            &Request {
+                opened: true,
+                budgets: vec![Some(8)],
+                ..request(3)
+            },
+            &["x"; 50],
+        );
+
         assert_eq!(
-            (got.thinking_tokens, got.forced_tokens, got.output_tokens, got.budget_hit),
+            (got.thinking.as_deref(), got.reply.as_str()),
+            (Some("xxxxxxxx"), "xxx")
+        );
+        assert_eq!(
+            (
+                got.thinking_tokens,
+                got.forced_tokens,
+                got.output_tokens,
+                got.budget_hit
+            ),
             (Some(8), Some(2), Some(11), true)
         );
     }
@@ -222,47 +288,110 @@ mod tests {
     #[test]
     fn a_budget_never_closes_inside_a_character() {
         let pieces: [&[u8]; 4] = [b"a", b"\xc3", b"\xa9", b"7"];
-        let got = play(&Request { opened: true, budgets: vec![Some(2)], ..request(1) }, &pieces);
-        assert_eq!((got.thinking.as_deref(), got.reply.as_str()), (Some("aé"), "7"));
+        let got = play(
+            &Request {
+                opened: true,
+                budgets: vec![Some(2)],
+                ..request(1)
+            },
+            &pieces,
+        );
+
+        assert_eq!(
+            (got.thinking.as_deref(), got.reply.as_str()),
+            (Some("aé"), "7")
+        );
     }
 
     #[test]
     fn thinking_that_reaches_its_limit_gives_no_answer() {
-        let got = play(&Request { max_thinking: 2, ..request(9) }, &["<think>", "perhaps 42", ", but", " 43"]);
-        assert_eq!((got.reply.as_str(), got.cut_off_thinking, got.finish), ("", true, Some(Finish::Length)));
+        let got = play(
+            &Request {
+                max_thinking: 2,
+                ..request(9)
+            },
+            &["<think>", "perhaps 42", ", but", " 43"],
+        );
+        assert_eq!(
+            (got.reply.as_str(), got.cut_off_thinking, got.finish),
+            ("", true, Some(Finish::Length))
+        );
     }
 
     #[test]
     fn control_tokens_around_an_answer_leave_nothing_in_it() {
-        let request = Request { opened: true, marks: Marks::of_reply("<|open|>think<|sep|>"), ..request(99) };
-        let pieces = "x <|close|> think <|sep|> <|open|> response <|sep|> 7 <|close|> response <|sep|>";
+        let request = Request {
+            opened: true,
+            marks: Marks::of_reply("<|open|>think<|sep|>"),
+            ..request(99)
+        };
+        let pieces =
+            "x <|close|> think <|sep|> <|open|> response <|sep|> 7 <|close|> response <|sep|>";
         let got = play(&request, &Vec::from_iter(pieces.split(' ')));
-        assert_eq!((got.thinking.as_deref(), got.reply.as_str(), got.finish), (Some("x"), "7", Some(Finish::Stop)));
+        assert_eq!(
+            (got.thinking.as_deref(), got.reply.as_str(), got.finish),
+            (Some("x"), "7", Some(Finish::Stop))
+        );
 
-        assert_eq!(play(&self::request(2), &["<|START_RESPONSE|>", "7"]).reply, "7");
+        assert_eq!(
+            play(&self::request(2), &["<|START_RESPONSE|>", "7"]).reply,
+            "7"
+        );
     }
 
     #[test]
     fn a_loop_ends_a_reply_unless_a_budget_will_or_every_token_is_wanted() {
-        let usual = Request { context: 9000, max_thinking: 2000, ..request(1000) };
+        let usual = Request {
+            context: 9000,
+            max_thinking: 2000,
+            ..request(1000)
+        };
         let ending = |request: &Request| {
             let got = play(request, &["x"; 4000]);
             (got.finish, got.output_tokens)
         };
+
         assert_eq!(ending(&usual), (Some(Finish::Loop), Some(768)));
-        assert_eq!(ending(&Request { opened: true, ..usual.clone() }), (Some(Finish::Loop), Some(768)));
-        let budgeted = Request { opened: true, budgets: vec![Some(1500)], ..usual.clone() };
+        assert_eq!(
+            ending(&Request {
+                opened: true,
+                ..usual.clone()
+            }),
+            (Some(Finish::Loop), Some(768))
+        );
+
+        let budgeted = Request {
+            opened: true,
+            budgets: vec![Some(1500)],
+            ..usual.clone()
+        };
         assert_eq!(ending(&budgeted), (Some(Finish::Loop), Some(1500 + 768)));
 
-        let sampling = Sampling { ignore_eos: true, ..usual.sampling.clone() };
-        assert_eq!(ending(&Request { sampling, ..usual }), (Some(Finish::Length), Some(1000)));
+        let sampling = Sampling {
+            ignore_eos: true,
+            ..usual.sampling.clone()
+        };
+        assert_eq!(
+            ending(&Request { sampling, ..usual }),
+            (Some(Finish::Length), Some(1000))
+        );
     }
 
     #[test]
     fn only_a_reply_that_thinks_takes_the_sampling_for_thinking() {
-        let warm = Sampling { temperature: 0.6, ..Sampling::default() };
-        let request = Request { if_thinking: Some(warm.clone()), ..request(9) };
-        assert_eq!(play(&request, &["<think>", "x", "</think>", "7"]).sampling, Some(warm.into()));
+        let warm = Sampling {
+            temperature: 0.6,
+            ..Sampling::default()
+        };
+        let request = Request {
+            if_thinking: Some(warm.clone()),
+            ..request(9)
+        };
+
+        assert_eq!(
+            play(&request, &["<think>", "x", "</think>", "7"]).sampling,
+            Some(warm.into())
+        );
         assert_eq!(play(&request, &["7"]).sampling, None);
     }
 
@@ -270,7 +399,10 @@ mod tests {
     fn a_stop_string_applies_to_the_answer_alone() {
         let mut request = request(99);
         request.sampling.stop = vec!["\n\n".into()];
-        let bytes: Vec<[u8; 1]> = "<think>a\n\nb</think>\n\n7\n\nextra".bytes().map(|byte| [byte]).collect();
+        let bytes: Vec<[u8; 1]> = "<think>a\n\nb</think>\n\n7\n\nextra"
+            .bytes()
+            .map(|byte| [byte])
+            .collect();
         let got = play(&request, &bytes);
         assert_eq!(
             (got.thinking.as_deref(), got.reply.as_str(), got.finish),
@@ -292,7 +424,11 @@ mod tests {
             "7",
             "\n\n",
         ];
+
         let got = play(&request, &pieces);
-        assert_eq!((got.thinking.as_deref(), got.reply.as_str()), (Some("x"), "7"));
+        assert_eq!(
+            (got.thinking.as_deref(), got.reply.as_str()),
+            (Some("x"), "7")
+        );
     }
 }

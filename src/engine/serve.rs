@@ -8,13 +8,16 @@ use std::rc::Rc;
 use anyhow::{Context as _, Result};
 
 use super::agreement::References;
-use super::context::{Context, Shape};
+use super::context::Context;
 use super::generate::{self, Kept};
 use super::model::{Load, Model};
 use super::protocol::{Call, Description, Event, Output};
+use super::shape::Shape;
+use super::vocab::Vocab;
 use super::weights::{Fitting, Weights};
 use super::{bench, devices, log, quantize};
-use crate::record::{Offload, Settings};
+use crate::options::{Offload, Settings};
+use crate::process;
 
 /// A model, and what is kept of it from one call to the next.
 struct Open {
@@ -26,12 +29,17 @@ struct Open {
 
 pub fn serve() -> Result<()> {
     let mut pipe = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    // SAFETY: no other thread exists yet. Whatever a driver prints must stay out of the pipe.
+
+    // Whatever a driver prints must stay out of the pipe.
+    // SAFETY: the pipe has a descriptor of its own, and standard output stays open.
+    unsafe { process::hand_down(libc::STDERR_FILENO, libc::STDOUT_FILENO) }?;
+    process::limit(process::Resource::CoreDump, 0)?;
+
+    // SAFETY: no other thread exists yet, so none is reading the environment.
     unsafe {
-        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         std::env::set_var("GGML_NO_BACKTRACE", "1");
     }
+
     let (sender, calls) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         for line in std::io::stdin().lock().split(b'\n').map_while(Result::ok) {
@@ -40,6 +48,7 @@ pub fn serve() -> Result<()> {
         // SAFETY: the parent is gone, however it ended, so nothing here is worth finishing.
         unsafe { libc::_exit(0) }
     });
+
     log::start();
     let mut emit = |event: Event| {
         if let Ok(mut line) = serde_json::to_vec(&event) {
@@ -48,22 +57,27 @@ pub fn serve() -> Result<()> {
         }
     };
     let mut open = None;
+
     for call in calls {
-        let result = call.context("the worker cannot read a call").and_then(|call| answer(&mut open, call, &mut emit));
+        let result = call
+            .context("the worker cannot read a call")
+            .and_then(|call| answer(&mut open, call, &mut emit));
         emit(result.map_or_else(|error| Event::Failed(format!("{error:#}")), Event::Done));
     }
+
     Ok(())
 }
 
 fn answer(open: &mut Option<Open>, call: Call, emit: &mut dyn FnMut(Event)) -> Result<Output> {
     Ok(match call {
-        Call::Describe => {
-            Output::Description(Box::new(Description { build: devices::build(), devices: devices::list() }))
-        }
+        Call::Describe => Output::Description(Box::new(Description {
+            build: devices::build(),
+            devices: devices::list(),
+        })),
         Call::Open(path) => {
             *open = None;
             let vocabulary = Model::load(&path, &Offload::default(), Load::Vocabulary)?;
-            let description = vocabulary.vocab().describe();
+            let description = Vocab::of(vocabulary.clone()).describe();
             *open = Some(Open {
                 vocabulary,
                 kept: Kept::default(),
@@ -72,25 +86,39 @@ fn answer(open: &mut Option<Open>, call: Call, emit: &mut dyn FnMut(Event)) -> R
             });
             Output::Vocabulary(description)
         }
-        Call::Quantize { from, to, quant, threads } => {
+        Call::Quantize {
+            from,
+            to,
+            quant,
+            threads,
+        } => {
             quantize::quantize(&from, &to, &quant, threads)?;
             Output::Nothing
         }
-        call => open.as_mut().context("no model is open")?.answer(call, emit)?,
+        call => open
+            .as_mut()
+            .context("no model is open")?
+            .answer(call, emit)?,
     })
 }
 
 impl Open {
     fn answer(&mut self, call: Call, emit: &mut dyn FnMut(Event)) -> Result<Output> {
-        let vocab = self.vocabulary.vocab();
+        let vocab = Vocab::of(self.vocabulary.clone());
         if !matches!(call, Call::Tokenize(_) | Call::Spell(_) | Call::Generate(_)) {
             self.kept = Kept::default();
         }
+
         // Some of llama.cpp's warnings come with the vocabulary, and others only with a context.
         let warns = matches!(call, Call::Generate(_) | Call::Bench(_));
         let warn = |emit: &mut dyn FnMut(Event)| {
-            warns.then(log::new_warnings).flatten().into_iter().for_each(|warning| emit(Event::Note(warning)));
+            warns
+                .then(log::new_warnings)
+                .flatten()
+                .into_iter()
+                .for_each(|warning| emit(Event::Note(warning)));
         };
+
         warn(emit);
 
         let output = match call {
@@ -103,7 +131,9 @@ impl Open {
                 generate::generate(&mut self.weights, &mut self.kept, &work, emit)?;
                 Output::Nothing
             }
-            Call::Size(work) => Output::Sized(Box::new(generate::dry_run(&mut self.weights, &work)?)),
+            Call::Size(work) => {
+                Output::WorkSize(Box::new(generate::dry_run(&mut self.weights, &work)?))
+            }
             Call::LongestContext { settings, contexts } => {
                 Output::LongestContext(self.weights.longest_context(&settings, &contexts)?)
             }
@@ -111,23 +141,41 @@ impl Open {
                 bench::run(&mut self.weights, &bench, emit)?;
                 Output::Nothing
             }
-            Call::SizeTest { settings, test } => {
-                Output::Memory(Box::new(bench::forecast(&mut self.weights, &settings, &test)?))
-            }
-            Call::Agree { settings, test, tokens } => {
+            Call::SizeTest { settings, test } => Output::Memory(Box::new(bench::forecast(
+                &mut self.weights,
+                &settings,
+                &test,
+            )?)),
+            Call::Agree {
+                settings,
+                test,
+                tokens,
+            } => {
                 vocab.check(&tokens)?;
                 let fitting = Fitting::for_trial(&settings, &bench::shape_of(&settings, &test));
-                Output::Agreement(self.references.compare(&mut self.weights, &settings, fitting, &tokens)?)
+                Output::Agreement(self.references.compare(
+                    &mut self.weights,
+                    &settings,
+                    fitting,
+                    &tokens,
+                )?)
             }
             Call::Logits(tokens) => {
                 let settings = Settings::default();
                 let model = self.weights.place(&settings, Fitting::Off)?.load()?.model;
-                let mut context = Context::new(&model, &settings, &Shape::of(&settings, tokens.len() as u32, 1))?;
+                let mut context = Context::new(
+                    &model,
+                    &settings,
+                    &Shape::of(&settings, tokens.len() as u32, 1),
+                )?;
                 context.feed(0, 0, &tokens)?;
                 Output::Logits(context.logits(-1)?.to_vec())
             }
-            Call::Describe | Call::Open(_) | Call::Quantize { .. } => unreachable!("these need no model"),
+            Call::Describe | Call::Open(_) | Call::Quantize { .. } => {
+                unreachable!("these need no model")
+            }
         };
+
         warn(emit);
         Ok(output)
     }

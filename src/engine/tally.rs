@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::schedule::Job;
+use super::schedule::Sequence;
 
 const BETWEEN_REPORTS: Duration = Duration::from_millis(200);
 
@@ -18,14 +18,14 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(jobs: &[Job], prompt_tokens: usize) -> Tally {
-        let output_left: Vec<usize> = jobs.iter().map(Job::planned_room).collect();
+    pub fn new(sequences: &[Sequence], prompt_tokens: usize) -> Tally {
+        let output_left: Vec<usize> = sequences.iter().map(Sequence::planned_room).collect();
         Tally {
             total: (prompt_tokens + output_left.iter().sum::<usize>()).max(1),
             done: 0,
             prompt_left: prompt_tokens,
             output_left,
-            started: vec![false; jobs.len()],
+            started: vec![false; sequences.len()],
             reported: Instant::now(),
         }
     }
@@ -43,7 +43,12 @@ impl Tally {
 
     pub fn output(&mut self, request: usize, is_last: bool) {
         let left = &mut self.output_left[request];
-        let counted = if is_last { *left } else { usize::from(*left > 1) };
+        let counted = if is_last {
+            *left
+        } else {
+            usize::from(*left > 1)
+        };
+
         *left -= counted;
         self.done += counted;
     }

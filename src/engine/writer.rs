@@ -7,13 +7,15 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use rand_chacha::ChaCha8Rng;
 
+use super::grammar::Grammar;
 use super::protocol::Request;
 use super::reply::{Reply, Sampled};
-use super::sampler::{self, Grammar};
+use super::sampler;
 use super::schedule::Next;
 use super::vocab::Vocab;
 use crate::chat::thinking::Phase;
-use crate::record::{Completion, Sampling, Token};
+use crate::options::Sampling;
+use crate::record::{Completion, Token};
 
 /// The time that a slot's tokens have taken, those of the slots that it was forked from included.
 #[derive(Clone, Copy, Default)]
@@ -33,12 +35,19 @@ pub struct Banned {
 impl Banned {
     pub fn of(vocab: &Vocab) -> Banned {
         let usually = vocab.suppressed();
-        let ends = (0..vocab.size).filter(|&token| vocab.ends_generation(token));
-        Banned { with_ends: ends.chain(usually.clone()).collect(), usually }
+        let ends = (0..vocab.size()).filter(|&token| vocab.ends_generation(token));
+        Banned {
+            with_ends: ends.chain(usually.clone()).collect(),
+            usually,
+        }
     }
 
     fn for_request(&self, request: &Request) -> &[Token] {
-        if request.sampling.ignore_eos && request.schema.is_none() { &self.with_ends } else { &self.usually }
+        if request.sampling.ignore_eos && request.schema.is_none() {
+            &self.with_ends
+        } else {
+            &self.usually
+        }
     }
 }
 
@@ -52,8 +61,14 @@ pub struct Draw<'a> {
 
 impl Draw<'_> {
     pub fn pick(&mut self, logits: &[f32], banned: &Banned) -> Option<Token> {
-        let logits = sampler::penalized(logits, self.sampling, [&self.request.tokens, self.written]);
-        sampler::sample(&logits, self.sampling, banned.for_request(self.request), self.rng)
+        let logits =
+            sampler::penalized(logits, self.sampling, [&self.request.tokens, self.written]);
+        sampler::sample(
+            &logits,
+            self.sampling,
+            banned.for_request(self.request),
+            self.rng,
+        )
     }
 }
 
@@ -88,7 +103,12 @@ impl Writer {
     }
 
     pub fn draw<'a>(&'a mut self, request: &'a Request) -> Draw<'a> {
-        Draw { request, sampling: self.reply.sampling(request), written: &self.written, rng: &mut self.rng }
+        Draw {
+            request,
+            sampling: self.reply.sampling(request),
+            written: &self.written,
+            rng: &mut self.rng,
+        }
     }
 
     /// `drawn` is the sampler's free choice. Under a schema it stands only if the grammar allows it.
@@ -100,11 +120,17 @@ impl Writer {
         logits: &[f32],
         drawn: Option<Token>,
     ) -> Result<Token> {
-        let token = drawn.context("the model's logits are not numbers; try another back end, cache type or file")?;
-        let Some(schema) = &request.schema else { return Ok(token) };
+        let token = drawn.context(
+            "the model's logits are not numbers; try another back end, cache type or file",
+        )?;
+        let Some(schema) = &request.schema else {
+            return Ok(token);
+        };
 
         let may_open = request.max_thinking > 0 && self.reply.reader.phase == Phase::Undecided;
-        if self.reply.reader.is_thinking() || (may_open && self.reply.would_think(&vocab.piece(token))) {
+        if self.reply.reader.is_thinking()
+            || (may_open && self.reply.would_think(&vocab.piece(token)))
+        {
             return Ok(token);
         }
 
@@ -113,21 +139,34 @@ impl Writer {
             Some(grammar) => grammar,
             empty => empty.insert(Grammar::of_schema(vocab, schema)?),
         };
+
         // Masking the whole vocabulary is slow, so it is done only when the free choice is not allowed.
         let token = match grammar.allows(token) {
             true => token,
             false => {
                 let masked = grammar.mask(0, logits);
-                let mut draw = Draw { request, sampling, written: &self.written, rng: &mut self.rng };
-                draw.pick(&masked, banned).context("the schema's grammar allows no token")?
+                let mut draw = Draw {
+                    request,
+                    sampling,
+                    written: &self.written,
+                    rng: &mut self.rng,
+                };
+                draw.pick(&masked, banned)
+                    .context("the schema's grammar allows no token")?
             }
         };
-        grammar.accept(token);
+
+        grammar.accept(token)?;
         Ok(token)
     }
 
     /// Takes the next token. With it may come the writer of a side branch, which answers at a smaller budget.
-    pub fn take(&mut self, request: &Request, vocab: &Vocab, token: Token) -> (Next, Option<Writer>) {
+    pub fn take(
+        &mut self,
+        request: &Request,
+        vocab: &Vocab,
+        token: Token,
+    ) -> (Next, Option<Writer>) {
         let sampled = Sampled {
             token,
             piece: &vocab.piece(token),
@@ -150,9 +189,11 @@ impl Writer {
                 earlier: self.earlier,
             });
         }
+
         if let Next::Feed(tokens) | Next::Split { main: tokens, .. } = &next {
             self.written.extend(tokens);
         }
+
         (next, side_writer)
     }
 
@@ -163,7 +204,10 @@ impl Writer {
 
     /// Evaluating a sequence again is the engine's cost, so it counts as waiting and not as the reply's share.
     fn time(&self) -> Clock {
-        let Some(earlier) = self.earlier else { return self.clock };
+        let Some(earlier) = self.earlier else {
+            return self.clock;
+        };
+
         Clock {
             wall: earlier.wall + self.clock.wall,
             prompt: earlier.prompt,
@@ -186,7 +230,13 @@ impl Writer {
 
         let mut work = self.work;
         self.reply.budgets.iter().map(move |&budget| {
-            (budget, Completion { evaluated_tokens: Some(std::mem::take(&mut work)), ..completion.clone() })
+            (
+                budget,
+                Completion {
+                    evaluated_tokens: Some(std::mem::take(&mut work)),
+                    ..completion.clone()
+                },
+            )
         })
     }
 }

@@ -6,10 +6,12 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::prompter::Thinking;
-use super::{Generator, Level, Prompt, PromptOptions, Prompter, Request, Update, effort};
-use crate::engine::protocol::{self, Call, Event, Output, Sized, Work};
+use super::{Generator, Level, Prompt, Prompter, Request, Update, effort};
+use crate::engine::protocol::{self, Call, Event, Output, Work, WorkSize};
 use crate::engine::{Crash, Workers};
-use crate::record::{Answer, EffortMapping, Identity, ModelEntry, Settings, Sharing, Values};
+use crate::options::PromptOptions;
+use crate::options::{Settings, Sharing};
+use crate::record::{Answer, EffortMapping, Identity, JsonObject, ModelRecord};
 use crate::{digest, text};
 
 /// Tokens beyond a budget for the opening mark and for finishing a character.
@@ -47,25 +49,26 @@ struct Interrupted {
 
 impl Local {
     pub fn open(
-        label: &str,
-        entry: &ModelEntry,
+        model: &ModelRecord,
         identity: &Identity,
         settings: Settings,
         sharing: Sharing,
         options: &PromptOptions,
         workers: &Workers,
     ) -> Result<Local> {
+        let ModelRecord { label, entry, .. } = model;
         let mut prompter = Prompter::open(label, entry, identity, options, workers)?;
         let Some(context) = settings.ctx_size.or(identity.trained_context) else {
             bail!("{label} does not say how long its context is; give it with -c")
         };
+
         let closer = prompter.closer()?;
         Ok(Local {
             prompter,
             settings,
             context,
             timed: false,
-            max_thinking: options.max_thinking,
+            max_thinking: options.max_thinking(),
             closer,
             sharing,
             effort: entry.effort.clone(),
@@ -82,25 +85,41 @@ impl Local {
     }
 
     /// Renders and tokenizes, and answers at once whatever cannot run.
-    fn prepare(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<Vec<Ready>> {
-        let (mut texts, mut rendered) = (Vec::new(), Vec::new());
+    fn prepare(
+        &mut self,
+        requests: Vec<Request>,
+        listen: &mut dyn FnMut(Update) -> Result<()>,
+    ) -> Result<Vec<Ready>> {
+        let mut texts = Vec::new();
+        let mut rendered = Vec::new();
         for (index, request) in requests.into_iter().enumerate() {
             let thinking = match &request.prompt {
                 Prompt::Tokens { thinking, .. } => Ok(*thinking),
-                Prompt::Chat { messages, values, closed } => {
-                    self.prompter.render(messages, values, *closed).map(|prompt| {
+                Prompt::Chat {
+                    messages,
+                    values,
+                    closed,
+                } => self
+                    .prompter
+                    .render(messages, values, *closed)
+                    .map(|prompt| {
                         texts.push(prompt.parts);
                         prompt.thinking
-                    })
-                }
+                    }),
             };
+
             match thinking {
                 Ok(thinking) => rendered.push((index, request, thinking)),
                 Err(error) => (0..request.budgets.len()).try_for_each(|budget| {
-                    listen(Update::Answer { request: index, budget, answer: Answer::Error(format!("{error:#}")) })
+                    listen(Update::Answer {
+                        request: index,
+                        budget,
+                        answer: Answer::Error(format!("{error:#}")),
+                    })
                 })?,
             }
         }
+
         let mut tokenized = self.prompter.tokenize(texts)?.into_iter();
         let mut ready = Vec::new();
         for (index, request, thinking) in rendered {
@@ -108,43 +127,79 @@ impl Local {
                 Prompt::Tokens { tokens, .. } => tokens,
                 Prompt::Chat { .. } => tokenized.next().unwrap_or_default(),
             };
-            let (length, mut budgets) = (tokens.len() as u32, Vec::new());
+            let length = tokens.len() as u32;
+            let mut budgets = Vec::new();
+
             for (budget, &limit) in request.budgets.iter().enumerate() {
                 // A budget promises room for the answer; with none, a reply may run into the context's end.
                 let answer = request.decoding.sampling.max_tokens.min(PROMISED_ANSWER);
-                let room = if limit.is_some() { self.thinking_room(thinking, limit) + answer } else { 1 };
+                let room = if limit.is_some() {
+                    self.thinking_room(thinking, limit) + answer
+                } else {
+                    1
+                };
+
                 if length + room <= self.context {
                     budgets.push(budget);
                     continue;
                 }
+
                 let reason = format!(
                     "the prompt's {length} tokens and {room} for the reply exceed the context of {}; raise -c",
                     self.context
                 );
+
                 listen(Update::Answer {
                     request: index,
                     budget,
-                    answer: Answer::TooLong { prompt_tokens: Some(length), reason },
+                    answer: Answer::TooLong {
+                        prompt_tokens: Some(length),
+                        reason,
+                    },
                 })?;
             }
-            let limits: Vec<Option<u32>> = budgets.iter().map(|&budget| request.budgets[budget]).collect();
-            let largest = limits.iter().flatten().max().map_or(0, |budget| budget + BUDGET_MARGIN);
+
+            let limits: Vec<Option<u32>> = budgets
+                .iter()
+                .map(|&budget| request.budgets[budget])
+                .collect();
+            let largest = limits
+                .iter()
+                .flatten()
+                .max()
+                .map_or(0, |budget| budget + BUDGET_MARGIN);
+
             let request = protocol::Request {
                 tokens,
                 sampling: (*request.decoding.sampling).clone(),
-                if_thinking: request.decoding.if_thinking.as_deref().filter(|_| thinking != Thinking::Absent).cloned(),
+                if_thinking: request
+                    .decoding
+                    .if_thinking
+                    .as_deref()
+                    .filter(|_| thinking != Thinking::Absent)
+                    .cloned(),
                 seed: request.seed,
                 context: self.context,
                 marks: self.prompter.marks.clone().unwrap_or_default(),
                 opened: thinking == Thinking::Opened,
                 budgets: limits,
-                max_thinking: if thinking == Thinking::Absent { 0 } else { self.max_thinking.max(largest) },
+                max_thinking: if thinking == Thinking::Absent {
+                    0
+                } else {
+                    self.max_thinking.max(largest)
+                },
                 closer: self.closer.clone(),
                 schema: request.schema,
                 dialogue: request.dialogue,
             };
-            ready.extend((!budgets.is_empty()).then_some(Ready { index, budgets, request }));
+
+            ready.extend((!budgets.is_empty()).then_some(Ready {
+                index,
+                budgets,
+                request,
+            }));
         }
+
         Ok(ready)
     }
 
@@ -158,14 +213,15 @@ impl Local {
     }
 
     /// The prompt tokens and memory that `requests` would take; None if none of them fits the context.
-    pub fn size(&mut self, requests: Vec<Request>) -> Result<Option<Sized>> {
+    pub fn size(&mut self, requests: Vec<Request>) -> Result<Option<WorkSize>> {
         let ready = self.prepare(requests, &mut |_| Ok(()))?;
         if ready.is_empty() {
             return Ok(None);
         }
+
         let call = Call::Size(self.work(&ready));
         match self.prompter.worker.ask(&call)? {
-            Output::Sized(sized) => Ok(Some(*sized)),
+            Output::WorkSize(sized) => Ok(Some(*sized)),
             other => bail!("the worker gave {other:?}"),
         }
     }
@@ -176,25 +232,31 @@ impl Local {
         ready: Vec<Ready>,
         listen: &mut dyn FnMut(Update) -> Result<()>,
     ) -> Result<Option<Interrupted>> {
-        let (mut started, mut answered) = (HashSet::new(), HashSet::new());
+        let mut started = HashSet::new();
+        let mut answered = HashSet::new();
         let call = Call::Generate(self.work(&ready));
         let result = self.prompter.worker.stream(&call, &mut |event| {
             let (at, budgets, answer) = match event {
                 Event::Progress(share) => return listen(Update::Progress(share)),
                 Event::Generated(generated) => return listen(Update::Engine(generated)),
                 Event::Note(note) => return listen(Update::Note(note)),
-                Event::Completed { request, budget, completion } => {
-                    (request, budget..budget + 1, Answer::Given(completion))
-                }
-                Event::Rejected { request, reason } => {
-                    (request, 0..ready[request].budgets.len(), Answer::Error(reason))
-                }
+                Event::Completed {
+                    request,
+                    budget,
+                    completion,
+                } => (request, budget..budget + 1, Answer::Given(completion)),
+                Event::Rejected { request, reason } => (
+                    request,
+                    0..ready[request].budgets.len(),
+                    Answer::Error(reason),
+                ),
                 Event::Started(requests) => {
                     started.extend(requests);
                     return Ok(());
                 }
                 _ => return Ok(()),
             };
+
             let mut fresh = budgets.filter(|&budget| answered.insert((at, budget)));
             fresh.try_for_each(|budget| {
                 listen(Update::Answer {
@@ -204,69 +266,122 @@ impl Local {
                 })
             })
         });
+
         let crash = match result {
             Ok(_) => return Ok(None),
             Err(error) => error.downcast::<Crash>()?,
         };
-        let (mut in_flight, mut waiting) = (Vec::new(), Vec::new());
+        let mut in_flight = Vec::new();
+        let mut waiting = Vec::new();
+
         for (at, mut left) in ready.into_iter().enumerate() {
             let open = (0..left.budgets.len()).filter(|&budget| !answered.contains(&(at, budget)));
-            (left.budgets, left.request.budgets) =
-                open.map(|budget| (left.budgets[budget], left.request.budgets[budget])).unzip();
+            (left.budgets, left.request.budgets) = open
+                .map(|budget| (left.budgets[budget], left.request.budgets[budget]))
+                .unzip();
+
             if !left.budgets.is_empty() {
-                (if started.contains(&at) { &mut in_flight } else { &mut waiting }).push(left);
+                (if started.contains(&at) {
+                    &mut in_flight
+                } else {
+                    &mut waiting
+                })
+                .push(left);
             }
         }
-        Ok(Some(Interrupted { crash, in_flight, waiting }))
+
+        Ok(Some(Interrupted {
+            crash,
+            in_flight,
+            waiting,
+        }))
     }
 }
 
 impl Generator for Local {
     fn level(&self, label: Option<&str>) -> Result<Level> {
         let level = effort::for_template(label, &self.effort)?;
-        Ok(Level { thinks: self.prompter.makes_think(&level), ..level })
+        Ok(Level {
+            thinks: self.prompter.makes_think(&level),
+            ..level
+        })
     }
 
     fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String> {
-        let prompt = self.prompter.render(messages, &level.values, level.closed)?;
-        Ok(digest::id(&(prompt.parts, level.budget.filter(|_| prompt.thinking != Thinking::Absent))))
+        let prompt = self
+            .prompter
+            .render(messages, &level.values, level.closed)?;
+        Ok(digest::id(&(
+            prompt.parts,
+            level.budget.filter(|_| prompt.thinking != Thinking::Absent),
+        )))
     }
 
     fn limit_thinking(&mut self, most: Option<u32>) {
         self.max_thinking = most.unwrap_or(self.context);
     }
 
-    fn preview(&self, messages: &[Value], values: &Values) -> Option<Result<String>> {
-        Some(self.prompter.render(messages, values, false).map(|prompt| prompt.parts.concat()))
+    fn preview(&self, messages: &[Value], values: &JsonObject) -> Option<Result<String>> {
+        Some(
+            self.prompter
+                .render(messages, values, false)
+                .map(|prompt| prompt.parts.concat()),
+        )
     }
 
-    fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()> {
+    fn generate(
+        &mut self,
+        requests: Vec<Request>,
+        listen: &mut dyn FnMut(Update) -> Result<()>,
+    ) -> Result<()> {
         let mut ready = self.prepare(requests, listen)?;
         let mut crashed_idle = false;
         while !ready.is_empty() {
-            let Some(Interrupted { crash, in_flight, waiting }) = self.attempt(ready, listen)? else { break };
+            let Some(Interrupted {
+                crash,
+                in_flight,
+                waiting,
+            }) = self.attempt(ready, listen)?
+            else {
+                break;
+            };
+
             // Twice with nothing in flight, it is the model that cannot be loaded.
             if in_flight.is_empty() && std::mem::replace(&mut crashed_idle, true) {
                 return Err(crash.into());
             }
+
             if !in_flight.is_empty() {
                 text::warn(format_args!(
                     "running {} again, one at a time, since {crash}",
                     text::count(in_flight.len(), "request")
                 ));
             }
+
             for suspect in in_flight {
-                let Some(Interrupted { crash, in_flight, waiting }) = self.attempt(vec![suspect], listen)? else {
+                let Some(Interrupted {
+                    crash,
+                    in_flight,
+                    waiting,
+                }) = self.attempt(vec![suspect], listen)?
+                else {
                     continue;
                 };
+
                 for Ready { index, budgets, .. } in in_flight.into_iter().chain(waiting) {
                     budgets.into_iter().try_for_each(|budget| {
-                        listen(Update::Answer { request: index, budget, answer: Answer::Error(crash.to_string()) })
+                        listen(Update::Answer {
+                            request: index,
+                            budget,
+                            answer: Answer::Error(crash.to_string()),
+                        })
                     })?;
                 }
             }
+
             ready = waiting;
         }
+
         Ok(())
     }
 }

@@ -3,81 +3,15 @@
 pub mod effort;
 mod ending;
 mod endpoint;
+mod generator;
 mod local;
 mod prompter;
 mod sampling;
 pub mod saved;
 
-use std::sync::Arc;
-
-use anyhow::Result;
-use serde_json::Value;
-
-use crate::record::{Answer, Token, Values};
 pub use effort::Level;
 pub use endpoint::Remote;
+pub use generator::{Generator, Prompt, Request, Update};
 pub use local::Local;
-pub use prompter::{PromptOptions, Prompter, Thinking};
+pub use prompter::{Prompter, Thinking};
 pub use sampling::{Decoding, SamplingRules};
-
-#[derive(Clone)]
-pub enum Prompt {
-    /// `values` are the effort level's template variables or request fields.
-    Chat {
-        messages: Vec<Value>,
-        values: Arc<Values>,
-        closed: bool,
-    },
-    Tokens {
-        tokens: Vec<Token>,
-        thinking: Thinking,
-    },
-}
-
-#[derive(Clone)]
-pub struct Request {
-    pub prompt: Prompt,
-    pub decoding: Decoding,
-    pub seed: u32,
-    /// Thinking budgets in rising order, with None (no budget) last. Each gets one answer.
-    pub budgets: Vec<Option<u32>>,
-    /// A JSON schema to decode the answer under.
-    pub schema: Option<String>,
-    /// Turns with the same number keep one cache, as long as each call has a turn of every open dialogue.
-    pub dialogue: Option<u64>,
-}
-
-pub enum Update {
-    Progress(f64),
-    Answer {
-        request: usize,
-        budget: usize,
-        answer: Answer,
-    },
-    Engine(Box<crate::engine::protocol::Generated>),
-    /// Something that a reader of the results must know.
-    Note(String),
-}
-
-pub trait Generator {
-    /// What an effort level means here; an error if it means nothing.
-    fn level(&self, label: Option<&str>) -> Result<Level>;
-
-    /// Equal for two levels that would be given the same prompt and settings.
-    fn fingerprint(&self, level: &Level, messages: &[Value]) -> Result<String>;
-
-    /// Sets where thinking with no budget is cut off; None is the end of the context.
-    fn limit_thinking(&mut self, most: Option<u32>);
-
-    /// The text that the model would see; None where a server makes it.
-    fn preview(&self, _messages: &[Value], _values: &Values) -> Option<Result<String>> {
-        None
-    }
-
-    /// Gives each request one answer for each of its budgets, in any order. An error means that the
-    /// model as a whole cannot go on.
-    ///
-    /// If all the requests are turns of dialogues, it may return once some are answered. The next call must then
-    /// have the others again, and they go on from where they were.
-    fn generate(&mut self, requests: Vec<Request>, listen: &mut dyn FnMut(Update) -> Result<()>) -> Result<()>;
-}

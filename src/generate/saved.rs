@@ -31,10 +31,22 @@ struct Line {
 }
 
 fn read_line(record: &Value, place: &str) -> Result<Line> {
-    let fields = record.as_object().context(r#"expected an object such as {"case": "id", "reply": "text"}"#)?;
-    let field =
-        |name: &str| fields.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value);
-    let text_of = |name: &str| field(name)?.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+    let fields = record
+        .as_object()
+        .context(r#"expected an object such as {"case": "id", "reply": "text"}"#)?;
+    let field = |name: &str| {
+        fields
+            .iter()
+            .find(|(key, _)| key.trim().eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
+    };
+
+    let text_of = |name: &str| {
+        field(name)?
+            .as_str()
+            .filter(|text| !text.trim().is_empty())
+            .map(str::to_owned)
+    };
 
     let case = field("case")
         .filter(|case| case.is_string() || case.is_number())
@@ -44,12 +56,18 @@ fn read_line(record: &Value, place: &str) -> Result<Line> {
         (None, Some(turns)) => turns.as_slice(),
         (None, None) => bail!("`reply` is missing; give the model's text"),
     };
-    let has_text = turns.iter().any(|text| !text.is_null() && !plain(text).trim().is_empty());
-    let failed = field("error").filter(|error| !has_text && !error.is_null() && *error != false && *error != "");
-    let reason =
-        failed.map(|error| format!("error: {}", plain(error))).or_else(|| FINISH_FIELDS.into_iter().find_map(text_of));
+    let has_text = turns
+        .iter()
+        .any(|text| !text.is_null() && !plain(text).trim().is_empty());
+    let failed = field("error")
+        .filter(|error| !has_text && !error.is_null() && *error != false && *error != "");
+    let reason = failed
+        .map(|error| format!("error: {}", plain(error)))
+        .or_else(|| FINISH_FIELDS.into_iter().find_map(text_of));
+
     // A reply that a server cut off or withheld may be null.
-    let is_text = |text: &Value| text.is_string() || text.is_number() || (text.is_null() && reason.is_some());
+    let is_text =
+        |text: &Value| text.is_string() || text.is_number() || (text.is_null() && reason.is_some());
     ensure!(
         !turns.is_empty() && turns.iter().all(is_text),
         "`reply` must be the model's text, in quotes; a dialogue's turns go in `replies`"
@@ -58,18 +76,37 @@ fn read_line(record: &Value, place: &str) -> Result<Line> {
     Ok(Line {
         place: place.to_owned(),
         case: plain(case).trim().to_owned(),
-        turns: turns.iter().map(|text| if text.is_null() { String::new() } else { plain(text) }).collect(),
-        thinking: ["thinking", "reasoning_content", "reasoning"].into_iter().find_map(text_of),
+        turns: turns
+            .iter()
+            .map(|text| {
+                if text.is_null() {
+                    String::new()
+                } else {
+                    plain(text)
+                }
+            })
+            .collect(),
+        thinking: ["thinking", "reasoning_content", "reasoning"]
+            .into_iter()
+            .find_map(text_of),
         reason,
     })
 }
 
 /// From the text of each turn, thinking included. `opened` is whether the prompt had opened the last one's.
 fn completion_of(turns: &[String], marks: Option<&Marks>, opened: bool) -> Completion {
-    let (last, earlier) = turns.split_last().map_or(("", turns), |(last, earlier)| (last, earlier));
+    let (last, earlier) = turns
+        .split_last()
+        .map_or(("", turns), |(last, earlier)| (last, earlier));
     let earlier = earlier.iter().map(|text| {
         let (thinking, reply) = WholeReply::new(text, marks).read(false).parts();
-        Turn { kind: TurnKind::Attempt, reply, thinking, calls: Vec::new(), feedback: None }
+        Turn {
+            kind: TurnKind::Attempt,
+            reply,
+            thinking,
+            calls: Vec::new(),
+            feedback: None,
+        }
     });
 
     let last = WholeReply::new(last, marks).read(opened);
@@ -93,7 +130,13 @@ impl Line {
     /// `opened_share` is the share of the file's replies which show that their prompt opened the thinking.
     fn answer(&self, marks: Option<&Marks>, opened_share: f64) -> Answer {
         let reason = self.reason.as_deref().unwrap_or_default();
-        let said = || format!("the saved reply ended with `{}`, which is not the model's doing", excerpt(reason, 40));
+        let said = || {
+            format!(
+                "the saved reply ended with `{}`, which is not the model's doing",
+                excerpt(reason, 40)
+            )
+        };
+
         let finish = match self.reason.as_deref().map(Ending::of) {
             Some(Ending::Filtered) => return Answer::Filtered(said()),
             Some(Ending::Broken) => return Answer::Error(said()),
@@ -105,10 +148,12 @@ impl Line {
         // an answer after all, so it takes most of the file to say otherwise.
         let is_cut = finish.is_some_and(|finish| finish != Finish::Stop);
         let opened = self.thinking.is_none() && opened_share > if is_cut { 0.0 } else { 0.5 };
-        let mut completion = completion_of(&self.turns, marks, opened && finish != Some(Finish::Stop));
+        let mut completion =
+            completion_of(&self.turns, marks, opened && finish != Some(Finish::Stop));
         completion.finish = finish;
         completion.thinking = completion.thinking.or_else(|| self.thinking.clone());
-        completion.cut_off_thinking |= is_cut && completion.has_thought() && completion.reply.trim().is_empty();
+        completion.cut_off_thinking |=
+            is_cut && completion.has_thought() && completion.reply.trim().is_empty();
         Answer::Given(Box::new(completion))
     }
 }
@@ -123,12 +168,22 @@ pub fn read(path: &Path, marks: Option<&Marks>) -> Result<Vec<SavedReply>> {
         let place = format!("{name}:{number}");
         lines.push(read_line(&record, &place).context(place)?);
     }
-    ensure!(!lines.is_empty(), r#"{name} has no replies; write one a line, as {{"case": "id", "reply": "text"}}"#);
 
-    let shows_it =
-        |line: &&Line| line.turns.iter().any(|turn| WholeReply::new(turn, marks).shows_that_the_prompt_opened());
+    ensure!(
+        !lines.is_empty(),
+        r#"{name} has no replies; write one a line, as {{"case": "id", "reply": "text"}}"#
+    );
+
+    let shows_it = |line: &&Line| {
+        line.turns
+            .iter()
+            .any(|turn| WholeReply::new(turn, marks).shows_that_the_prompt_opened())
+    };
     let opened_share = lines.iter().filter(shows_it).count() as f64 / lines.len() as f64;
-    let saved =
-        |line: Line| SavedReply { answer: line.answer(marks, opened_share), place: line.place, case: line.case };
+    let saved = |line: Line| SavedReply {
+        answer: line.answer(marks, opened_share),
+        place: line.place,
+        case: line.case,
+    };
     Ok(lines.into_iter().map(saved).collect())
 }

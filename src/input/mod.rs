@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use encoding_rs::{Encoding, UTF_8};
 use serde_json::Value;
+use walkdir::{DirEntry, WalkDir};
 
 pub use table::Table;
 
@@ -18,12 +19,21 @@ pub const DATA_LIMIT: u64 = 1 << 30;
 
 pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let unreadable = || format!("cannot read {}", path.display());
-    let too_big = || format!("{} is larger than the limit of {} MiB; split it", path.display(), limit >> 20);
+    let too_big = || {
+        format!(
+            "{} is larger than the limit of {} MiB; split it",
+            path.display(),
+            limit >> 20
+        )
+    };
     let file = std::fs::File::open(path).with_context(unreadable)?;
     let size = file.metadata().with_context(unreadable)?.len();
     anyhow::ensure!(size <= limit, too_big());
+
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    file.take(limit + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .with_context(unreadable)?;
     anyhow::ensure!(bytes.len() as u64 <= limit, too_big());
     Ok(bytes)
 }
@@ -41,7 +51,11 @@ pub struct NotText {
 
 impl std::fmt::Display for NotText {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: this is not valid {}; save the file as UTF-8", self.place, self.encoding)
+        write!(
+            f,
+            "{}: this is not valid {}; save the file as UTF-8",
+            self.place, self.encoding
+        )
     }
 }
 
@@ -56,12 +70,23 @@ pub fn decode(bytes: &[u8], name: &str) -> Result<String> {
 pub fn decode_from(encoding: &'static Encoding, bytes: &[u8], name: &str) -> Result<String> {
     let (text, used, damaged) = encoding.decode(bytes);
     if damaged {
-        let line = unix_lines(text.split('\u{fffd}').next().unwrap_or_default()).matches('\n').count() + 1;
-        bail!(NotText { place: format!("{name}:{line}"), encoding: used.name() });
+        let line = unix_lines(text.split('\u{fffd}').next().unwrap_or_default())
+            .matches('\n')
+            .count()
+            + 1;
+        bail!(NotText {
+            place: format!("{name}:{line}"),
+            encoding: used.name()
+        });
     }
-    if text.contains('\0') {
-        bail!("{name} is binary, or UTF-16 with no byte order mark; save it as UTF-8 text");
+
+    if let Some((before, _)) = text.split_once('\0') {
+        let line = unix_lines(before).matches('\n').count() + 1;
+        bail!(
+            "{name}:{line}: a zero byte, so this is binary, or UTF-16 with no byte order mark; save it as UTF-8 text"
+        );
     }
+
     Ok(unix_lines(&text))
 }
 
@@ -76,56 +101,76 @@ pub fn encoding_named(label: &str) -> Result<&'static Encoding> {
         "cp950" => "big5",
         _ => label,
     };
-    let found =
-        [label_of_browsers, &bare].into_iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+
+    let found = [label_of_browsers, &bare]
+        .into_iter()
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
     found.context("unknown encoding; give one such as windows-1252, windows-1251, macintosh, gbk or shift_jis")
 }
 
 pub fn unix_lines(text: &str) -> String {
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.to_owned()
+    }
 }
 
-/// The files below a folder, by their sorted relative paths. Hidden ones and editors' backups are left
-/// out, and a link to a folder is listed but not followed.
+/// Hidden files, editors' backups, and what file managers leave behind.
+fn is_litter(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    name.starts_with('.')
+        || name.ends_with('~')
+        || ["Thumbs.db", "desktop.ini", "__MACOSX"].contains(&&*name)
+}
+
+/// The files below a folder, by their sorted relative paths. A link to a folder is listed but not followed.
 pub fn files_below(folder: &Path) -> Result<Vec<String>> {
-    let (mut files, mut waiting) = (Vec::new(), vec![String::new()]);
-    while let Some(prefix) = waiting.pop() {
-        for entry in std::fs::read_dir(folder.join(&prefix))
-            .with_context(|| format!("cannot read {}", folder.join(&prefix).display()))?
-        {
-            let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with('.')
-                || name.ends_with('~')
-                || ["Thumbs.db", "desktop.ini", "__MACOSX"].contains(&name.as_str())
-            {
-                continue;
-            }
-            if entry.file_type()?.is_dir() {
-                waiting.push(format!("{prefix}{name}/"))
-            } else {
-                files.push(format!("{prefix}{name}"))
-            }
+    let mut files = Vec::new();
+    for entry in WalkDir::new(folder)
+        .min_depth(1)
+        .into_iter()
+        .filter_entry(|entry| !is_litter(entry))
+    {
+        let entry = entry
+            .map_err(std::io::Error::from)
+            .with_context(|| format!("cannot read {}", folder.display()))?;
+        if !entry.file_type().is_dir() {
+            files.push(
+                entry
+                    .path()
+                    .strip_prefix(folder)?
+                    .to_string_lossy()
+                    .into_owned(),
+            );
         }
     }
+
     files.sort();
     Ok(files)
 }
 
 /// The values of a JSON Lines file or of one JSON array, each with the line on which it starts.
-pub fn json_records<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = Result<(usize, Value)>> + 'a {
+pub fn json_records<'a>(
+    text: &'a str,
+    name: &'a str,
+) -> impl Iterator<Item = Result<(usize, Value)>> + 'a {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut counted, mut line) = (0, 1);
+    let mut counted = 0;
+    let mut line = 1;
     let values = std::iter::from_fn(move || {
         let start = text.len() - text[stream.byte_offset()..].trim_start().len();
         line += text[counted..start].matches('\n').count();
         counted = start;
         Some((line, stream.next()?))
     });
+
     values.flat_map(move |(line, value)| match value {
         Ok(Value::Array(items)) => items.into_iter().map(|item| Ok((line, item))).collect(),
         Ok(value) => vec![Ok((line, value))],
-        Err(error) => vec![Err(anyhow::anyhow!("{name}:{line}: this is not valid JSON: {error}"))],
+        Err(error) => vec![Err(anyhow::anyhow!(
+            "{name}:{line}: this is not valid JSON: {error}"
+        ))],
     })
 }
 
@@ -135,8 +180,17 @@ mod tests {
 
     #[test]
     fn every_usual_way_to_save_a_file_gives_the_same_text() {
-        let utf16: Vec<u8> = "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [b"caf\xc3\xa9\n".as_slice(), b"\xef\xbb\xbfcaf\xc3\xa9\r\n", b"caf\xc3\xa9\r", &utf16] {
+        let utf16: Vec<u8> = "\u{feff}café\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+
+        for bytes in [
+            b"caf\xc3\xa9\n".as_slice(),
+            b"\xef\xbb\xbfcaf\xc3\xa9\r\n",
+            b"caf\xc3\xa9\r",
+            &utf16,
+        ] {
             assert_eq!(decode(bytes, "f").unwrap(), "café\n");
         }
     }

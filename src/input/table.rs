@@ -49,26 +49,52 @@ impl Source<'_> {
         let mut entries = Vec::new();
         for (key, value) in pairs {
             let node = self.node(value.get_ref(), value.span().start)?;
-            entries.push(Entry { key: key.get_ref().to_string(), line: self.line(key.span().start), node });
+            entries.push(Entry {
+                key: key.get_ref().to_string(),
+                line: self.line(key.span().start),
+                node,
+            });
         }
-        Ok(Table { file: self.file.clone(), line: self.line(offset), entries, asked: Vec::new() })
+
+        Ok(Table {
+            file: self.file.clone(),
+            line: self.line(offset),
+            entries,
+            asked: Vec::new(),
+        })
     }
 
     fn node(&self, value: &DeValue, offset: usize) -> Result<Node> {
-        let out_of_range = || anyhow!("{}:{}: this number is out of range", self.file, self.line(offset));
+        let out_of_range = || {
+            anyhow!(
+                "{}:{}: this number is out of range",
+                self.file,
+                self.line(offset)
+            )
+        };
+
         Ok(match value {
             DeValue::String(text) => Node::Scalar(text.as_ref().into()),
             DeValue::Boolean(flag) => Node::Scalar((*flag).into()),
             DeValue::Datetime(time) => Node::Scalar(time.to_string().into()),
-            DeValue::Integer(n) => {
-                Node::Scalar(i64::from_str_radix(n.as_str(), n.radix()).map_err(|_| out_of_range())?.into())
-            }
+            DeValue::Integer(n) => Node::Scalar(
+                i64::from_str_radix(n.as_str(), n.radix())
+                    .map_err(|_| out_of_range())?
+                    .into(),
+            ),
             DeValue::Float(n) => {
-                let number = n.as_str().parse().ok().and_then(serde_json::Number::from_f64);
+                let number = n
+                    .as_str()
+                    .parse()
+                    .ok()
+                    .and_then(serde_json::Number::from_f64);
                 Node::Real(number.ok_or_else(out_of_range)?, n.as_str().to_owned())
             }
             DeValue::Array(items) => Node::List(
-                items.iter().map(|item| self.node(item.get_ref(), item.span().start)).collect::<Result<_>>()?,
+                items
+                    .iter()
+                    .map(|item| self.node(item.get_ref(), item.span().start))
+                    .collect::<Result<_>>()?,
             ),
             DeValue::Table(table) => Node::Table(self.table(table, offset)?),
         })
@@ -81,7 +107,11 @@ impl Node {
             Node::Scalar(value) => value,
             Node::Real(number, _) => number.into(),
             Node::List(items) => items.into_iter().map(Node::into_json).collect(),
-            Node::Table(table) => table.entries.into_iter().map(|entry| (entry.key, entry.node.into_json())).collect(),
+            Node::Table(table) => table
+                .entries
+                .into_iter()
+                .map(|entry| (entry.key, entry.node.into_json()))
+                .collect(),
         }
     }
 
@@ -102,7 +132,12 @@ impl Table {
     /// For TOML that starts part of the way into its file.
     pub fn parse_from_line(text: &str, file: &str, first_line: usize) -> Result<Table> {
         let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-        let source = Source { file: file.into(), line_ends: &line_ends, first_line };
+        let source = Source {
+            file: file.into(),
+            line_ends: &line_ends,
+            first_line,
+        };
+
         let table = DeTable::parse(text).map_err(|error| {
             let line = source.line(error.span().map_or(0, |span| span.start));
             let written = text.lines().nth(line - first_line).unwrap_or_default();
@@ -115,8 +150,14 @@ impl Table {
             } else {
                 ""
             };
-            anyhow!("{file}:{line}: {} in `{}`{hint}", error.message().trim(), crate::text::excerpt(written, 60))
+
+            anyhow!(
+                "{file}:{line}: {} in `{}`{hint}",
+                error.message().trim(),
+                crate::text::excerpt(written, 60)
+            )
         })?;
+
         source.table(table.get_ref(), 0)
     }
 
@@ -126,7 +167,11 @@ impl Table {
 
     /// `file:line` of a key that has not been taken yet, or else of the table.
     pub fn place(&self, key: &str) -> String {
-        let line = self.entries.iter().find(|entry| entry.key == key).map_or(self.line, |entry| entry.line);
+        let line = self
+            .entries
+            .iter()
+            .find(|entry| entry.key == key)
+            .map_or(self.line, |entry| entry.line);
         format!("{}:{line}", self.file)
     }
 
@@ -136,7 +181,10 @@ impl Table {
 
     fn remove(&mut self, key: &str) -> Option<Entry> {
         self.asked.push(key.to_owned());
-        let at = self.entries.iter().position(|entry| entry.key == key || entry.key.replace('-', "_") == key)?;
+        let at = self
+            .entries
+            .iter()
+            .position(|entry| entry.key == key || entry.key.replace('-', "_") == key)?;
         Some(self.entries.remove(at))
     }
 
@@ -150,29 +198,55 @@ impl Table {
         key: &str,
         check: impl FnOnce(T) -> Result<U>,
     ) -> Result<Option<U>> {
-        let Some(Entry { line, node, .. }) = self.remove(key) else { return Ok(None) };
-        let value = serde_json::from_value(node.into_json()).map_err(Error::from).and_then(check);
-        value.map(Some).map_err(|error| anyhow!("{}:{line}: `{key}`: {error:#}", self.file))
+        let Some(Entry { line, node, .. }) = self.remove(key) else {
+            return Ok(None);
+        };
+
+        let value = serde_json::from_value(node.into_json())
+            .map_err(Error::from)
+            .and_then(check);
+        value
+            .map(Some)
+            .map_err(|error| anyhow!("{}:{line}: `{key}`: {error:#}", self.file))
+    }
+
+    /// Takes a file's `format` key, and refuses one from a later dyno.
+    pub fn take_format(&mut self) -> Result<Option<()>> {
+        self.take_with("format", |format: Value| {
+            anyhow::ensure!(
+                format == 1 || format == "1",
+                "this dyno reads format 1, not {format}; upgrade dyno"
+            );
+            Ok(())
+        })
     }
 
     /// Makes decimals under `key` the text that was written, for a key that means text.
     pub fn as_written(&mut self, key: &str) -> &mut Table {
-        self.entries.iter_mut().filter(|entry| entry.key == key).for_each(|entry| entry.node.keep_spelling());
+        self.entries
+            .iter_mut()
+            .filter(|entry| entry.key == key)
+            .for_each(|entry| entry.node.keep_spelling());
         self
     }
 
     /// Takes a string, or a number or truth value written without quotes.
     pub fn take_text(&mut self, key: &str) -> Result<Option<String>> {
-        self.as_written(key).take_with(key, |value: Value| match value {
-            Value::Array(_) | Value::Object(_) => Err(anyhow!("expected text in quotes")),
-            scalar => Ok(crate::text::plain(&scalar)),
-        })
+        self.as_written(key)
+            .take_with(key, |value: Value| match value {
+                Value::Array(_) | Value::Object(_) => Err(anyhow!("expected text in quotes")),
+                scalar => Ok(crate::text::plain(&scalar)),
+            })
     }
 
     /// Insists on a value. A key that looks like a slip for `key` is named first.
     pub fn required<T>(&self, key: &str, value: Option<T>) -> Result<T> {
         value.ok_or_else(|| {
-            match self.entries.iter().find(|entry| strsim::damerau_levenshtein(&entry.key.to_lowercase(), key) <= 2) {
+            match self
+                .entries
+                .iter()
+                .find(|entry| strsim::damerau_levenshtein(&entry.key.to_lowercase(), key) <= 2)
+            {
                 Some(entry) => self.unknown(entry),
                 None => self.error(format_args!("`{key}` is missing; add it")),
             }
@@ -183,7 +257,11 @@ impl Table {
         self.need_with(key, Ok)
     }
 
-    pub fn need_with<T: DeserializeOwned, U>(&mut self, key: &str, check: impl FnOnce(T) -> Result<U>) -> Result<U> {
+    pub fn need_with<T: DeserializeOwned, U>(
+        &mut self,
+        key: &str,
+        check: impl FnOnce(T) -> Result<U>,
+    ) -> Result<U> {
         let value = self.take_with(key, check)?;
         self.required(key, value)
     }
@@ -191,28 +269,45 @@ impl Table {
     pub fn table(&mut self, key: &str) -> Result<Option<Table>> {
         match self.remove(key) {
             None => Ok(None),
-            Some(Entry { node: Node::Table(table), .. }) => Ok(Some(table)),
-            Some(Entry { line, .. }) => Err(anyhow!("{}:{line}: `{key}` must be a table; write [{key}]", self.file)),
+            Some(Entry {
+                node: Node::Table(table),
+                ..
+            }) => Ok(Some(table)),
+            Some(Entry { line, .. }) => Err(anyhow!(
+                "{}:{line}: `{key}` must be a table; write [{key}]",
+                self.file
+            )),
         }
     }
 
     /// The tables of `[[key]]`.
     pub fn tables(&mut self, key: &str) -> Result<Vec<Table>> {
-        let Some(Entry { line, node, .. }) = self.remove(key) else { return Ok(Vec::new()) };
+        let Some(Entry { line, node, .. }) = self.remove(key) else {
+            return Ok(Vec::new());
+        };
+
         let nodes = match node {
             Node::List(nodes) => nodes,
             other => vec![other],
         };
+
         let table = |node| match node {
             Node::Table(table) => Ok(table),
-            _ => Err(anyhow!("{}:{line}: `{key}` must hold tables; write [[{key}]]", self.file)),
+            _ => Err(anyhow!(
+                "{}:{line}: `{key}` must hold tables; write [[{key}]]",
+                self.file
+            )),
         };
+
         nodes.into_iter().map(table).collect()
     }
 
     /// The tables `[key.NAME]`, with their names.
     pub fn named_tables(&mut self, key: &str) -> Result<Vec<(String, Table)>> {
-        let Some(mut outer) = self.table(key)? else { return Ok(Vec::new()) };
+        let Some(mut outer) = self.table(key)? else {
+            return Ok(Vec::new());
+        };
+
         let mut tables = Vec::new();
         for name in outer.keys() {
             tables.extend(outer.table(&name)?.map(|table| (name, table)));
@@ -226,12 +321,20 @@ impl Table {
         if matches!(entry.node, Node::Table(_)) {
             known.reverse();
         }
+
         let remedy = suggestion(&entry.key, known);
-        anyhow!("{}:{}: unknown key `{}`; {remedy}", self.file, entry.line, entry.key)
+        anyhow!(
+            "{}:{}: unknown key `{}`; {remedy}",
+            self.file,
+            entry.line,
+            entry.key
+        )
     }
 
     /// Refuses any key that was not taken.
     pub fn finish(&self) -> Result<()> {
-        self.entries.first().map_or(Ok(()), |entry| Err(self.unknown(entry)))
+        self.entries
+            .first()
+            .map_or(Ok(()), |entry| Err(self.unknown(entry)))
     }
 }

@@ -50,7 +50,11 @@ pub fn integer(value: &Value) -> Outcome<i64> {
 
 /// A number of items. A negative one is none, and a fraction is rounded up as Clojure's `take` does.
 pub fn amount(value: &Value) -> Outcome<usize> {
-    if value.is_number() { Ok(number::float(value)?.ceil() as usize) } else { expected("a count", value) }
+    if value.is_number() {
+        Ok(number::float(value)?.ceil() as usize)
+    } else {
+        expected("a count", value)
+    }
 }
 
 pub fn map(value: &Value) -> Outcome<Arc<Map>> {
@@ -75,11 +79,16 @@ impl Machine {
         let items = match value {
             Value::Map(map) => {
                 self.work(4 * map.len())?;
-                Arc::new(map.iter().map(|(key, value)| Value::pair(key.clone(), value.clone())).collect())
+                Arc::new(
+                    map.iter()
+                        .map(|(key, value)| Value::pair(key.clone(), value.clone()))
+                        .collect(),
+                )
             }
             Value::Set(set) => Arc::new(set.keys().cloned().collect()),
             _ => self.indexed(value)?,
         };
+
         self.work(items.len())?;
         Ok(items)
     }
@@ -101,14 +110,18 @@ impl Machine {
             Value::Map(map) if map.keys().any(|key| key.name() == Some("results")) => {
                 expected("a vector; a search's hits are its (:results page)", value)
             }
-            Value::Map(_) | Value::Set(_) => expected("a vector, such as (vec coll) or sort-by makes", value),
+            Value::Map(_) | Value::Set(_) => {
+                expected("a vector, such as (vec coll) or sort-by makes", value)
+            }
             _ => expected("a collection", value),
         }
     }
 
     /// A string, paid for as if it is then scanned.
     pub fn text<'a>(&mut self, value: &'a Value) -> Outcome<&'a str> {
-        let Value::Str(text) = value else { return expected("a string", value) };
+        let Value::Str(text) = value else {
+            return expected("a string", value);
+        };
         self.work(2 + text.len() / if text.is_ascii() { 4 } else { 1 })?;
         Ok(text)
     }

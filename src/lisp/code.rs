@@ -57,8 +57,15 @@ pub struct Lambda {
 
 pub enum Pattern {
     Slot(usize),
-    Vector { items: Vec<Pattern>, rest: Option<Box<Pattern>>, whole: Option<usize> },
-    Map { fields: Vec<Field>, whole: Option<usize> },
+    Vector {
+        items: Vec<Pattern>,
+        rest: Option<Box<Pattern>>,
+        whole: Option<usize>,
+    },
+    Map {
+        fields: Vec<Field>,
+        whole: Option<usize>,
+    },
 }
 
 pub struct Field {

@@ -21,11 +21,17 @@ pub struct Size {
 }
 
 impl Size {
-    const EMPTY: Self = Self { weight: 16, depth: 1 };
+    const EMPTY: Self = Self {
+        weight: 16,
+        depth: 1,
+    };
 
     #[inline]
     pub fn flat(bytes: u64) -> Self {
-        Self { weight: 16 + bytes, depth: 0 }
+        Self {
+            weight: 16 + bytes,
+            depth: 0,
+        }
     }
 
     #[inline]
@@ -58,12 +64,18 @@ impl Items {
     pub fn copy(&self) -> Self {
         let mut values = Vec::with_capacity(self.len() + 1);
         values.extend_from_slice(self);
-        Self { values, size: self.size, lease: Lease::new(self.len() * SLOT_BYTES) }
+        Self {
+            values,
+            size: self.size,
+            lease: Lease::new(self.len() * SLOT_BYTES),
+        }
     }
 
     /// Appends if `index` is past the end.
     pub fn put(&mut self, index: usize, value: Value) {
-        let Some(slot) = self.values.get_mut(index) else { return self.push(value) };
+        let Some(slot) = self.values.get_mut(index) else {
+            return self.push(value);
+        };
         self.size.subtract(slot);
         self.size.add(&value);
         *slot = value;
@@ -72,7 +84,11 @@ impl Items {
 
 impl Default for Items {
     fn default() -> Self {
-        Self { values: Vec::new(), size: Size::EMPTY, lease: Lease::new(0) }
+        Self {
+            values: Vec::new(),
+            size: Size::EMPTY,
+            lease: Lease::new(0),
+        }
     }
 }
 
@@ -112,7 +128,9 @@ impl Hasher for Digest {
     }
 
     fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |digest, byte| digest.rotate_left(8) ^ u64::from(*byte));
+        self.0 = bytes.iter().fold(self.0, |digest, byte| {
+            digest.rotate_left(8) ^ u64::from(*byte)
+        });
     }
 
     #[inline]
@@ -151,8 +169,12 @@ impl Equivalent<Value> for Spelling<'_> {
             (Value::Keyword(key), true) | (Value::Str(key), false) => key,
             _ => return false,
         };
+
         if self.underscored {
-            key.bytes().eq(self.text.bytes().map(|byte| if byte == b'-' { b'_' } else { byte }))
+            key.bytes().eq(self
+                .text
+                .bytes()
+                .map(|byte| if byte == b'-' { b'_' } else { byte }))
         } else {
             key == self.text
         }
@@ -180,10 +202,19 @@ impl Map {
             Value::Str(text) => (text, false),
             _ => return self.entries.get_key_value(key),
         };
+
         let spelt = |digest, underscored| {
-            let entry = |keyword| self.entries.get_key_value(&Spelling { text, digest, keyword, underscored });
+            let entry = |keyword| {
+                self.entries.get_key_value(&Spelling {
+                    text,
+                    digest,
+                    keyword,
+                    underscored,
+                })
+            };
             entry(keyword).or_else(|| entry(!keyword))
         };
+
         spelt(text.digest, false).or_else(|| spelt(text.underscored_digest?, true))
     }
 
@@ -198,13 +229,21 @@ impl Map {
 
 impl Clone for Map {
     fn clone(&self) -> Self {
-        Self { entries: self.entries.clone(), size: self.size, lease: Lease::new(self.len() * 2 * SLOT_BYTES) }
+        Self {
+            entries: self.entries.clone(),
+            size: self.size,
+            lease: Lease::new(self.len() * 2 * SLOT_BYTES),
+        }
     }
 }
 
 impl Default for Map {
     fn default() -> Self {
-        Self { entries: Table::default(), size: Size::EMPTY, lease: Lease::new(0) }
+        Self {
+            entries: Table::default(),
+            size: Size::EMPTY,
+            lease: Lease::new(0),
+        }
     }
 }
 
@@ -219,7 +258,9 @@ impl Deref for Map {
 impl FromIterator<(Value, Value)> for Map {
     fn from_iter<I: IntoIterator<Item = (Value, Value)>>(entries: I) -> Self {
         let mut map = Self::default();
-        entries.into_iter().for_each(|(key, value)| map.insert(key, value));
+        entries
+            .into_iter()
+            .for_each(|(key, value)| map.insert(key, value));
         map
     }
 }

@@ -29,6 +29,7 @@ impl Machine {
                 *whole
             }
         };
+
         if let Some(slot) = slot.and_then(|slot| frame.slots.get_mut(slot)) {
             *slot = value;
         }
@@ -37,13 +38,18 @@ impl Machine {
 
     fn bind_parts(&mut self, pattern: &Pattern, value: &Value, frame: &mut Frame) -> Outcome<()> {
         match (pattern, value) {
-            (Pattern::Vector { items, rest, .. }, Value::Vector(_) | Value::Str(_) | Value::Nil) => {
+            (
+                Pattern::Vector { items, rest, .. },
+                Value::Vector(_) | Value::Str(_) | Value::Nil,
+            ) => {
                 self.work(1 + items.len())?;
                 let values = self.indexed(value)?;
                 for (index, item) in items.iter().enumerate() {
                     self.bind(item, Args(&values)[index].clone(), frame)?;
                 }
-                rest.as_ref().map_or(Ok(()), |rest| self.bind_rest(rest, Args(&values).after(items.len()), frame))
+                rest.as_ref().map_or(Ok(()), |rest| {
+                    self.bind_rest(rest, Args(&values).after(items.len()), frame)
+                })
             }
             (Pattern::Map { fields, .. }, Value::Map(_) | Value::Nil) => {
                 self.spend(1)?;
@@ -57,15 +63,31 @@ impl Machine {
                 Ok(())
             }
             _ => {
-                let shown = if matches!(pattern, Pattern::Map { .. }) { "{:keys [...]}" } else { "[a b]" };
+                let shown = if matches!(pattern, Pattern::Map { .. }) {
+                    "{:keys [...]}"
+                } else {
+                    "[a b]"
+                };
+
                 let advice = "[a b] fits a vector or a map's entry, and {:keys [a b]} fits a map";
-                stop("type", format!("the pattern {shown} cannot take apart {}; {advice}", describe(value)))
+                stop(
+                    "type",
+                    format!(
+                        "the pattern {shown} cannot take apart {}; {advice}",
+                        describe(value)
+                    ),
+                )
             }
         }
     }
 
     /// Binds what follows `&`: nil if nothing does, and named arguments if the pattern is a map.
-    pub fn bind_rest(&mut self, pattern: &Pattern, rest: &[Value], frame: &mut Frame) -> Outcome<()> {
+    pub fn bind_rest(
+        &mut self,
+        pattern: &Pattern,
+        rest: &[Value],
+        frame: &mut Frame,
+    ) -> Outcome<()> {
         self.work(2 + rest.len() / 2)?;
         let value = match (pattern, rest) {
             (_, []) => Value::Nil,
@@ -79,6 +101,7 @@ impl Machine {
             }
             _ => rest.into(),
         };
+
         let value = self.admit(value)?;
         self.bind(pattern, value, frame)
     }

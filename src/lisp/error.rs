@@ -12,7 +12,10 @@ pub struct Error {
 
 impl Error {
     pub(super) fn new(class: &'static str, message: impl Into<String>) -> Self {
-        Self { class, message: message.into() }
+        Self {
+            class,
+            message: message.into(),
+        }
     }
 }
 
@@ -49,11 +52,18 @@ pub fn expected<T>(wanted: &str, got: &Value) -> Outcome<T> {
 /// Says which function or form refused its argument, and how it is written.
 pub fn blame(mut stop: Box<Stop>, name: &str, parameters: &str) -> Box<Stop> {
     if let Stop::Argument(Error { class, message }) = &*stop {
-        *stop = Stop::Error(Error::new(class, format!("{name}: {message}. Usage: {}", usage(name, parameters))));
+        *stop = Stop::Error(Error::new(
+            class,
+            format!("{name}: {message}. Usage: {}", usage(name, parameters)),
+        ));
     }
     stop
 }
 
 pub fn usage(name: &str, parameters: &str) -> String {
-    if parameters.is_empty() { format!("({name})") } else { format!("({name} {parameters})") }
+    if parameters.is_empty() {
+        format!("({name})")
+    } else {
+        format!("({name} {parameters})")
+    }
 }

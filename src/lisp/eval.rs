@@ -21,7 +21,9 @@ pub struct Frame<'a> {
 fn too_many_iterations<T>() -> Outcome<T> {
     stop(
         "limit",
-        format!("a loop, for or doseq may repeat {ITERATIONS} times; map, filter and reduce have no such limit"),
+        format!(
+            "a loop, for or doseq may repeat {ITERATIONS} times; map, filter and reduce have no such limit"
+        ),
     )
 }
 
@@ -33,7 +35,9 @@ impl Machine {
             Code::Constant(value) => Ok(value.clone()),
             Code::Local(slot) => Ok(Args(&frame.slots)[*slot].clone()),
             Code::Captured(index) => Ok(Args(&frame.function.held)[*index].clone()),
-            Code::Call(head, arguments) => self.nested(|machine| machine.invocation(head, arguments, frame)),
+            Code::Call(head, arguments) => {
+                self.nested(|machine| machine.invocation(head, arguments, frame))
+            }
             _ => self.nested(|machine| machine.compound(code, frame)),
         }
     }
@@ -46,6 +50,7 @@ impl Machine {
             computed = self.eval(head, frame)?;
             &computed
         };
+
         // The usual calls need no allocation.
         match arguments {
             [a] => {
@@ -70,11 +75,15 @@ impl Machine {
 
     fn compound(&mut self, code: &Code, frame: &mut Frame) -> Outcome {
         match code {
-            Code::Constant(_) | Code::Local(_) | Code::Captured(_) | Code::Call(..) => self.eval(code, frame),
+            Code::Constant(_) | Code::Local(_) | Code::Captured(_) | Code::Call(..) => {
+                self.eval(code, frame)
+            }
             Code::This => Ok(Value::Function(frame.function.clone())),
             Code::Global { index, optional } => self.global(*index, *optional),
             Code::Define { index, value, once } => self.define(*index, value, *once, frame),
-            Code::Vector(codes) => self.each(codes, frame).and_then(|items| self.admit(items.into())),
+            Code::Vector(codes) => self
+                .each(codes, frame)
+                .and_then(|items| self.admit(items.into())),
             Code::Set(codes) => self.set_literal(codes, frame),
             Code::Map(entries) => self.map_literal(entries, frame),
             Code::Do(codes) => self.until(codes, Value::Nil, frame, |_| false),
@@ -97,20 +106,33 @@ impl Machine {
                 self.repeat(bindings.iter().map(|(pattern, _)| pattern), body, frame)
             }
             Code::Recur(codes) => Err(Box::new(Stop::Recur(self.each(codes, frame)?))),
-            Code::For { clauses, body, collect } => {
+            Code::For {
+                clauses,
+                body,
+                collect,
+            } => {
                 let mut results = collect.then(Items::default);
                 self.iterate(clauses, body, frame, &mut results)?;
                 self.admit(results.map(Value::from).unwrap_or_default())
             }
             Code::Closure(lambda, captures) => {
                 let held = self.each(captures, frame)?;
-                self.admit(Value::Function(Arc::new(Function { body: Body::Lambda(lambda.clone()), held })))
+                self.admit(Value::Function(Arc::new(Function {
+                    body: Body::Lambda(lambda.clone()),
+                    held,
+                })))
             }
             Code::Task { id, value } => self.task(id, value, frame),
         }
     }
 
-    fn until(&mut self, codes: &[Code], mut last: Value, frame: &mut Frame, decides: fn(&Value) -> bool) -> Outcome {
+    fn until(
+        &mut self,
+        codes: &[Code],
+        mut last: Value,
+        frame: &mut Frame,
+        decides: fn(&Value) -> bool,
+    ) -> Outcome {
         for code in codes {
             drop(last);
             last = self.eval(code, frame)?;
@@ -118,6 +140,7 @@ impl Machine {
                 break;
             }
         }
+
         Ok(last)
     }
 
@@ -130,7 +153,8 @@ impl Machine {
     fn map_literal(&mut self, entries: &[(Code, Code)], frame: &mut Frame) -> Outcome {
         let mut map = Map::default();
         for (key, value) in entries {
-            let (key, value) = (self.eval(key, frame)?, self.eval(value, frame)?);
+            let key = self.eval(key, frame)?;
+            let value = self.eval(value, frame)?;
             self.insert(&mut map, key, value)?;
         }
         self.admit(map.into())
@@ -138,19 +162,30 @@ impl Machine {
 
     pub fn set_of(&mut self, members: &[Value]) -> Outcome<Map> {
         let mut set = Map::default();
-        members.iter().try_for_each(|member| self.insert(&mut set, member.clone(), Value::Nil))?;
+        members
+            .iter()
+            .try_for_each(|member| self.insert(&mut set, member.clone(), Value::Nil))?;
         Ok(set)
     }
 
     fn global_name(&self, index: usize) -> &str {
-        self.memory.names.get_index(index).map_or("", String::as_str)
+        self.memory
+            .names
+            .get_index(index)
+            .map_or("", String::as_str)
     }
 
     fn global(&self, index: usize, optional: bool) -> Outcome {
         match self.memory.values.get(index) {
             Some(Some(value)) => Ok(value.clone()),
             _ if optional => Ok(Value::Nil),
-            _ => stop("unknown_name", format!("`{}` has no value yet; def it first", cut(self.global_name(index), 64))),
+            _ => stop(
+                "unknown_name",
+                format!(
+                    "`{}` has no value yet; def it first",
+                    cut(self.global_name(index), 64)
+                ),
+            ),
         }
     }
 
@@ -161,16 +196,20 @@ impl Machine {
                 *slot = Some(value);
             }
         }
+
         self.work(4 + (self.memory.values.len() + self.global_name(index).len()) / 4)?;
         Ok(Value::Var(Text::new(self.global_name(index))))
     }
 
     fn task(&mut self, id: &Code, value: &Code, frame: &mut Frame) -> Outcome {
         let id = self.eval(id, frame)?;
-        let id = self.step_id(&id).map_err(|stop| blame(stop, "task", "id expression"))?;
+        let id = self
+            .step_id(&id)
+            .map_err(|stop| blame(stop, "task", "id expression"))?;
         if let Some(cached) = self.memory.tasks.get(&id) {
             return Ok(cached.clone());
         }
+
         let value = self.eval(value, frame)?;
         self.memory.tasks.insert(id, value.clone());
         self.admit(value)
@@ -190,11 +229,15 @@ impl Machine {
                 Ok(value) => return Ok(value),
                 Err(stop) => stop,
             };
-            let Stop::Recur(values) = &*stop else { return Err(stop) };
+            let Stop::Recur(values) = &*stop else {
+                return Err(stop);
+            };
+
             iterations += 1;
             if iterations > ITERATIONS {
                 return too_many_iterations();
             }
+
             for (pattern, value) in patterns.clone().zip(values.iter()) {
                 self.bind(pattern, value.clone(), frame)?;
             }
@@ -222,7 +265,10 @@ impl Machine {
                 Clause::Each(pattern, items) => {
                     let items = self.eval(items, frame)?;
                     let name = if results.is_some() { "for" } else { "doseq" };
-                    let items = self.sequence(&items).map_err(|stop| blame(stop, name, "[x coll] body"))?;
+                    let items = self
+                        .sequence(&items)
+                        .map_err(|stop| blame(stop, name, "[x coll] body"))?;
+
                     for (index, item) in items.iter().enumerate() {
                         if index >= ITERATIONS {
                             return too_many_iterations();
@@ -232,14 +278,17 @@ impl Machine {
                             break;
                         }
                     }
+
                     return Ok(true);
                 }
             }
         }
+
         let value = self.eval(body, frame)?;
         if let Some(results) = results {
             results.push(value);
         }
+
         self.fit(0)?;
         Ok(true)
     }
@@ -247,21 +296,31 @@ impl Machine {
     pub fn call(&mut self, function: &Value, arguments: &[Value]) -> Outcome {
         self.spend(1)?;
         let (within, key, default) = match (function, arguments) {
-            (Value::Builtin(builtin), _) => return self.nested(|machine| builtin.call(machine, arguments)),
+            (Value::Builtin(builtin), _) => {
+                return self.nested(|machine| builtin.call(machine, arguments));
+            }
             (Value::Function(function), _) => {
                 return self.nested(|machine| match &function.body {
                     Body::Lambda(lambda) => machine.enter(function, lambda, arguments),
                     Body::Native(run) => {
                         machine.work(function.held.len() + arguments.len())?;
-                        run(machine, Args(&function.held), Args(arguments)).and_then(|value| machine.admit(value))
+                        run(machine, Args(&function.held), Args(arguments))
+                            .and_then(|value| machine.admit(value))
                     }
                 });
             }
-            (Value::Keyword(_), [within, default @ ..]) if default.len() < 2 => (within, function, default),
-            (Value::Map(_) | Value::Set(_), [key, default @ ..]) if default.len() < 2 => (function, key, default),
+            (Value::Keyword(_), [within, default @ ..]) if default.len() < 2 => {
+                (within, function, default)
+            }
+            (Value::Map(_) | Value::Set(_), [key, default @ ..]) if default.len() < 2 => {
+                (function, key, default)
+            }
             _ => return uncallable(function, arguments.len()),
         };
-        Ok(self.lookup(within, key)?.unwrap_or_else(|| Args(default)[0].clone()))
+
+        Ok(self
+            .lookup(within, key)?
+            .unwrap_or_else(|| Args(default)[0].clone()))
     }
 
     fn enter(&mut self, function: &Arc<Function>, lambda: &Lambda, arguments: &[Value]) -> Outcome {
@@ -271,9 +330,14 @@ impl Machine {
             let counts = format!("takes {least}{fixed} argument(s), got {}", arguments.len());
             return stop("arity", format!("{} {counts}", lambda.signature));
         }
+
         let _lease = Lease::new(lambda.slots * SLOT_BYTES);
         self.work(1 + lambda.slots / 4)?;
-        let mut frame = Frame { slots: vec![Value::Nil; lambda.slots], function };
+        let mut frame = Frame {
+            slots: vec![Value::Nil; lambda.slots],
+            function,
+        };
+
         for (index, pattern) in lambda.parameters.iter().enumerate() {
             if index < fixed {
                 self.bind(pattern, Args(arguments)[index].clone(), &mut frame)?;
@@ -281,6 +345,7 @@ impl Machine {
                 self.bind_rest(pattern, Args(arguments).after(fixed), &mut frame)?;
             }
         }
+
         self.repeat(lambda.parameters.iter(), &lambda.body, &mut frame)
     }
 }
@@ -292,12 +357,21 @@ fn uncallable(value: &Value, arguments: usize) -> Outcome {
             let advice = "write (:key map), or (fn [x] {...}) for a function that gives a map";
             return stop(
                 "arity",
-                format!("{} looks up one thing, but got {arguments} arguments; {advice}", describe(value)),
+                format!(
+                    "{} looks up one thing, but got {arguments} arguments; {advice}",
+                    describe(value)
+                ),
             );
         }
         Value::Vector(_) => "remove the parentheses around it, or use (nth v i) for an item",
         Value::Nil => "check the order of the arguments, and remove any extra parentheses",
-        _ => "the function comes first, as in (> a b); a list is [1 2]; a def or let can hide a built-in",
+        _ => {
+            "the function comes first, as in (> a b); a list is [1 2]; a def or let can hide a built-in"
+        }
     };
-    stop("not_callable", format!("{} is not a function; {advice}", describe(value)))
+
+    stop(
+        "not_callable",
+        format!("{} is not a function; {advice}", describe(value)),
+    )
 }

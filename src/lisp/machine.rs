@@ -46,7 +46,15 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(world: Arc<World>, memory: Memory, turns: Turns, steps: u64) -> Self {
-        Self { world, memory, turns, printed: Vec::new(), tool_calls: 0, steps_left: steps, depth: 0 }
+        Self {
+            world,
+            memory,
+            turns,
+            printed: Vec::new(),
+            tool_calls: 0,
+            steps_left: steps,
+            depth: 0,
+        }
     }
 
     #[inline]
@@ -56,7 +64,10 @@ impl Machine {
                 self.steps_left = left;
                 Ok(())
             }
-            None => stop("limit", "the program takes too many steps; index rows with group-by or a set before a join"),
+            None => stop(
+                "limit",
+                "the program takes too many steps; index rows with group-by or a set before a join",
+            ),
         }
     }
 
@@ -64,7 +75,10 @@ impl Machine {
     #[inline]
     pub fn fit(&self, bytes: usize) -> Outcome<()> {
         if held().saturating_add(bytes) > HEAP_BYTES {
-            return stop("limit", "the program holds too much memory; filter or aggregate sooner");
+            return stop(
+                "limit",
+                "the program holds too much memory; filter or aggregate sooner",
+            );
         }
         Ok(())
     }
@@ -81,8 +95,12 @@ impl Machine {
     pub fn admit(&self, value: Value) -> Outcome {
         let size = value.size();
         if size.depth > VALUE_DEPTH || size.weight > VALUE_WEIGHT {
-            return stop("limit", "a value is too large or nests too deeply; keep it flat");
+            return stop(
+                "limit",
+                "a value is too large or nests too deeply; keep it flat",
+            );
         }
+
         self.fit(0)?;
         Ok(value)
     }
@@ -90,8 +108,12 @@ impl Machine {
     #[inline]
     pub fn nested<T>(&mut self, run: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
         if self.depth >= EVAL_DEPTH {
-            return stop("limit", "the recursion is too deep; check its base case, or use reduce or loop");
+            return stop(
+                "limit",
+                "the recursion is too deep; check its base case, or use reduce or loop",
+            );
         }
+
         self.depth += 1;
         let outcome = run(self);
         self.depth -= 1;
@@ -107,7 +129,11 @@ impl Machine {
     pub fn compare(&mut self, a: &Value, b: &Value) -> Outcome<Ordering> {
         self.spend(1 + a.cost().min(b.cost()))?;
         // Equal maps may list their entries in different orders.
-        Ok(if a.is_collection() && a == b { Ordering::Equal } else { order::compare(a, b) })
+        Ok(if a.is_collection() && a == b {
+            Ordering::Equal
+        } else {
+            order::compare(a, b)
+        })
     }
 
     pub fn insert(&mut self, map: &mut Map, key: Value, value: Value) -> Outcome<()> {
@@ -135,7 +161,10 @@ impl Machine {
             (Value::Set(set), _) => set.get_key_value(key).map(|(member, _)| member.clone()),
             (Value::Vector(_) | Value::Str(_), Value::Int(index)) => {
                 let items = self.indexed(within)?;
-                usize::try_from(*index).ok().and_then(|index| items.get(index)).cloned()
+                usize::try_from(*index)
+                    .ok()
+                    .and_then(|index| items.get(index))
+                    .cloned()
             }
             _ => None,
         })
@@ -144,9 +173,12 @@ impl Machine {
     pub fn lookup_path(&mut self, within: &Value, path: &[Value]) -> Outcome<Option<Value>> {
         let mut found = within.clone();
         for key in path {
-            let Some(inner) = self.lookup(&found, key)? else { return Ok(None) };
+            let Some(inner) = self.lookup(&found, key)? else {
+                return Ok(None);
+            };
             found = inner;
         }
+
         Ok(Some(found))
     }
 }
@@ -159,7 +191,10 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new() -> Self {
-        Self { text: String::new(), lease: Lease::new(0) }
+        Self {
+            text: String::new(),
+            lease: Lease::new(0),
+        }
     }
 
     pub fn push(&mut self, machine: &mut Machine, part: &str) -> Outcome<()> {
@@ -174,8 +209,11 @@ impl Buffer {
         if let (Value::Str(text), Style::Plain) = (value, style) {
             return self.push(machine, text);
         }
+
         // Text that is cut off here is still too long for the heap, so `push` refuses it.
-        let room = HEAP_BYTES.saturating_sub(held()).min(machine.steps_left as usize);
+        let room = HEAP_BYTES
+            .saturating_sub(held())
+            .min(machine.steps_left as usize);
         let (Ok(text) | Err(text)) = print(value, style, room.saturating_add(8));
         machine.work(2 + text.len())?;
         self.push(machine, &text)

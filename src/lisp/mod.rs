@@ -10,6 +10,7 @@ mod destructure;
 mod error;
 mod eval;
 mod hints;
+mod interpreter;
 mod limits;
 mod machine;
 mod number;
@@ -18,7 +19,6 @@ mod print;
 mod reader;
 mod regex;
 mod repl;
-mod session;
 #[cfg(test)]
 mod tests;
 mod tools;

@@ -29,7 +29,9 @@ pub fn float(value: &Value) -> Outcome<f64> {
             "nil_arithmetic",
             "expected a number, got nil. A missing key gives nil: check the field's name, or write (or x 0)",
         ),
-        None if matches!(value, Value::Str(_)) => expected("a number (parse-long and parse-double read one)", value),
+        None if matches!(value, Value::Str(_)) => {
+            expected("a number (parse-long and parse-double read one)", value)
+        }
         None => expected("a number", value),
     }
 }
@@ -48,12 +50,18 @@ pub fn parse_integer(text: &str) -> Option<Value> {
     if digits.len() as u64 > INTEGER_BITS / 3 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    text.parse::<BigInt>().ok().filter(|number| number.bits() <= INTEGER_BITS).map(Value::from)
+
+    text.parse::<BigInt>()
+        .ok()
+        .filter(|number| number.bits() <= INTEGER_BITS)
+        .map(Value::from)
 }
 
 /// Reads a decimal number, but not the words for infinity and NaN that Rust would.
 pub fn parse_float(text: &str) -> Option<f64> {
-    text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte)).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte))
+        .then(|| text.parse().ok())?
 }
 
 /// Makes an integer of a number, by `round` if it is a float.
@@ -61,7 +69,8 @@ pub fn whole(value: &Value, round: fn(f64) -> f64) -> Outcome {
     if value.is_integer() {
         return Ok(value.clone());
     }
-    BigInt::from_f64(round(float(value)?)).map_or_else(|| expected("a finite number", value), |n| Ok(n.into()))
+    BigInt::from_f64(round(float(value)?))
+        .map_or_else(|| expected("a finite number", value), |n| Ok(n.into()))
 }
 
 pub fn operate(machine: &mut Machine, operator: Operator, a: &Value, b: &Value) -> Outcome {
@@ -70,20 +79,35 @@ pub fn operate(machine: &mut Machine, operator: Operator, a: &Value, b: &Value) 
     {
         return Ok(Value::Int(result));
     }
-    let (x, y) = (float(a)?, float(b)?);
-    if y == 0.0 && matches!(operator, Operator::Quotient | Operator::Remainder | Operator::Modulo) {
-        return refuse("arithmetic", "division by zero; test the divisor with zero? first");
+
+    let x = float(a)?;
+    let y = float(b)?;
+    if y == 0.0
+        && matches!(
+            operator,
+            Operator::Quotient | Operator::Remainder | Operator::Modulo
+        )
+    {
+        return refuse(
+            "arithmetic",
+            "division by zero; test the divisor with zero? first",
+        );
     }
+
     if a.is_integer()
         && let Some((b, a)) = big(b).zip(big(a))
     {
         machine.spend(8 + (a.bits() / 256 + 1) * (b.bits() / 256 + 1))?;
         let result = on_large(operator, a, &b);
         if result.bits() > INTEGER_BITS {
-            return refuse("limit", format!("an integer may have {INTEGER_BITS} bits; use floats"));
+            return refuse(
+                "limit",
+                format!("an integer may have {INTEGER_BITS} bits; use floats"),
+            );
         }
         return Ok(result.into());
     }
+
     Ok(Value::Float(match operator {
         Operator::Add => x + y,
         Operator::Subtract => x - y,
@@ -101,7 +125,13 @@ fn on_small(operator: Operator, a: i64, b: i64) -> Option<i64> {
         Operator::Multiply => a.checked_mul(b),
         Operator::Quotient => a.checked_div(b),
         Operator::Remainder => a.checked_rem(b),
-        Operator::Modulo => a.checked_rem(b).map(|rest| if rest != 0 && (a < 0) != (b < 0) { rest + b } else { rest }),
+        Operator::Modulo => a.checked_rem(b).map(|rest| {
+            if rest != 0 && (a < 0) != (b < 0) {
+                rest + b
+            } else {
+                rest
+            }
+        }),
     }
 }
 
@@ -114,7 +144,11 @@ fn on_large(operator: Operator, a: BigInt, b: &BigInt) -> BigInt {
         Operator::Remainder => a % b,
         Operator::Modulo => {
             let rest = a % b;
-            if !rest.is_zero() && rest.is_negative() != b.is_negative() { rest + b } else { rest }
+            if !rest.is_zero() && rest.is_negative() != b.is_negative() {
+                rest + b
+            } else {
+                rest
+            }
         }
     }
 }
@@ -123,7 +157,9 @@ fn on_large(operator: Operator, a: BigInt, b: &BigInt) -> BigInt {
 pub fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::Int(a), Value::Int(b)) => a.cmp(b),
-        (Value::Float(a), Value::Float(b)) => a.partial_cmp(b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
+        (Value::Float(a), Value::Float(b)) => a
+            .partial_cmp(b)
+            .unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
         (Value::Float(_), _) => compare(b, a).reverse(),
         (_, Value::Float(x)) => match a.as_float().and_then(|near| near.partial_cmp(x)) {
             Some(Ordering::Equal) if x.is_infinite() => 0f64.total_cmp(x),

@@ -29,10 +29,12 @@ fn digest(value: &Value) -> u64 {
             None => digest_of((0u8, x.to_bits())),
         },
         Value::Str(text) | Value::Keyword(text) | Value::Var(text) => text.digest,
-        Value::Vector(items) => items.iter().fold(2, |sum, item| digest_of((sum, tagged(item)))),
-        Value::Map(map) | Value::Set(map) => {
-            map.iter().fold(3, |sum, (key, value)| digest_of((tagged(key), tagged(value))).wrapping_add(sum))
-        }
+        Value::Vector(items) => items
+            .iter()
+            .fold(2, |sum, item| digest_of((sum, tagged(item)))),
+        Value::Map(map) | Value::Set(map) => map.iter().fold(3, |sum, (key, value)| {
+            digest_of((tagged(key), tagged(value))).wrapping_add(sum)
+        }),
         Value::Builtin(builtin) => digest_of(builtin.name),
         Value::Function(function) => digest_of(Arc::as_ptr(function)),
         Value::Regex(regex) => digest_of(&regex.source),
@@ -60,13 +62,17 @@ impl PartialEq for Value {
             (Self::Int(a), Self::Int(b)) => a == b,
             (Self::Nil, Self::Nil) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
-            (Self::Str(a), Self::Str(b)) | (Self::Keyword(a), Self::Keyword(b)) | (Self::Var(a), Self::Var(b)) => {
-                a.digest == b.digest && ***a == ***b
-            }
+            (Self::Str(a), Self::Str(b))
+            | (Self::Keyword(a), Self::Keyword(b))
+            | (Self::Var(a), Self::Var(b)) => a.digest == b.digest && ***a == ***b,
             (Self::Vector(a), Self::Vector(b)) => ***a == ***b,
             (Self::Map(a), Self::Map(b)) | (Self::Set(a), Self::Set(b)) => {
                 // Looking a key up hashes all of it, and only the lighter value has been paid for.
-                let (a, b) = if a.size.weight <= b.size.weight { (a, b) } else { (b, a) };
+                let (a, b) = if a.size.weight <= b.size.weight {
+                    (a, b)
+                } else {
+                    (b, a)
+                };
                 a.len() == b.len() && a.iter().all(|(key, value)| b.get(key) == Some(value))
             }
             (Self::Builtin(a), Self::Builtin(b)) => a.name == b.name,
@@ -112,17 +118,25 @@ fn spelling(value: &Value) -> &str {
 pub fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         _ if a.is_number() && b.is_number() => number::compare(a, b),
-        (Value::Vector(a), Value::Vector(b)) => first_difference(a.iter().zip(b.iter())).then(a.len().cmp(&b.len())),
-        (Value::Map(a), Value::Map(b)) | (Value::Set(a), Value::Set(b)) => a
-            .len()
-            .cmp(&b.len())
-            .then_with(|| first_difference(a.keys().zip(b.keys()).chain(a.values().zip(b.values())))),
+        (Value::Vector(a), Value::Vector(b)) => {
+            first_difference(a.iter().zip(b.iter())).then(a.len().cmp(&b.len()))
+        }
+        (Value::Map(a), Value::Map(b)) | (Value::Set(a), Value::Set(b)) => {
+            a.len().cmp(&b.len()).then_with(|| {
+                first_difference(a.keys().zip(b.keys()).chain(a.values().zip(b.values())))
+            })
+        }
         (Value::Date(a), Value::Date(b)) => a.cmp(b),
         (Value::DateTime(a), Value::DateTime(b)) => a.cmp(b),
-        _ => rank(a).cmp(&rank(b)).then_with(|| spelling(a).cmp(spelling(b))),
+        _ => rank(a)
+            .cmp(&rank(b))
+            .then_with(|| spelling(a).cmp(spelling(b))),
     }
 }
 
 fn first_difference<'a>(pairs: impl Iterator<Item = (&'a Value, &'a Value)>) -> Ordering {
-    pairs.map(|(a, b)| compare(a, b)).find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    pairs
+        .map(|(a, b)| compare(a, b))
+        .find(|order| order.is_ne())
+        .unwrap_or(Ordering::Equal)
 }

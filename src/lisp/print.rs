@@ -21,7 +21,11 @@ impl Write for Printer {
     fn write_str(&mut self, part: &str) -> fmt::Result {
         let end = part.floor_char_boundary(self.limit.saturating_sub(self.text.len()));
         self.text.push_str(part.get(..end).unwrap_or_default());
-        if end == part.len() { Ok(()) } else { Err(fmt::Error) }
+        if end == part.len() {
+            Ok(())
+        } else {
+            Err(fmt::Error)
+        }
     }
 }
 
@@ -43,7 +47,9 @@ impl Printer {
             Value::Int(n) => write!(self, "{n}"),
             Value::Big(big) => write!(self, "{}", big.number),
             Value::Float(x) if x.is_nan() => self.write_str("##NaN"),
-            Value::Float(x) if x.is_infinite() => self.write_str(if *x > 0.0 { "##Inf" } else { "##-Inf" }),
+            Value::Float(x) if x.is_infinite() => {
+                self.write_str(if *x > 0.0 { "##Inf" } else { "##-Inf" })
+            }
             Value::Float(x) => write!(self, "{x:?}"),
             Value::Str(text) => self.quoted(text),
             Value::Keyword(name) => write!(self, ":{}", &***name),
@@ -52,7 +58,11 @@ impl Printer {
             Value::Map(map) => {
                 self.write_char('{')?;
                 for (index, (key, value)) in map.iter().enumerate() {
-                    self.sequence(if index == 0 { "" } else { ", " }, [key, value].into_iter(), "")?;
+                    self.sequence(
+                        if index == 0 { "" } else { ", " },
+                        [key, value].into_iter(),
+                        "",
+                    )?;
                 }
                 self.write_char('}')
             }
@@ -65,7 +75,12 @@ impl Printer {
         }
     }
 
-    fn sequence<'a>(&mut self, open: &str, values: impl Iterator<Item = &'a Value>, close: &str) -> fmt::Result {
+    fn sequence<'a>(
+        &mut self,
+        open: &str,
+        values: impl Iterator<Item = &'a Value>,
+        close: &str,
+    ) -> fmt::Result {
         self.write_str(open)?;
         for (index, value) in values.enumerate() {
             self.write_str(if index == 0 { "" } else { " " })?;
@@ -85,14 +100,23 @@ impl Printer {
                 _ => self.write_char(c),
             }?;
         }
+
         self.write_char('"')
     }
 }
 
 /// The whole text, or as the error its first `limit` bytes.
 pub fn print(value: &Value, style: Style, limit: usize) -> Result<String, String> {
-    let mut printer = Printer { text: String::new(), limit };
-    match if style == Style::Plain { printer.plain(value) } else { printer.readable(value) } {
+    let mut printer = Printer {
+        text: String::new(),
+        limit,
+    };
+
+    match if style == Style::Plain {
+        printer.plain(value)
+    } else {
+        printer.readable(value)
+    } {
         Ok(()) => Ok(printer.text),
         Err(_) => Err(printer.text),
     }
@@ -101,7 +125,11 @@ pub fn print(value: &Value, style: Style, limit: usize) -> Result<String, String
 /// The first `chars` characters, and dots if there are more.
 pub fn cut(text: &str, chars: usize) -> String {
     let start: String = text.chars().take(chars).collect();
-    if start.len() < text.len() { start + "..." } else { start }
+    if start.len() < text.len() {
+        start + "..."
+    } else {
+        start
+    }
 }
 
 pub fn abbreviate(value: &Value, style: Style, chars: usize) -> String {
@@ -121,5 +149,9 @@ pub fn preview(value: &Value, chars: usize) -> String {
 
 /// A value as an error message names it.
 pub fn describe(value: &Value) -> String {
-    if value.is_nil() { "nil".into() } else { format!("the {} {}", value.kind(), preview(value, 60)) }
+    if value.is_nil() {
+        "nil".into()
+    } else {
+        format!("the {} {}", value.kind(), preview(value, 60))
+    }
 }

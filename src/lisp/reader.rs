@@ -30,11 +30,19 @@ impl Form {
     }
 
     pub fn as_symbol(&self) -> Option<&str> {
-        if let Self::Symbol(name) = self { Some(name) } else { None }
+        if let Self::Symbol(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn as_keyword(&self) -> Option<&str> {
-        if let Self::Literal(Value::Keyword(name)) = self { Some(name) } else { None }
+        if let Self::Literal(Value::Keyword(name)) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 }
 
@@ -74,13 +82,21 @@ fn ends_token(c: char) -> bool {
 
 impl<'a> Reader<'a> {
     fn new(source: &'a str) -> Self {
-        Self { source, rest: source, ..Self::default() }
+        Self {
+            source,
+            rest: source,
+            ..Self::default()
+        }
     }
 
     fn program(&mut self) -> Result<Vec<Form>, Error> {
         if self.source.len() > SOURCE_BYTES {
-            return Err(Error::new("limit", format!("a program may have {SOURCE_BYTES} bytes")));
+            return Err(Error::new(
+                "limit",
+                format!("a program may have {SOURCE_BYTES} bytes"),
+            ));
         }
+
         let forms = self.forms()?;
         match self.rest.chars().next() {
             Some(c) => self.fault("parse", format!("`{c}` closes nothing; remove it")),
@@ -93,15 +109,26 @@ impl<'a> Reader<'a> {
     }
 
     fn line(&self, rest: &str) -> usize {
-        1 + self.source.bytes().take(self.source.len() - rest.len()).filter(|byte| *byte == b'\n').count()
+        1 + self
+            .source
+            .bytes()
+            .take(self.source.len() - rest.len())
+            .filter(|byte| *byte == b'\n')
+            .count()
     }
 
     fn fault<T>(&self, class: &'static str, message: impl AsRef<str>) -> Result<T, Error> {
-        Err(Error::new(class, format!("line {}: {}", self.line(self.rest), message.as_ref())))
+        Err(Error::new(
+            class,
+            format!("line {}: {}", self.line(self.rest), message.as_ref()),
+        ))
     }
 
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn take(&mut self, bytes: usize) -> &'a str {
@@ -116,7 +143,8 @@ impl<'a> Reader<'a> {
 
     /// Reads up to a closing bracket or the end.
     fn forms(&mut self) -> Result<Vec<Form>, Error> {
-        let (mut forms, mut discards) = (Vec::new(), 0);
+        let mut forms = Vec::new();
+        let mut discards = 0;
         loop {
             self.rest = self.rest.trim_start_matches(is_space);
             if self.rest.is_empty() || self.rest.starts_with([')', ']', '}']) {
@@ -140,16 +168,29 @@ impl<'a> Reader<'a> {
         if self.depth > SOURCE_DEPTH {
             return self.fault("limit", format!("brackets may nest {SOURCE_DEPTH} deep"));
         }
+
         let forms = self.forms()?;
         self.depth -= 1;
         if self.eat(close) {
             return Ok(forms.into());
         }
-        let opened = format!("`{open}{}` of line {}", cut(start.lines().next().unwrap_or(""), 20), self.line(start));
+
+        let opened = format!(
+            "`{open}{}` of line {}",
+            cut(start.lines().next().unwrap_or(""), 20),
+            self.line(start)
+        );
         self.ran_out = self.rest.is_empty();
+
         match self.rest.chars().next() {
-            Some(c) => self.fault("parse", format!("found `{c}` where {opened} needs its `{close}`")),
-            None => self.fault("parse", format!("{opened} is never closed; add the missing `{close}`")),
+            Some(c) => self.fault(
+                "parse",
+                format!("found `{c}` where {opened} needs its `{close}`"),
+            ),
+            None => self.fault(
+                "parse",
+                format!("{opened} is never closed; add the missing `{close}`"),
+            ),
         }
     }
 
@@ -178,14 +219,28 @@ impl<'a> Reader<'a> {
             Ok(Form::Literal(Value::Regex(regex)))
         } else if self.eat("\\") {
             self.character()
-        } else if self.rest.starts_with('\'') && self.already_read().trim_end().ends_with("(require") {
-            self.fault("unsupported", "there is no require; leave it out, as every function is already there")
+        } else if self.rest.starts_with('\'')
+            && self.already_read().trim_end().ends_with("(require")
+        {
+            self.fault(
+                "unsupported",
+                "there is no require; leave it out, as every function is already there",
+            )
         } else if self.rest.starts_with(['\'', '`', '~']) {
-            self.fault("unsupported", "there is no quote; write a vector [1 2], a keyword :a or a \"string\"")
+            self.fault(
+                "unsupported",
+                "there is no quote; write a vector [1 2], a keyword :a or a \"string\"",
+            )
         } else if self.rest.starts_with('@') {
-            self.fault("unsupported", "there are no atoms and no @; carry the value through reduce or loop")
+            self.fault(
+                "unsupported",
+                "there are no atoms and no @; carry the value through reduce or loop",
+            )
         } else if self.rest.starts_with('^') {
-            self.fault("unsupported", "there is no metadata; remove the ^ and its hint")
+            self.fault(
+                "unsupported",
+                "there is no metadata; remove the ^ and its hint",
+            )
         } else {
             self.atom()
         }
@@ -193,19 +248,29 @@ impl<'a> Reader<'a> {
 
     fn shorthand(&mut self) -> Result<Form, Error> {
         if self.shorthand.replace(Shorthand::default()).is_some() {
-            return self.fault("nested_fn", "#(...) cannot hold another #(...); write one of them as (fn [x] ...)");
+            return self.fault(
+                "nested_fn",
+                "#(...) cannot hold another #(...); write one of them as (fn [x] ...)",
+            );
         }
+
         let body = Form::List(self.enclosed("#(", ")")?);
         let used = self.shorthand.take().unwrap_or_default();
-        let mut parameters: Vec<_> = (1..=used.positional).map(|n| Form::symbol(&format!("%{n}"))).collect();
+        let mut parameters: Vec<_> = (1..=used.positional)
+            .map(|n| Form::symbol(&format!("%{n}")))
+            .collect();
         if used.rest {
             parameters.extend(["&", "%&"].map(Form::symbol));
         }
-        Ok(Form::List([Form::symbol("fn"), Form::Vector(parameters.into()), body].into()))
+
+        Ok(Form::List(
+            [Form::symbol("fn"), Form::Vector(parameters.into()), body].into(),
+        ))
     }
 
     fn string(&mut self, unescape: bool) -> Result<String, Error> {
-        let (mut text, mut chars) = (String::new(), self.rest.chars());
+        let mut text = String::new();
+        let mut chars = self.rest.chars();
         while let Some(c) = chars.next() {
             match c {
                 '"' => {
@@ -222,13 +287,19 @@ impl<'a> Reader<'a> {
                 _ => text.push(c),
             }
         }
+
         self.ran_out = true;
         self.fault("parse", "a string is never closed; add the missing \"")
     }
 
     fn character(&mut self) -> Result<Form, Error> {
         let first = self.take(self.rest.graphemes(true).next().map_or(0, str::len));
-        let more = if first.starts_with(char::is_alphanumeric) { self.token() } else { "" };
+        let more = if first.starts_with(char::is_alphanumeric) {
+            self.token()
+        } else {
+            ""
+        };
+
         let text = match format!("{first}{more}").as_str() {
             "newline" => "\n",
             "space" => " ",
@@ -237,15 +308,24 @@ impl<'a> Reader<'a> {
             "backspace" => "\u{8}",
             "formfeed" => "\u{c}",
             _ if !first.is_empty() && more.is_empty() => first,
-            name => return self.fault("parse", format!("`\\{}` is no character; write a string", cut(name, 40))),
+            name => {
+                return self.fault(
+                    "parse",
+                    format!("`\\{}` is no character; write a string", cut(name, 40)),
+                );
+            }
         };
+
         Ok(Form::Literal(text.into()))
     }
 
     fn atom(&mut self) -> Result<Form, Error> {
         let token = self.token();
-        let unreadable = |reader: &Self, class, advice| reader.fault(class, format!("`{}`: {advice}", cut(token, 40)));
+        let unreadable = |reader: &Self, class, advice| {
+            reader.fault(class, format!("`{}`: {advice}", cut(token, 40)))
+        };
         let unsigned = token.strip_prefix(['-', '+']).unwrap_or(token);
+
         Ok(Form::Literal(match token {
             "nil" => Value::Nil,
             "true" | "false" => Value::Bool(token == "true"),
@@ -260,13 +340,23 @@ impl<'a> Reader<'a> {
                 None => match parse_float(token) {
                     Some(x) => Value::Float(x),
                     None => {
-                        return unreadable(self, "parse", "write numbers as 12, 2.5 or 1e5, and a ratio as (/ 1 2)");
+                        return unreadable(
+                            self,
+                            "parse",
+                            "write numbers as 12, 2.5 or 1e5, and a ratio as (/ 1 2)",
+                        );
                     }
                 },
             },
             _ => match (token.strip_prefix(':'), token.strip_prefix("#'")) {
-                (Some(name), _) if name.is_empty() || name.starts_with(':') || name.contains('/') => {
-                    return unreadable(self, "parse", "a keyword is a colon and a plain name, as in {:total 1}");
+                (Some(name), _)
+                    if name.is_empty() || name.starts_with(':') || name.contains('/') =>
+                {
+                    return unreadable(
+                        self,
+                        "parse",
+                        "a keyword is a colon and a plain name, as in {:total 1}",
+                    );
                 }
                 (Some(name), _) => {
                     self.count(token)?;
@@ -288,8 +378,12 @@ impl<'a> Reader<'a> {
     fn count(&mut self, name: &'a str) -> Result<(), Error> {
         self.symbols.insert(name);
         if self.symbols.len() > SYMBOLS {
-            return self.fault("limit", format!("a program may have {SYMBOLS} distinct names"));
+            return self.fault(
+                "limit",
+                format!("a program may have {SYMBOLS} distinct names"),
+            );
         }
+
         Ok(())
     }
 
@@ -298,10 +392,14 @@ impl<'a> Reader<'a> {
         if let Some(used) = &mut self.shorthand {
             name = if name == "%" { "%1" } else { name };
             used.rest |= name == "%&";
-            if let Some(position @ 1..=20) = name.strip_prefix('%').and_then(|digits| digits.parse().ok()) {
+            if let Some(position @ 1..=20) = name
+                .strip_prefix('%')
+                .and_then(|digits| digits.parse().ok())
+            {
                 used.positional = used.positional.max(position);
             }
         }
+
         Ok(Form::symbol(name))
     }
 }

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use super::{
+    interpreter::{End, Interpreter},
     limits::HEAP_BYTES,
     machine::Turns,
     print::{Style, preview, print},
     reader::ends_too_soon,
-    session::{End, Session},
     world::World,
 };
 
-pub struct Repl(Session);
+pub struct Repl(Interpreter);
 
 impl Repl {
     pub fn new(world: Arc<World>) -> Self {
-        Self(Session::new(world))
+        Self(Interpreter::new(world))
     }
 
     /// The lines that the program printed, and its value in full or its error.
@@ -23,10 +23,15 @@ impl Repl {
         let run = self.0.run(program, Turns::default());
         let result = match run.end {
             End::Value(value) | End::Returned(value) => print(&value, Style::Readable, HEAP_BYTES)
-                .map_err(|_| format!("the value takes more than {HEAP_BYTES} bytes to print; take a part of it")),
+                .map_err(|_| {
+                    format!(
+                        "the value takes more than {HEAP_BYTES} bytes to print; take a part of it"
+                    )
+                }),
             End::Failed(reason) => Err(format!("the program gave up: {}", preview(&reason, 250))),
             End::Error(error) | End::Overfull(error) => Err(error.message),
         };
+
         (run.printed, result)
     }
 }

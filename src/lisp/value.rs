@@ -62,7 +62,9 @@ impl Text {
         Arc::new(Self {
             text: text.into(),
             digest: digest_of(text),
-            underscored_digest: text.contains('-').then(|| digest_of(text.replace('-', "_").as_str())),
+            underscored_digest: text
+                .contains('-')
+                .then(|| digest_of(text.replace('-', "_").as_str())),
             lease: Lease::new(text.len()),
         })
     }
@@ -153,7 +155,9 @@ impl Value {
     #[inline]
     pub fn size(&self) -> Size {
         match self {
-            Self::Str(text) | Self::Keyword(text) | Self::Var(text) => Size::flat(text.len() as u64),
+            Self::Str(text) | Self::Keyword(text) | Self::Var(text) => {
+                Size::flat(text.len() as u64)
+            }
             Self::Big(big) => Size::flat(big.number.bits()),
             Self::Regex(regex) => Size::flat(regex.source.len() as u64),
             Self::Vector(items) => items.size,
@@ -167,7 +171,11 @@ impl Value {
     #[inline]
     pub fn cost(&self) -> u64 {
         let Size { weight, depth } = self.size();
-        if depth == 0 { weight / 64 } else { (weight / 16).saturating_mul(depth.into()) }
+        if depth == 0 {
+            weight / 64
+        } else {
+            (weight / 16).saturating_mul(depth.into())
+        }
     }
 
     pub fn kind(&self) -> &'static str {
@@ -206,7 +214,10 @@ impl From<BigInt> for Value {
     fn from(number: BigInt) -> Self {
         match number.to_i64() {
             Some(small) => Self::Int(small),
-            None => Self::Big(Arc::new(Big { lease: Lease::new(number.bits() as usize / 8), number })),
+            None => Self::Big(Arc::new(Big {
+                lease: Lease::new(number.bits() as usize / 8),
+                number,
+            })),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::engine::tensor_bytes;
-use crate::record::Values;
+use crate::options::{Real, SamplingOptions, Tokens};
 
 const AGAIN: &str = "download or copy it again";
 
@@ -20,7 +20,7 @@ pub struct Header {
     pub shards: u64,
     pub file_bytes: u64,
     /// The sampling that its maker recommends, by the names of dyno's options.
-    pub sampling: Values,
+    pub sampling: SamplingOptions,
     causal: bool,
 }
 
@@ -45,7 +45,10 @@ fn real(kind: u64, bits: u64) -> f64 {
     match kind {
         5 => f64::from(bits as i32),
         // By way of its shortest spelling, so that 0.6 stays 0.6.
-        6 => f32::from_bits(bits as u32).to_string().parse().unwrap_or(f64::NAN),
+        6 => f32::from_bits(bits as u32)
+            .to_string()
+            .parse()
+            .unwrap_or(f64::NAN),
         11 => bits as i64 as f64,
         12 => f64::from_bits(bits),
         _ => bits as f64,
@@ -54,22 +57,23 @@ fn real(kind: u64, bits: u64) -> f64 {
 
 impl Reader {
     /// A value that dyno's own option would refuse is left out.
-    fn makers_sampling(&self) -> Values {
-        let within = |key: &str, range: std::ops::RangeInclusive<f64>| {
-            self.reals.get(&format!("general.sampling.{key}")).copied().filter(|value| range.contains(value))
+    fn makers_sampling(&self) -> SamplingOptions {
+        let number = |key: &str| self.reals.get(&format!("general.sampling.{key}")).copied();
+        let tokens = |key: &str, least: f64| {
+            let count = number(key).filter(|count| (least..=16e6).contains(count));
+            count.map(|count| Tokens::new(count as u32))
         };
-        let reals = [
-            ("temperature", within("temp", 0.0..=10.0)),
-            ("top_p", within("top_p", 0.0..=1.0)),
-            ("min_p", within("min_p", 0.0..=1.0)),
-            ("repeat_penalty", within("penalty_repeat", 0.01..=10.0)),
-        ];
-        // To llama.cpp, a negative top-k is none.
-        let wholes = [("top_k", within("top_k", -1.0..=16e6)), ("repeat_last_n", within("penalty_last_n", 0.0..=16e6))];
 
-        let reals = reals.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.into())));
-        let wholes = wholes.into_iter().filter_map(|(name, value)| Some((name.to_owned(), (value? as u32).into())));
-        reals.chain(wholes).collect()
+        SamplingOptions {
+            temperature: number("temp").and_then(Real::new),
+            // To llama.cpp, a negative top-k is none.
+            top_k: tokens("top_k", -1.0),
+            top_p: number("top_p").and_then(Real::new),
+            min_p: number("min_p").and_then(Real::new),
+            repeat_penalty: number("penalty_repeat").and_then(Real::new),
+            repeat_last_n: tokens("penalty_last_n", 0.0),
+            ..SamplingOptions::default()
+        }
     }
 
     fn number(&mut self, width: usize) -> io::Result<u64> {
@@ -80,15 +84,19 @@ impl Reader {
 
     /// A count of things that each take at least a byte of the file.
     fn length(&mut self) -> io::Result<u64> {
-        Some(self.number(8)?).filter(|&length| length <= self.size).ok_or(io::ErrorKind::UnexpectedEof.into())
+        Some(self.number(8)?)
+            .filter(|&length| length <= self.size)
+            .ok_or(io::ErrorKind::UnexpectedEof.into())
     }
 
     fn text(&mut self) -> io::Result<String> {
         let mut bytes = vec![
             0;
-            Some(self.length()?).filter(|&length| length <= 1 << 28).ok_or(io::ErrorKind::InvalidData)?
-                as usize
+            Some(self.length()?)
+                .filter(|&length| length <= 1 << 28)
+                .ok_or(io::ErrorKind::InvalidData)? as usize
         ];
+
         self.file.read_exact(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
@@ -103,6 +111,7 @@ impl Reader {
                 .filter(|&width| width > 0)
                 .ok_or(io::ErrorKind::InvalidData)
         };
+
         let key = self.text()?;
         match self.number(4)? {
             TEXT => {
@@ -110,9 +119,13 @@ impl Reader {
                 self.texts.insert(key, text);
             }
             ARRAY => match (self.number(4)?, self.length()?) {
-                (TEXT, count) => (0..count)
-                    .try_for_each(|_| self.length().and_then(|length| self.file.seek_relative(length as i64)))?,
-                (kind, count) => self.file.seek_relative(count as i64 * width(kind)? as i64)?,
+                (TEXT, count) => (0..count).try_for_each(|_| {
+                    self.length()
+                        .and_then(|length| self.file.seek_relative(length as i64))
+                })?,
+                (kind, count) => self
+                    .file
+                    .seek_relative(count as i64 * width(kind)? as i64)?,
             },
             kind => {
                 let number = self.number(width(kind)?)?;
@@ -120,30 +133,59 @@ impl Reader {
                 self.numbers.insert(key, number);
             }
         }
+
         Ok(())
     }
 
     /// The number of tensors, the end of their data in the file, and the last matrix.
     fn layout(&mut self) -> io::Result<(u64, u64, Extent)> {
-        let (tensors, fields) = (self.length()?, self.length()?);
+        let tensors = self.length()?;
+        let fields = self.length()?;
         (0..fields).try_for_each(|_| self.field())?;
-        let (mut end, mut matrix) = (0, Extent::default());
+
+        let mut end = 0;
+        let mut matrix = Extent::default();
         for _ in 0..tensors {
             self.text()?;
-            let dimensions = Some(self.number(4)?).filter(|&count| count <= 4).ok_or(io::ErrorKind::InvalidData)?;
-            let elements =
-                (0..dimensions).try_fold(1u64, |product, _| self.number(8).map(|size| product.saturating_mul(size)))?;
-            let (kind, start) = (self.number(4)? as u32, self.number(8)?);
-            let extent = Extent { start, end: start.saturating_add(tensor_bytes(kind, elements).unwrap_or(0)) };
+            let dimensions = Some(self.number(4)?)
+                .filter(|&count| count <= 4)
+                .ok_or(io::ErrorKind::InvalidData)?;
+            let elements = (0..dimensions).try_fold(1u64, |product, _| {
+                self.number(8).map(|size| product.saturating_mul(size))
+            })?;
+            let kind = self.number(4)? as u32;
+            let start = self.number(8)?;
+            let extent = Extent {
+                start,
+                end: start.saturating_add(tensor_bytes(kind, elements).unwrap_or(0)),
+            };
             end = end.max(extent.end);
-            matrix = if dimensions > 1 { matrix.max(extent) } else { matrix };
+
+            matrix = if dimensions > 1 {
+                matrix.max(extent)
+            } else {
+                matrix
+            };
         }
-        let alignment = self.numbers.get("general.alignment").map_or(32, |&alignment| alignment.clamp(1, 1 << 30));
-        let data = if tensors == 0 { 0 } else { self.file.stream_position()?.next_multiple_of(alignment) };
+
+        let alignment = self
+            .numbers
+            .get("general.alignment")
+            .map_or(32, |&alignment| alignment.clamp(1, 1 << 30));
+
+        let data = if tensors == 0 {
+            0
+        } else {
+            self.file.stream_position()?.next_multiple_of(alignment)
+        };
+
         Ok((
             tensors,
             end.saturating_add(data),
-            Extent { start: matrix.start.saturating_add(data), end: matrix.end.saturating_add(data) },
+            Extent {
+                start: matrix.start.saturating_add(data),
+                end: matrix.end.saturating_add(data),
+            },
         ))
     }
 }
@@ -156,6 +198,7 @@ impl Header {
         })?;
         let size = file.metadata()?.len();
         ensure!(size > 0, "{name} is empty; {AGAIN}");
+
         let mut reader = Reader {
             file: BufReader::new(file),
             size,
@@ -163,28 +206,58 @@ impl Header {
             numbers: HashMap::new(),
             reals: HashMap::new(),
         };
+
         if reader.number(4).ok() != Some(u64::from(u32::from_le_bytes(*b"GGUF"))) {
             bail!("{name} is not a GGUF file; {AGAIN}, or for safetensors name the model's folder");
         }
+
         let version = reader.number(4).unwrap_or(3);
         ensure!(
             (2..=3).contains(&version),
             "{name} is GGUF version {version}, and llama.cpp reads 2 and 3; convert the model again"
         );
-        let (tensors, needed, matrix) =
-            reader.layout().ok().with_context(|| format!("{name} is truncated or damaged in its header; {AGAIN}"))?;
-        ensure!(needed <= size, "{name} is truncated: it has {size} of {needed} bytes; {AGAIN}");
+        let (tensors, needed, matrix) = reader
+            .layout()
+            .ok()
+            .with_context(|| format!("{name} is truncated or damaged in its header; {AGAIN}"))?;
+        ensure!(
+            needed <= size,
+            "{name} is truncated: it has {size} of {needed} bytes; {AGAIN}"
+        );
+
         if matrix.start < matrix.end {
             // A download that reserved its space and then stopped loads with no complaint.
             reader.file.seek(SeekFrom::Start(matrix.start))?;
-            let filled = reader.file.by_ref().bytes().any(|byte| byte.is_ok_and(|byte| byte != 0));
-            ensure!(filled, "{name} ends in zeros where weights should be, as after an unfinished download; {AGAIN}");
+            let filled = reader
+                .file
+                .by_ref()
+                .bytes()
+                .any(|byte| byte.is_ok_and(|byte| byte != 0));
+
+            ensure!(
+                filled,
+                "{name} ends in zeros where weights should be, as after an unfinished download; {AGAIN}"
+            );
         }
-        let architecture = reader.texts.remove("general.architecture").unwrap_or_default();
-        let number = |key: &str| reader.numbers.get(&format!("{architecture}.{key}")).copied();
+
+        let architecture = reader
+            .texts
+            .remove("general.architecture")
+            .unwrap_or_default();
+
+        let number = |key: &str| {
+            reader
+                .numbers
+                .get(&format!("{architecture}.{key}"))
+                .copied()
+        };
+
         Ok(Header {
             sampling: reader.makers_sampling(),
-            template: reader.texts.remove("tokenizer.chat_template").filter(|template| !template.trim().is_empty()),
+            template: reader
+                .texts
+                .remove("tokenizer.chat_template")
+                .filter(|template| !template.trim().is_empty()),
             trained_context: number("context_length")
                 .filter(|&length| length > 0)
                 .map(|length| length.min(1 << 30) as u32),
@@ -217,7 +290,10 @@ pub fn shard_name(name: &str) -> Option<(&str, u32, u32)> {
 /// Every file of the model that `path` is a file of.
 pub fn shards(path: &Path) -> Result<Vec<PathBuf>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let Some((stem, _, count)) = shard_name(&name) else { return Ok(vec![path.to_owned()]) };
+    let Some((stem, _, count)) = shard_name(&name) else {
+        return Ok(vec![path.to_owned()]);
+    };
+
     let shard = |number: u32| {
         let shard = path.with_file_name(format!("{stem}-{number:05}-of-{count:05}.gguf"));
         ensure!(
@@ -227,5 +303,6 @@ pub fn shards(path: &Path) -> Result<Vec<PathBuf>> {
         );
         Ok(shard)
     };
+
     (1..=count).map(shard).collect()
 }

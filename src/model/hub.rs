@@ -12,11 +12,17 @@ use url::Url;
 
 use super::choice::Ggufs;
 use super::download::{self, Expected};
-use super::{Files, hashes, import};
+use super::{hashes, import};
 use crate::machine::env_path;
 use crate::{digest, http, text};
 
 const MOST_REDIRECTS: usize = 10;
+
+/// A model's files on this machine, downloaded if need be.
+pub enum Files {
+    Gguf(PathBuf),
+    Safetensors(PathBuf),
+}
 
 pub struct Hub {
     repo: Repo,
@@ -46,11 +52,16 @@ struct Large {
 
 fn hub_home() -> Result<PathBuf> {
     let cache = || env_path("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
-    env_path("HF_HOME").or_else(|| Some(cache()?.join("huggingface"))).context("there is no home folder; set HF_HOME")
+    env_path("HF_HOME")
+        .or_else(|| Some(cache()?.join("huggingface")))
+        .context("there is no home folder; set HF_HOME")
 }
 
 pub fn cache_folder() -> Result<PathBuf> {
-    Ok(std::path::absolute(env_path("HF_HUB_CACHE").map_or_else(|| hub_home().map(|home| home.join("hub")), Ok)?)?)
+    Ok(std::path::absolute(env_path("HF_HUB_CACHE").map_or_else(
+        || hub_home().map(|home| home.join("hub")),
+        Ok,
+    )?)?)
 }
 
 fn is_hex(text: &str, length: usize) -> bool {
@@ -63,8 +74,13 @@ fn choose<'a>(paths: &[&'a str], quant: Option<&str>) -> Result<Vec<&'a str>> {
     if let Some(name) = quant.map_or_else(|| ggufs.usual(), |quant| ggufs.named(quant))? {
         return Ok(ggufs.files_of(&name));
     }
+
     if !paths.iter().any(|path| path.ends_with(".safetensors")) {
-        ensure!(!ggufs.models.is_empty(), "it has neither a GGUF model nor safetensors files");
+        ensure!(
+            !ggufs.models.is_empty(),
+            "it has neither a GGUF model nor safetensors files"
+        );
+
         return match quant {
             Some(_) => Err(ggufs.no_match(quant)),
             None => {
@@ -78,10 +94,20 @@ fn choose<'a>(paths: &[&'a str], quant: Option<&str>) -> Result<Vec<&'a str>> {
     }
 
     quant.map(import::check_quant).transpose()?;
-    let sharded = paths.iter().any(|path| path.starts_with("model") && path.ends_with(".safetensors"));
-    let weights =
-        |path: &str| path.ends_with(".safetensors") && !path.contains('/') && (!sharded || path.starts_with("model"));
-    Ok(paths.iter().copied().filter(|path| import::SMALL_FILES.contains(path) || weights(path)).collect())
+    let sharded = paths
+        .iter()
+        .any(|path| path.starts_with("model") && path.ends_with(".safetensors"));
+    let weights = |path: &str| {
+        path.ends_with(".safetensors")
+            && !path.contains('/')
+            && (!sharded || path.starts_with("model"))
+    };
+
+    Ok(paths
+        .iter()
+        .copied()
+        .filter(|path| import::SMALL_FILES.contains(path) || weights(path))
+        .collect())
 }
 
 fn files_in(snapshot: PathBuf, chosen: &[&str]) -> Files {
@@ -99,17 +125,22 @@ impl Hub {
             .filter(|url| !url.is_empty())
             .unwrap_or_else(|| "https://huggingface.co".to_owned());
         let saved_token = || Cache::new(hub_home().ok()?.join("hub")).token();
+
         let agent = http::config(&endpoint)
             .max_redirects(0)
             .accept_encoding("identity")
             .timeout_per_read(Some(Duration::from_secs(300)))
             .build()
             .into();
+
         Ok(Hub {
             cache: Cache::new(cache_folder()?).repo(repo.clone()),
             repo,
             endpoint: endpoint.trim_end_matches('/').to_owned(),
-            token: std::env::var("HF_TOKEN").ok().filter(|token| !token.is_empty()).or_else(saved_token),
+            token: std::env::var("HF_TOKEN")
+                .ok()
+                .filter(|token| !token.is_empty())
+                .or_else(saved_token),
             agent,
         })
     }
@@ -124,16 +155,29 @@ impl Hub {
             if let Some(token) = self.token.as_ref().filter(|_| url.origin() == hub) {
                 request = request.header("Authorization", format!("Bearer {}", token.trim()));
             }
+
             if let Some(range) = &range {
-                request = request.header("Range", format!("bytes={}-{}", range.start, range.end - 1));
+                request =
+                    request.header("Range", format!("bytes={}-{}", range.start, range.end - 1));
             }
 
-            let response = request.call().with_context(|| format!("cannot reach {}", self.endpoint))?;
-            match response.headers().get("location").filter(|_| response.status().is_redirection()) {
-                Some(location) => url = url.join(location.to_str()?).context("the hub redirects to no address")?,
+            let response = request
+                .call()
+                .with_context(|| format!("cannot reach {}", self.endpoint))?;
+            match response
+                .headers()
+                .get("location")
+                .filter(|_| response.status().is_redirection())
+            {
+                Some(location) => {
+                    url = url
+                        .join(location.to_str()?)
+                        .context("the hub redirects to no address")?
+                }
                 None => return Ok(response),
             }
         }
+
         bail!("{} redirects without end; check HF_ENDPOINT", self.endpoint)
     }
 
@@ -141,11 +185,15 @@ impl Hub {
     fn refusal(&self, response: &Response<ureq::Body>, is_listed: bool) -> anyhow::Error {
         let status = response.status().as_u16();
         let is_denied = [401, 403].contains(&status);
-        let says_gated = response.headers().get("x-error-code").is_some_and(|code| code == "GatedRepo");
+        let says_gated = response
+            .headers()
+            .get("x-error-code")
+            .is_some_and(|code| code == "GatedRepo");
         let remedy = match self.token {
             Some(_) => "accept its terms on its page, with the account of your token",
             None => "accept its terms on its page, and set HF_TOKEN",
         };
+
         match says_gated || (is_denied && is_listed) {
             true => anyhow!("the repository is gated (the hub answered {status}); {remedy}"),
             false => anyhow!(
@@ -157,11 +205,21 @@ impl Hub {
     /// The commit that the revision names, and its files.
     fn list(&self) -> Result<(Option<String>, Vec<Listed>)> {
         let about = self
-            .get(&format!("{}/api/{}", self.endpoint, self.repo.api_url()), None)?
+            .get(
+                &format!("{}/api/{}", self.endpoint, self.repo.api_url()),
+                None,
+            )?
             .body_mut()
             .read_json::<serde_json::Value>()
             .ok();
-        let commit = about.and_then(|about| about["sha"].as_str().filter(|sha| is_hex(sha, 40)).map(str::to_owned));
+
+        let commit = about.and_then(|about| {
+            about["sha"]
+                .as_str()
+                .filter(|sha| is_hex(sha, 40))
+                .map(str::to_owned)
+        });
+
         let mut next = Some(format!(
             "{}/api/models/{}/tree/{}?recursive=true",
             self.endpoint,
@@ -169,40 +227,74 @@ impl Hub {
             self.repo.url_revision()
         ));
         let mut files = Vec::new();
-        while let Some(url) =
-            next.filter(|url| url.starts_with(&format!("{}/", self.endpoint)) && files.len() < 100_000)
+
+        while let Some(url) = next
+            .filter(|url| url.starts_with(&format!("{}/", self.endpoint)) && files.len() < 100_000)
         {
             let mut page = self.get(&url, None)?;
             if page.status() != 200 {
                 return Err(self.refusal(&page, false));
             }
-            let link = page
-                .headers()
-                .get("link")
-                .and_then(|link| link.to_str().ok()?.split(',').find(|link| link.contains("rel=\"next\"")));
-            next = link.and_then(|link| Some(link.split_once('<')?.1.split_once('>')?.0.to_owned()));
+
+            let link = page.headers().get("link").and_then(|link| {
+                link.to_str()
+                    .ok()?
+                    .split(',')
+                    .find(|link| link.contains("rel=\"next\""))
+            });
+
+            next =
+                link.and_then(|link| Some(link.split_once('<')?.1.split_once('>')?.0.to_owned()));
             files.extend(
                 page.body_mut()
                     .read_json::<Vec<Listed>>()
                     .context("the hub's list of files is unreadable; check HF_ENDPOINT")?,
             );
         }
+
         files.retain(|file| {
             file.kind.as_deref() != Some("directory")
-                && Path::new(&file.path).components().all(|part| matches!(part, Component::Normal(_)))
+                && Path::new(&file.path)
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_)))
         });
+
         Ok((commit, files))
     }
 
-    fn download_all(&self, commit: Option<String>, files: &[Listed], quant: Option<&str>) -> Result<Files> {
-        let mut chosen = choose(&files.iter().map(|file| file.path.as_str()).collect::<Vec<_>>(), quant)?;
+    fn download_all(
+        &self,
+        commit: Option<String>,
+        files: &[Listed],
+        quant: Option<&str>,
+    ) -> Result<Files> {
+        let mut chosen = choose(
+            &files
+                .iter()
+                .map(|file| file.path.as_str())
+                .collect::<Vec<_>>(),
+            quant,
+        )?;
+
         // The configuration comes first, so that a model which cannot be imported is refused at once.
         chosen.sort_by_key(|path| *path != "config.json");
-        let listing: Vec<_> =
-            files.iter().map(|file| (&file.path, &file.oid, file.lfs.as_ref().map(|large| &large.oid))).collect();
+        let listing: Vec<_> = files
+            .iter()
+            .map(|file| {
+                (
+                    &file.path,
+                    &file.oid,
+                    file.lfs.as_ref().map(|large| &large.oid),
+                )
+            })
+            .collect();
+
         let commit = commit.unwrap_or_else(|| digest::id(&listing));
         let snapshot = self.cache.pointer_path(&commit);
-        for file in chosen.iter().filter_map(|path| files.iter().find(|file| file.path == *path)) {
+        for file in chosen
+            .iter()
+            .filter_map(|path| files.iter().find(|file| file.path == *path))
+        {
             let expected = match (&file.lfs, &file.oid) {
                 (Some(large), _) if is_hex(&large.oid, 64) => Expected::Sha256(&large.oid),
                 (None, Some(oid)) if is_hex(oid, 40) => Expected::GitBlob(oid),
@@ -211,14 +303,29 @@ impl Hub {
                     file.path
                 ),
             };
-            let (blob, link) = (self.cache.blob_path(expected.hex()), snapshot.join(&file.path));
-            let path = file.path.replace('%', "%25").replace(' ', "%20").replace('#', "%23").replace('?', "%3F");
-            let url = format!("{}/{}/resolve/{}/{path}", self.endpoint, self.repo.url(), self.repo.url_revision());
+            let blob = self.cache.blob_path(expected.hex());
+            let link = snapshot.join(&file.path);
+
+            let path = file
+                .path
+                .replace('%', "%25")
+                .replace(' ', "%20")
+                .replace('#', "%23")
+                .replace('?', "%3F");
+
+            let url = format!(
+                "{}/{}/resolve/{}/{path}",
+                self.endpoint,
+                self.repo.url(),
+                self.repo.url_revision()
+            );
+
             let remote = download::Remote {
                 get: &|range| self.get(&url, Some(range)),
                 refusal: &|response| self.refusal(response, true),
             };
             download::download(&file.path, &blob, file.size, expected, &remote)?;
+
             if link.canonicalize().ok() != Some(blob.canonicalize()?) {
                 std::fs::create_dir_all(link.parent().unwrap_or(&snapshot))?;
                 let _ = std::fs::remove_file(&link);
@@ -226,35 +333,47 @@ impl Hub {
                 std::os::unix::fs::symlink(format!("{up}blobs/{}", expected.hex()), &link)
                     .with_context(|| format!("cannot write {}", link.display()))?;
             }
+
             if file.path == "config.json" {
                 import::check_architecture(&snapshot)?;
             }
         }
+
         if commit != self.repo.revision() {
             self.cache.create_ref(&commit)?;
         }
+
         Ok(files_in(snapshot, &chosen))
     }
 
     /// The model from the cache alone.
     fn cached(&self, quant: Option<&str>) -> Result<Files> {
         let revision = self.repo.revision();
-        let reference = cache_folder()?.join(self.repo.folder_name()).join("refs").join(revision);
-        let snapshot =
-            self.cache.pointer_path(std::fs::read_to_string(reference).as_deref().unwrap_or(revision).trim());
+        let reference = cache_folder()?
+            .join(self.repo.folder_name())
+            .join("refs")
+            .join(revision);
+
+        let snapshot = self.cache.pointer_path(
+            std::fs::read_to_string(reference)
+                .as_deref()
+                .unwrap_or(revision)
+                .trim(),
+        );
         let paths = crate::input::files_below(&snapshot).unwrap_or_default();
         ensure!(!paths.is_empty(), "it is not in the cache");
         let paths: Vec<&str> = paths.iter().map(String::as_str).collect();
         let chosen = choose(&paths, quant)?;
-        if let Some(file) = chosen
-            .first()
-            .filter(|file| quant.is_none() && file.ends_with(".gguf") && !file.to_lowercase().contains("q4_k_m"))
-        {
+
+        if let Some(file) = chosen.first().filter(|file| {
+            quant.is_none() && file.ends_with(".gguf") && !file.to_lowercase().contains("q4_k_m")
+        }) {
             text::warn(format_args!(
                 "hf:{} is taken to mean the cached {file}; the hub may have others",
                 self.repo.url()
             ));
         }
+
         for path in &chosen {
             // A large file's blob is named for its hash.
             let blob = snapshot.join(path).canonicalize()?;
@@ -264,6 +383,7 @@ impl Hub {
                 "the cached {path} does not match its SHA-256"
             );
         }
+
         Ok(files_in(snapshot, &chosen))
     }
 
@@ -274,6 +394,7 @@ impl Hub {
                 anyhow!("{name}: {error:#}, and dyno is offline; run `dyno model pull` where the hub can be reached")
             });
         }
+
         match self.list() {
             Ok((commit, files)) => self.download_all(commit, &files, quant),
             Err(error) => self

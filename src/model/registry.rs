@@ -8,8 +8,10 @@ use serde_json::Value;
 
 use super::source::{self, local_path, set_quant};
 use crate::input::{self, Table};
-use crate::plan::options::{self, Group};
-use crate::record::{EffortMapping, Endpoint, Marks, ModelEntry, Source, Values};
+use crate::options::{
+    DeviceRequest, EngineOptions, OptionSet, SamplingOptions, SettingValues, take_options,
+};
+use crate::record::{EffortMapping, Endpoint, JsonObject, Marks, ModelEntry, Source};
 use crate::text::suggestion;
 
 pub const STARTER: &str = "smollm2-135m";
@@ -20,33 +22,22 @@ pub struct Registry {
     pub entries: BTreeMap<String, ModelEntry>,
 }
 
-impl ModelEntry {
-    pub fn of(source: Source) -> ModelEntry {
-        let none = Values::new;
-        ModelEntry {
-            source,
-            template: None,
-            vars: none(),
-            sampling: none(),
-            engine: none(),
-            backends: BTreeMap::new(),
-            effort: BTreeMap::new(),
-            marks: None,
-        }
-    }
-}
-
 /// Engine options with one value each.
-fn engine_values(mut table: Table) -> Result<Values> {
-    let mut values = options::take(&mut table, &[Group::Engine])?;
+fn read_engine(mut table: Table) -> Result<EngineOptions> {
+    let options: EngineOptions = take_options(&mut table)?;
     table.finish()?;
-    for (key, value) in &mut values {
-        match value.as_array().map(Vec::as_slice) {
-            Some([only]) if only != "all" => *value = only.clone(),
-            _ => return Err(table.error(format_args!("`{key}` takes one value here; lists belong in a plan"))),
-        }
+
+    let is_every_device = options.device.as_deref() == Some(&[DeviceRequest::EachInTurn]);
+    let given = SettingValues::of(&options);
+    match given
+        .iter()
+        .find(|(name, value)| value.is_array() || (*name == "device" && is_every_device))
+    {
+        Some((name, _)) => Err(table.error(format_args!(
+            "`{name}` takes one value here; lists belong in a plan"
+        ))),
+        None => Ok(options),
     }
-    Ok(values)
 }
 
 fn effort_mapping(value: Value) -> Result<EffortMapping> {
@@ -57,37 +48,66 @@ fn effort_mapping(value: Value) -> Result<EffortMapping> {
             .map(|tokens| tokens as u32)
             .context("expected a number of tokens, or a table")
     };
+
     match value {
-        Value::Object(mut values) => {
-            Ok(EffortMapping { budget: values.shift_remove("budget").map(budget).transpose()?, values })
-        }
-        other => Ok(EffortMapping { budget: Some(budget(other)?), values: Values::new() }),
+        Value::Object(mut values) => Ok(EffortMapping {
+            budget: values.shift_remove("budget").map(budget).transpose()?,
+            values,
+        }),
+        other => Ok(EffortMapping {
+            budget: Some(budget(other)?),
+            values: JsonObject::new(),
+        }),
     }
 }
 
 fn read_endpoint(table: &mut Table, endpoint: &mut Endpoint) -> Result<()> {
     let variable = |name: String| {
-        let valid = name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-        valid.then_some(name).context("give the name of an environment variable, in capitals, and not the key itself")
+        let valid = name
+            .chars()
+            .all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        valid.then_some(name).context(
+            "give the name of an environment variable, in capitals, and not the key itself",
+        )
     };
+
     let within = |least: f64, most: f64| {
-        move |n: f64| (least..=most).contains(&n).then_some(n).with_context(|| format!("use {least} to {most}"))
+        move |n: f64| {
+            (least..=most)
+                .contains(&n)
+                .then_some(n)
+                .with_context(|| format!("use {least} to {most}"))
+        }
     };
-    endpoint.api_key_env = table.take_with("api_key_env", variable)?.or(endpoint.api_key_env.take());
-    endpoint.concurrency =
-        table.take_with("concurrency", within(1.0, 256.0))?.map_or(endpoint.concurrency, |n| n as u32);
-    endpoint.timeout_seconds = table.take_with("timeout", within(0.001, 86_400.0))?.unwrap_or(endpoint.timeout_seconds);
-    endpoint.retries = table.take_with("retries", within(0.0, 20.0))?.map_or(endpoint.retries, |n| n as u32);
-    endpoint.fields.extend(table.take::<Values>("fields")?.unwrap_or_default());
+
+    endpoint.api_key_env = table
+        .take_with("api_key_env", variable)?
+        .or(endpoint.api_key_env.take());
+    endpoint.concurrency = table
+        .take_with("concurrency", within(1.0, 256.0))?
+        .map_or(endpoint.concurrency, |n| n as u32);
+    endpoint.timeout_seconds = table
+        .take_with("timeout", within(0.001, 86_400.0))?
+        .unwrap_or(endpoint.timeout_seconds);
+    endpoint.retries = table
+        .take_with("retries", within(0.0, 20.0))?
+        .map_or(endpoint.retries, |n| n as u32);
+    endpoint
+        .fields
+        .extend(table.take::<JsonObject>("fields")?.unwrap_or_default());
     Ok(())
 }
 
 fn read_marks(mut table: Table) -> Result<Marks> {
     let open: String = table.need("open")?;
     let close = table.need_with("close", |close: String| {
-        ensure!(!close.trim().is_empty(), "give the text that ends the thinking");
+        ensure!(
+            !close.trim().is_empty(),
+            "give the text that ends the thinking"
+        );
         Ok(close)
     })?;
+
     table.finish()?;
     Ok(Marks::between(&open, &close))
 }
@@ -96,7 +116,10 @@ fn read_marks(mut table: Table) -> Result<Marks> {
 fn read_entry(mut table: Table, earlier: Option<ModelEntry>, base: &Path) -> Result<ModelEntry> {
     let own = table.take_with("source", |text: String| source::parse(&text, base))?;
     let mut entry = table.required("source", own.map(ModelEntry::of).or(earlier))?;
-    table.take_with("quant", |quant: String| set_quant(&mut entry.source, &quant))?;
+    table.take_with("quant", |quant: String| {
+        set_quant(&mut entry.source, &quant)
+    })?;
+
     table.take_with("revision", |wanted: String| match &mut entry.source {
         Source::Hub { revision, .. } if !wanted.contains("..") && !wanted.starts_with('/') => {
             *revision = wanted;
@@ -104,31 +127,54 @@ fn read_entry(mut table: Table, earlier: Option<ModelEntry>, base: &Path) -> Res
         }
         _ => bail!("this must be a branch, tag or commit of an hf: source"),
     })?;
-    let template =
-        table.take_with("template", |path: String| input::read_text(&local_path(&path, base), input::FILE_LIMIT))?;
+
+    let template = table.take_with("template", |path: String| {
+        input::read_text(&local_path(&path, base), input::FILE_LIMIT)
+    })?;
     entry.template = template.or(entry.template);
-    entry.vars.extend(table.take::<Values>("vars")?.unwrap_or_default());
+    entry
+        .vars
+        .extend(table.take::<JsonObject>("vars")?.unwrap_or_default());
+
     if let Some(mut sampling) = table.table("sampling")? {
-        entry.sampling.extend(options::take(&mut sampling, &[Group::Sampling])?);
+        entry.sampling = take_options::<SamplingOptions>(&mut sampling)?.over(&entry.sampling);
         sampling.finish()?;
     }
-    entry.engine.extend(table.table("engine")?.map(engine_values).transpose()?.unwrap_or_default());
+
+    if let Some(engine) = table.table("engine")? {
+        entry.engine = read_engine(engine)?.over(&entry.engine);
+    }
+
     for (backend, settings) in table.named_tables("backend")? {
         ensure!(
             BACKENDS.contains(&backend.as_str()),
-            settings.error(format_args!("unknown back end `{backend}`; {}", suggestion(&backend, BACKENDS)))
+            settings.error(format_args!(
+                "unknown back end `{backend}`; {}",
+                suggestion(&backend, BACKENDS)
+            ))
         );
-        entry.backends.entry(backend).or_default().extend(engine_values(settings)?);
+        let options = entry.backends.entry(backend).or_default();
+        *options = read_engine(settings)?.over(options);
     }
+
     if let Some(mut levels) = table.table("effort")? {
         for level in levels.keys() {
-            entry.effort.insert(level.to_lowercase(), levels.need_with(&level, effort_mapping)?);
+            entry.effort.insert(
+                level.to_lowercase(),
+                levels.need_with(&level, effort_mapping)?,
+            );
         }
     }
-    entry.marks = table.table("thinking_marks")?.map(read_marks).transpose()?.or(entry.marks);
+
+    entry.marks = table
+        .table("thinking_marks")?
+        .map(read_marks)
+        .transpose()?
+        .or(entry.marks);
     if let Source::Endpoint(endpoint) = &mut entry.source {
         read_endpoint(&mut table, endpoint)?;
     }
+
     table.finish()?;
     Ok(entry)
 }
@@ -137,8 +183,14 @@ impl Registry {
     /// The built-in models, then those of the data folder, of `beside`, and of `extra`.
     pub fn load(beside: &Path, extra: Option<&Path>) -> Result<Registry> {
         let mut registry = Registry::default();
-        registry.add(include_str!("../../models.toml"), Path::new("built-in models.toml"))?;
-        let folders = crate::machine::data_folder().into_iter().chain([beside.to_owned()]);
+        registry.add(
+            include_str!("../../models.toml"),
+            Path::new("built-in models.toml"),
+        )?;
+
+        let folders = crate::machine::data_folder()
+            .into_iter()
+            .chain([beside.to_owned()]);
         for path in folders
             .map(|folder| folder.join("models.toml"))
             .filter(|path| path.is_file())
@@ -146,16 +198,22 @@ impl Registry {
         {
             registry.add(&input::read_text(&path, input::FILE_LIMIT)?, &path)?;
         }
+
         Ok(registry)
     }
 
     fn add(&mut self, text: &str, path: &Path) -> Result<()> {
         let mut table = Table::parse(text, &path.display().to_string())?;
-        crate::plan::take_format(&mut table)?;
+        table.take_format()?;
         for (name, model) in table.named_tables("models")? {
-            let entry = read_entry(model, self.entries.remove(&name), path.parent().unwrap_or(Path::new("")))?;
+            let entry = read_entry(
+                model,
+                self.entries.remove(&name),
+                path.parent().unwrap_or(Path::new("")),
+            )?;
             self.entries.insert(name, entry);
         }
+
         table.finish()
     }
 
@@ -166,7 +224,10 @@ impl Registry {
         }
         let exists = |text: &str| local_path(text, base).exists();
         let is_remote = label.starts_with("hf:") || label.contains("://");
-        let (name, quant) = label.rsplit_once(':').filter(|_| !is_remote && !exists(label)).unwrap_or((label, ""));
+        let (name, quant) = label
+            .rsplit_once(':')
+            .filter(|_| !is_remote && !exists(label))
+            .unwrap_or((label, ""));
 
         if let Some(entry) = self.entries.get(name) {
             let mut entry = entry.clone();

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
-use super::DEFAULT_QUANT;
 use super::choice::Ggufs;
-use crate::record::{Endpoint, Source, Values};
+use crate::record::{Endpoint, JsonObject, Source};
 use crate::text::pattern;
+
+pub const DEFAULT_QUANT: &str = "q8_0";
 
 fn endpoint(address: &str) -> Result<Endpoint> {
     let (url, model) = address.split_once('#').unwrap_or((address, ""));
@@ -17,10 +18,15 @@ fn endpoint(address: &str) -> Result<Endpoint> {
         "an endpoint's address cannot hold a password or a query; name the key's variable with `api_key_env` in models.toml"
     );
     ensure!(
-        url.parse::<ureq::http::Uri>().is_ok_and(|uri| uri.host().is_some()),
+        url.parse::<ureq::http::Uri>()
+            .is_ok_and(|uri| uri.host().is_some()),
         "`{address}` is not an endpoint; write it as http://host:port/v1#model"
     );
-    let url = url.trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
+    let url = url
+        .trim_end_matches('/')
+        .trim_end_matches("/chat/completions")
+        .to_owned();
+
     Ok(Endpoint {
         url,
         model: model.to_owned(),
@@ -28,18 +34,25 @@ fn endpoint(address: &str) -> Result<Endpoint> {
         concurrency: 4,
         timeout_seconds: 3600.0,
         retries: 3,
-        fields: Values::new(),
+        fields: JsonObject::new(),
     })
 }
 
 pub fn local_path(text: &str, base: &Path) -> PathBuf {
-    text.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest))).unwrap_or_else(|| base.join(text))
+    text.strip_prefix("~/")
+        .and_then(|rest| Some(dirs::home_dir()?.join(rest)))
+        .unwrap_or_else(|| base.join(text))
 }
 
 fn repository(text: &str) -> Option<Source> {
-    let found = pattern!(r"\A([\w-][\w.-]*/[\w-][\w.-]*)/?(?::([\w-][\w.-]*))?\z").captures(text)?;
+    let found =
+        pattern!(r"\A([\w-][\w.-]*/[\w-][\w.-]*)/?(?::([\w-][\w.-]*))?\z").captures(text)?;
     let quant = found.get(2).map(|quant| quant.as_str().to_lowercase());
-    text.is_ascii().then(|| Source::Hub { repo: found[1].to_owned(), revision: "main".to_owned(), quant })
+    text.is_ascii().then(|| Source::Hub {
+        repo: found[1].to_owned(),
+        revision: "main".to_owned(),
+        quant,
+    })
 }
 
 /// `owner/repo`, as llama.cpp takes it, unless it is a path or looks like a mistyped one.
@@ -53,12 +66,17 @@ fn bare_repository(text: &str, base: &Path) -> Option<Source> {
 /// A folder is a safetensors model, or holds GGUFs.
 fn in_folder(folder: PathBuf, quant: Option<&str>) -> Result<Source> {
     let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-    let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut names: Vec<String> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     names.retain(|name| !name.starts_with('.'));
     names.sort();
     let ggufs = Ggufs::among(&names.iter().map(String::as_str).collect::<Vec<_>>());
     if ggufs.models.is_empty() || names.iter().any(|name| name.ends_with(".safetensors")) {
-        return Ok(Source::Safetensors { folder, quant: quant.unwrap_or(DEFAULT_QUANT).to_lowercase() });
+        return Ok(Source::Safetensors {
+            folder,
+            quant: quant.unwrap_or(DEFAULT_QUANT).to_lowercase(),
+        });
     }
 
     let name = quant.map_or(Ok(ggufs.only()), |quant| ggufs.named(quant));
@@ -69,6 +87,11 @@ fn in_folder(folder: PathBuf, quant: Option<&str>) -> Result<Source> {
 
 /// Paths are relative to `base`.
 pub fn parse(text: &str, base: &Path) -> Result<Source> {
+    ensure!(
+        !text.trim().is_empty(),
+        "it is empty; name a GGUF, a folder, a repository or an endpoint"
+    );
+
     let hub = pattern!(r"\A(?:hf:|(?:https?://)?(?:hf|huggingface)\.co/)");
     if let Some(prefix) = hub.find(text) {
         let Some(source) = repository(&text[prefix.end()..]) else {
@@ -76,6 +99,7 @@ pub fn parse(text: &str, base: &Path) -> Result<Source> {
         };
         return Ok(source);
     }
+
     if text.starts_with("http://") || text.starts_with("https://") {
         return endpoint(text).map(Source::Endpoint);
     }
@@ -83,16 +107,23 @@ pub fn parse(text: &str, base: &Path) -> Result<Source> {
         return Ok(source);
     }
 
-    let (name, quant) = match text.rsplit_once(':').filter(|_| !local_path(text, base).exists()) {
+    let (name, quant) = match text
+        .rsplit_once(':')
+        .filter(|_| !local_path(text, base).exists())
+    {
         Some((name, quant)) => (name, Some(quant)),
         None => (text, None),
     };
     let path = std::path::absolute(local_path(name, base))?;
+
     if path.is_dir() {
         return in_folder(path, quant);
     }
+
     let mut source = Source::Gguf(path);
-    quant.into_iter().try_for_each(|quant| set_quant(&mut source, quant))?;
+    quant
+        .into_iter()
+        .try_for_each(|quant| set_quant(&mut source, quant))?;
     Ok(source)
 }
 
@@ -100,7 +131,10 @@ pub fn set_quant(source: &mut Source, wanted: &str) -> Result<()> {
     match source {
         Source::Hub { quant, .. } => *quant = Some(wanted.to_lowercase()),
         Source::Safetensors { quant, .. } => *quant = wanted.to_lowercase(),
-        _ => bail!("only a repository or a model's folder has a choice of quantization; leave `{wanted}` out"),
+        _ => bail!(
+            "only a repository or a model's folder has a choice of quantization; leave `{wanted}` out"
+        ),
     }
+
     Ok(())
 }

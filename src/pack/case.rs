@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::check::Checks;
-use super::{Files, check_name, take_decoding};
+use super::{DecodingOptions, Files, check_name};
 use crate::input::Table;
-use crate::record::{Values, words};
 use crate::text::suggestion;
+use crate::words::words;
 
 words!(Split { Train = "train", Test = "test" });
 
@@ -18,7 +18,7 @@ pub struct Case {
     pub tier: Option<String>,
     pub split: Option<Split>,
     pub weight: f64,
-    pub decoding: Option<Box<Values>>,
+    pub decoding: Option<Box<DecodingOptions>>,
     pub checks: Checks,
     text: Box<str>,
     /// The case's own wording for a variant.
@@ -31,55 +31,107 @@ pub struct Case {
 fn sections<'a>(text: &'a str, name: &str) -> Result<(&'a str, usize, &'a str)> {
     let is_fence = |line: &str| line.trim() == "+++";
     let start = text.trim_start();
-    let Some((_, rest)) = start.split_once('\n').filter(|(first, _)| is_fence(first)) else { return Ok(("", 1, text)) };
+    let Some((_, rest)) = start.split_once('\n').filter(|(first, _)| is_fence(first)) else {
+        return Ok(("", 1, text));
+    };
+
     let line = text[..text.len() - rest.len()].matches('\n').count() + 1;
-    let length: usize = rest.split_inclusive('\n').take_while(|line| !is_fence(line)).map(str::len).sum();
-    ensure!(length < rest.len(), "{name}:{}: this front matter never ends; close it with a +++ line", line - 1);
-    Ok((&rest[..length], line, rest[length..].split_once('\n').map_or("", |(_, prompt)| prompt)))
+    let length: usize = rest
+        .split_inclusive('\n')
+        .take_while(|line| !is_fence(line))
+        .map(str::len)
+        .sum();
+    ensure!(
+        length < rest.len(),
+        "{name}:{}: this front matter never ends; close it with a +++ line",
+        line - 1
+    );
+
+    Ok((
+        &rest[..length],
+        line,
+        rest[length..]
+            .split_once('\n')
+            .map_or("", |(_, prompt)| prompt),
+    ))
 }
 
 type Claim<'a> = &'a mut dyn FnMut(&Files, &str, String) -> Result<()>;
 
 impl Case {
     /// `claim` is given the id and its place, and refuses one that is taken.
-    pub(super) fn read(files: &mut Files, path: &str, variants: &[&str], claim: Claim) -> Result<Case> {
-        let (text, name) = (files.read(path)?, files.show(path));
+    pub(super) fn read(
+        files: &mut Files,
+        path: &str,
+        variants: &[&str],
+        claim: Claim,
+    ) -> Result<Case> {
+        let text = files.read(path)?;
+        let name = files.show(path);
         let (front, line, prompt) = sections(&text, &name)?;
         let mut table = Table::parse_from_line(front, &name, line)?;
         let place = table.place("id");
         let stem = path.rsplit('/').next().unwrap_or(path);
-        let id = check_name(table.take_text("id")?.unwrap_or_else(|| stem[..stem.len() - ".md".len()].to_owned()))
-            .context(place.clone())?;
+
+        let id = check_name(
+            table
+                .take_text("id")?
+                .unwrap_or_else(|| stem[..stem.len() - ".md".len()].to_owned()),
+        )
+        .context(place.clone())?;
+
         claim(files, &id, place)?;
 
         let include = |paths: Vec<String>| {
-            paths.into_iter().map(|path| Ok((format!("{{{{{path}}}}}"), files.read_shared(&path)?))).collect()
+            paths
+                .into_iter()
+                .map(|path| Ok((format!("{{{{{path}}}}}"), files.read_shared(&path)?)))
+                .collect()
         };
         let includes = table.take_with("include", include)?.unwrap_or_default();
+
         let known = |wordings: std::collections::BTreeMap<String, String>| match wordings
             .keys()
             .find(|name| !variants.contains(&name.as_str()))
         {
-            Some(name) => {
-                Err(anyhow!("pack.toml has no [variants.{name}]; {}", suggestion(name, variants.iter().copied())))
-            }
+            Some(name) => Err(anyhow!(
+                "pack.toml has no [variants.{name}]; {}",
+                suggestion(name, variants.iter().copied())
+            )),
             None => Ok(wordings.into_iter().collect()),
         };
+
         let wordings = table.take_with("variants", known)?.unwrap_or_default();
         let weight = table.take_with("weight", |weight: f64| {
-            (weight > 0.0 && weight <= 1e6).then_some(weight).context("use a number above 0")
+            (weight > 0.0 && weight <= 1e6)
+                .then_some(weight)
+                .context("use a number above 0")
         })?;
-        let (system, tier, split) = (table.take("system")?, table.take_text("tier")?, table.take("split")?);
-        let system =
-            table.take_with("system_file", |path: String| Ok(files.read_shared(&path)?.to_string()))?.or(system);
-        let decoding = Some(take_decoding(&mut table)?).filter(|values| !values.is_empty()).map(Box::new);
+        let system = table.take("system")?;
+        let tier = table.take_text("tier")?;
+        let split = table.take("split")?;
+        let system = table
+            .take_with("system_file", |path: String| {
+                Ok(files.read_shared(&path)?.to_string())
+            })?
+            .or(system);
+        let decoding = DecodingOptions::take(&mut table)?.map(Box::new);
         table.finish()?;
+
         let prompt = prompt.trim_start_matches('\n').trim_end();
-        ensure!(!prompt.is_empty(), "{name}:{line}: the prompt is empty; write it below the front matter");
+        ensure!(
+            !prompt.is_empty(),
+            "{name}:{line}: the prompt is empty; write it below the front matter"
+        );
 
         let checks = format!("checks/{id}.toml");
-        ensure!(files.has(&checks), "{name}:1: the case `{id}` has no check; add {}", files.show(&checks));
+        ensure!(
+            files.has(&checks),
+            "{name}:1: the case `{id}` has no check; add {}",
+            files.show(&checks)
+        );
         let checks = Checks::read(files, &checks)?;
+
         Ok(Case {
             id: id.into(),
             system,
@@ -96,7 +148,10 @@ impl Case {
 
     /// The case's own words, without what it includes.
     pub fn question(&self, variant: Option<&str>) -> &str {
-        let own = self.wordings.iter().find(|(name, _)| Some(name.as_str()) == variant);
+        let own = self
+            .wordings
+            .iter()
+            .find(|(name, _)| Some(name.as_str()) == variant);
         own.map_or(&*self.text, |(_, text)| text.trim())
     }
 
@@ -109,12 +164,17 @@ impl Case {
             .filter(|(marker, _)| !rest.contains(marker))
             .map(|(_, text)| format!("{text}\n\n"))
             .collect();
-        while let Some((at, marker, text)) =
-            self.includes.iter().filter_map(|(marker, text)| Some((rest.find(marker)?, marker, text))).min()
+
+        while let Some((at, marker, text)) = self
+            .includes
+            .iter()
+            .filter_map(|(marker, text)| Some((rest.find(marker)?, marker, text)))
+            .min()
         {
             prompt.extend([&rest[..at], text]);
             rest = &rest[at + marker.len()..];
         }
+
         prompt + rest
     }
 }

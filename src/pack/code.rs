@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::Files;
 use crate::input::Table;
-use crate::record::words;
+use crate::words::words;
 
 const USUAL_SECONDS: f64 = 30.0;
 
@@ -35,7 +35,11 @@ pub enum Tests {
 
 impl Tests {
     pub fn text(&self) -> Option<&str> {
-        if let Tests::Given(text) = self { Some(text) } else { None }
+        if let Tests::Given(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 }
 
@@ -49,7 +53,14 @@ pub struct Command {
 impl Language {
     /// The toolchain for this language, with the libraries that the pack asks for.
     pub fn need(self, declared: &[Need]) -> Need {
-        let richer = |rich, plain| if declared.contains(&rich) { rich } else { plain };
+        let richer = |rich, plain| {
+            if declared.contains(&rich) {
+                rich
+            } else {
+                plain
+            }
+        };
+
         match self {
             Language::Python => richer(Need::FastApi, Need::Python),
             Language::Bash => Need::Bash,
@@ -71,10 +82,21 @@ impl Language {
             ]
             .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
         });
-        static DOCSTRING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?s)""".*?""""#).expect("a valid pattern"));
-        let tests = if self == Language::Python { DOCSTRING.replace_all(tests, "") } else { tests.into() };
-        let names = PATTERNS[self as usize].captures_iter(&tests).map(|found| found[1].replace("\\\"", "\""));
-        names.map(|name| crate::text::join(name.split_whitespace(), " ")).collect()
+
+        static DOCSTRING: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"(?s)""".*?""""#).expect("a valid pattern"));
+        let tests = if self == Language::Python {
+            DOCSTRING.replace_all(tests, "")
+        } else {
+            tests.into()
+        };
+
+        let names = PATTERNS[self as usize]
+            .captures_iter(&tests)
+            .map(|found| found[1].replace("\\\"", "\""));
+        names
+            .map(|name| crate::text::join(name.split_whitespace(), " "))
+            .collect()
     }
 
     fn example_test(self) -> &'static str {
@@ -90,18 +112,25 @@ impl Language {
 
 pub(super) fn seconds(table: &mut Table) -> Result<f64> {
     let valid = |seconds: f64| {
-        (seconds > 0.0 && seconds <= 3600.0).then_some(seconds).context("give seconds above 0, up to 3600")
+        (seconds > 0.0 && seconds <= 3600.0)
+            .then_some(seconds)
+            .context("give seconds above 0, up to 3600")
     };
     Ok(table.take_with("timeout", valid)?.unwrap_or(USUAL_SECONDS))
 }
 
 impl Code {
     pub(super) fn read(kind: &str, table: &mut Table, files: &mut Files) -> Result<Code> {
-        let language: Language =
-            table.need_with("language", |name: String| Ok(serde_json::from_value(name.to_lowercase().into())?))?;
+        let language: Language = table.need_with("language", |name: String| {
+            Ok(serde_json::from_value(name.to_lowercase().into())?)
+        })?;
         let tests = match kind {
             "compiles" => Tests::None,
-            "own_tests" => Tests::Own(table.take::<std::num::NonZeroUsize>("min")?.map_or(1, usize::from)),
+            "own_tests" => Tests::Own(
+                table
+                    .take::<std::num::NonZeroUsize>("min")?
+                    .map_or(1, usize::from),
+            ),
             _ => Tests::Given(table.need_with("tests", |path: String| {
                 let tests = files.read_shared(&path)?;
                 ensure!(
@@ -113,32 +142,61 @@ impl Code {
                 Ok(tests)
             })?),
         };
+
         let prelude = table.take_with("prelude", |path: String| files.read_shared(&path))?;
-        Ok(Code { language, tests, prelude, seconds: seconds(table)? })
+        Ok(Code {
+            language,
+            tests,
+            prelude,
+            seconds: seconds(table)?,
+        })
     }
 }
 
 impl Command {
     pub(super) fn read(table: &mut Table, files: &mut Files) -> Result<Command> {
         let words = table.need_with("run", |words: serde_json::Value| {
-            let words = serde_json::from_value::<Vec<String>>(words).ok().filter(|words| !words.is_empty());
-            let words =
-                words.context(r#"give the program and its arguments as a list, as in ["python3", "parse.py"]"#)?;
+            let words = serde_json::from_value::<Vec<String>>(words)
+                .ok()
+                .filter(|words| !words.is_empty());
+            let words = words.context(
+                r#"give the program and its arguments as a list, as in ["python3", "parse.py"]"#,
+            )?;
+
             let is_script = |word: &&String| {
                 !word.contains(' ')
                     && !word.starts_with('/')
-                    && [".py", ".rb", ".sh", ".exs", ".go"].iter().any(|end| word.ends_with(end))
+                    && [".py", ".rb", ".sh", ".exs", ".go"]
+                        .iter()
+                        .any(|end| word.ends_with(end))
             };
-            words.iter().filter(is_script).try_for_each(|script| files.peek(script).map(drop))?;
+
+            words
+                .iter()
+                .filter(is_script)
+                .try_for_each(|script| files.peek(script).map(drop))?;
             Ok(words)
         })?;
+
         let mut paths: Vec<String> = table.take("files")?.unwrap_or_default();
-        let in_pack =
-            |word: &&String| word.len() < 200 && !word.starts_with('/') && word.contains('.') && files.has(word);
+        let in_pack = |word: &&String| {
+            word.len() < 200 && !word.starts_with('/') && word.contains('.') && files.has(word)
+        };
         paths.extend(words.iter().filter(in_pack).cloned());
-        let read = |path: String| Ok((path.clone(), files.read(&path).context(table.place("files"))?.into()));
+
+        let read = |path: String| {
+            Ok((
+                path.clone(),
+                files.read(&path).context(table.place("files"))?.into(),
+            ))
+        };
         let files = paths.into_iter().map(read).collect::<Result<_>>()?;
-        Ok(Command { words, files, seconds: seconds(table)? })
+
+        Ok(Command {
+            words,
+            files,
+            seconds: seconds(table)?,
+        })
     }
 
     /// The toolchain that its program belongs to, if dyno knows it.

@@ -6,16 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::check::{groups, pattern};
 use super::{Files, code};
+use crate::check::keys::{entries, pattern};
 use crate::input::Table;
-use crate::record::words;
+use crate::words::words;
 
-words!(Engine { Postgres = "postgres", Cassandra = "cassandra" });
+words!(DatabaseKind { Postgres = "postgres", Cassandra = "cassandra" });
 
 #[derive(Serialize)]
 pub struct Database {
-    pub engine: Engine,
+    pub engine: DatabaseKind,
     /// Each file's name in messages, and its text.
     #[serde(skip)]
     pub setup: Vec<(String, Arc<str>)>,
@@ -60,16 +60,6 @@ pub struct Test {
     pub error: Option<String>,
 }
 
-pub type Groups = Vec<Vec<String>>;
-
-pub struct Diagnosis {
-    /// The first names the cause.
-    pub fields: Vec<(String, Groups)>,
-    pub rivals: Groups,
-    /// Phrases in which a keyword means something else.
-    pub ignore: Vec<String>,
-}
-
 fn identifier(name: String) -> Result<String> {
     let valid = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -84,23 +74,35 @@ fn statement(text: String) -> Result<String> {
 
 impl Database {
     pub(super) fn read(mut table: Table, files: &mut Files) -> Result<Database> {
-        let engine = table.need_with("engine", |name: String| match name.to_lowercase().as_str() {
-            "postgres" | "postgresql" => Ok(Engine::Postgres),
-            "cassandra" => Ok(Engine::Cassandra),
-            _ => bail!("unknown engine `{name}`; use postgres or cassandra"),
+        let engine = table.need_with("engine", |name: String| {
+            match name.to_lowercase().as_str() {
+                "postgres" | "postgresql" => Ok(DatabaseKind::Postgres),
+                "cassandra" => Ok(DatabaseKind::Cassandra),
+                _ => bail!("unknown engine `{name}`; use postgres or cassandra"),
+            }
         })?;
+
         let read = |paths: Value| {
-            let paths: Vec<String> =
-                serde_json::from_value(if paths.is_string() { vec![paths].into() } else { paths })?;
-            paths.iter().map(|path| Ok((files.show(path), files.read_shared(path)?))).collect()
+            let paths: Vec<String> = serde_json::from_value(if paths.is_string() {
+                vec![paths].into()
+            } else {
+                paths
+            })?;
+            paths
+                .iter()
+                .map(|path| Ok((files.show(path), files.read_shared(path)?)))
+                .collect()
         };
+
         let setup = table.take_with("setup", read)?.unwrap_or_default();
-        let (keyspace, mut rows) = (table.take_with("keyspace", identifier)?, Vec::new());
+        let keyspace = table.take_with("keyspace", identifier)?;
+        let mut rows = Vec::new();
         for mut table in table.tables("rows")? {
             ensure!(
-                engine == Engine::Cassandra,
+                engine == DatabaseKind::Cassandra,
                 table.error("`rows` is for Cassandra; use generate_series in `setup`")
             );
+
             rows.push(Generated {
                 place: table.place("json"),
                 table: table.need_with("table", identifier)?,
@@ -108,63 +110,66 @@ impl Database {
                 fixed: table.take("fixed")?.unwrap_or(false),
                 json: table.need("json")?,
             });
+
             table.finish()?;
         }
-        table.finish()?;
-        Ok(Database { engine, setup, keyspace, rows })
-    }
-}
 
-impl Query {
-    pub(super) fn read(table: &mut Table, engine: Engine) -> Result<Query> {
-        let tolerance = |n: f64| (0.0..1.0).contains(&n).then_some(n).context("it is relative, so use 0 to below 1");
-        Ok(Query {
-            text: table.need_with("query", statement)?,
-            ordered: table.take("ordered")?.unwrap_or(false),
-            tolerance: table.take_with("tolerance", tolerance)?.unwrap_or(1e-9),
-            allow_filtering: engine == Engine::Postgres || table.take("allow_filtering")?.unwrap_or(false),
-            seconds: code::seconds(table)?,
+        table.finish()?;
+        Ok(Database {
+            engine,
+            setup,
+            keyspace,
+            rows,
         })
     }
 }
 
-/// The keys of an inner table in the order in which they are written, each with its checked value.
-fn entries<T: serde::de::DeserializeOwned, U>(
-    table: &mut Table,
-    key: &str,
-    check: fn(T) -> Result<U>,
-) -> Result<Vec<(String, U)>> {
-    let Some(mut inner) = table.table(key)? else { return Ok(Vec::new()) };
-    inner.keys().into_iter().map(|name| Ok((name.clone(), inner.as_written(&name).need_with(&name, check)?))).collect()
+impl Query {
+    pub(super) fn read(table: &mut Table, engine: DatabaseKind) -> Result<Query> {
+        let tolerance = |n: f64| {
+            (0.0..1.0)
+                .contains(&n)
+                .then_some(n)
+                .context("it is relative, so use 0 to below 1")
+        };
+
+        Ok(Query {
+            text: table.need_with("query", statement)?,
+            ordered: table.take("ordered")?.unwrap_or(false),
+            tolerance: table.take_with("tolerance", tolerance)?.unwrap_or(1e-9),
+            allow_filtering: engine == DatabaseKind::Postgres
+                || table.take("allow_filtering")?.unwrap_or(false),
+            seconds: code::seconds(table)?,
+        })
+    }
 }
 
 impl Behaviour {
     pub(super) fn read(table: &mut Table) -> Result<Behaviour> {
         let mut tests = Vec::new();
         for mut table in table.tables("test")? {
-            let (name, run) = (table.need("name")?, table.need_with("run", statement)?);
-            let test = Test { name, run, rows: table.take("rows")?, error: table.take_text("error")? };
+            let name = table.need("name")?;
+            let run = table.need_with("run", statement)?;
+            let test = Test {
+                name,
+                run,
+                rows: table.take("rows")?,
+                error: table.take_text("error")?,
+            };
+
             table.finish()?;
-            ensure!(test.rows.is_none() || test.error.is_none(), table.error("give `rows` or `error`, not both"));
+            ensure!(
+                test.rows.is_none() || test.error.is_none(),
+                table.error("give `rows` or `error`, not both")
+            );
             tests.push(test);
         }
+
         Ok(Behaviour {
             tests: table.required("test", Some(tests).filter(|tests| !tests.is_empty()))?,
             setup: table.take("setup")?.unwrap_or_default(),
             statements: entries(table, "statements", pattern)?,
             seconds: code::seconds(table)?,
-        })
-    }
-}
-
-impl Diagnosis {
-    pub(super) fn read(table: &mut Table) -> Result<Diagnosis> {
-        let fields = Some(entries(table, "fields", groups)?).filter(|fields| !fields.is_empty());
-        let rivals = table.as_written("rivals").take_with("rivals", groups)?.unwrap_or_default();
-        Ok(Diagnosis {
-            fields: table.required("fields", fields)?,
-            rivals,
-            ignore: table.take("ignore")?.unwrap_or_default(),
         })
     }
 }

@@ -28,7 +28,11 @@ pub struct Files {
 }
 
 fn embedded(folder: &Dir<'static>) -> Vec<&'static Path> {
-    folder.files().map(|file| file.path()).chain(folder.dirs().flat_map(embedded)).collect()
+    folder
+        .files()
+        .map(|file| file.path())
+        .chain(folder.dirs().flat_map(embedded))
+        .collect()
 }
 
 impl Files {
@@ -39,19 +43,37 @@ impl Files {
         } else if built_in_names().any(|known| known == name) {
             Ok(Files::built_in(name))
         } else if folder.is_dir() {
-            bail!("{} has no pack.toml; `dyno pack new` writes one", folder.display())
+            bail!(
+                "{} has no pack.toml; `dyno pack new` writes one",
+                folder.display()
+            )
         } else {
-            bail!("`{name}` is neither a folder nor a built-in pack; {}", suggestion(name, built_in_names()))
+            bail!(
+                "`{name}` is neither a folder nor a built-in pack; {}",
+                suggestion(name, built_in_names())
+            )
         }
     }
 
     pub fn built_in(name: &str) -> Files {
-        Files { root: None, shown: name.into(), read: BTreeMap::new(), shared: HashMap::new() }
+        Files {
+            root: None,
+            shown: name.into(),
+            read: BTreeMap::new(),
+            shared: HashMap::new(),
+        }
     }
 
     pub fn in_folder(folder: &Path) -> Result<Files> {
-        let root = folder.canonicalize().with_context(|| format!("cannot open {}", folder.display()))?;
-        Ok(Files { root: Some(root), shown: folder.to_owned(), read: BTreeMap::new(), shared: HashMap::new() })
+        let root = folder
+            .canonicalize()
+            .with_context(|| format!("cannot open {}", folder.display()))?;
+        Ok(Files {
+            root: Some(root),
+            shown: folder.to_owned(),
+            read: BTreeMap::new(),
+            shared: HashMap::new(),
+        })
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -64,15 +86,17 @@ impl Files {
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.root
-            .as_ref()
-            .map_or_else(|| BUILT_IN.contains(self.shown.join(path)), |root| root.join(path).symlink_metadata().is_ok())
+        self.root.as_ref().map_or_else(
+            || BUILT_IN.contains(self.shown.join(path)),
+            |root| root.join(path).symlink_metadata().is_ok(),
+        )
     }
 
     pub fn has_folder(&self, path: &str) -> bool {
-        self.root
-            .as_ref()
-            .map_or_else(|| BUILT_IN.get_dir(self.shown.join(path)).is_some(), |root| root.join(path).is_dir())
+        self.root.as_ref().map_or_else(
+            || BUILT_IN.get_dir(self.shown.join(path)).is_some(),
+            |root| root.join(path).is_dir(),
+        )
     }
 
     fn inside(&self, root: &Path, path: &str) -> Result<PathBuf> {
@@ -80,7 +104,11 @@ impl Files {
             .join(path)
             .canonicalize()
             .map_err(|error| anyhow::anyhow!("cannot read {}: {error}", self.show(path)))?;
-        ensure!(real.starts_with(root), "{} leads outside the pack; copy the file into the pack", self.show(path));
+        ensure!(
+            real.starts_with(root),
+            "{} leads outside the pack; copy the file into the pack",
+            self.show(path)
+        );
         Ok(real)
     }
 
@@ -93,12 +121,18 @@ impl Files {
                 .map(|path| format!("{folder}/{path}"))
                 .collect(),
             None => {
-                let all = BUILT_IN.get_dir(self.shown.join(folder)).map(embedded).unwrap_or_default();
+                let all = BUILT_IN
+                    .get_dir(self.shown.join(folder))
+                    .map(embedded)
+                    .unwrap_or_default();
                 all.into_iter()
-                    .filter_map(|path| Some(path.strip_prefix(&self.shown).ok()?.to_str()?.to_owned()))
+                    .filter_map(|path| {
+                        Some(path.strip_prefix(&self.shown).ok()?.to_str()?.to_owned())
+                    })
                     .collect()
             }
         };
+
         paths.sort();
         Ok(paths)
     }
@@ -109,13 +143,21 @@ impl Files {
     }
 
     pub fn peek_up_to(&self, path: &str, limit: u64) -> Result<String> {
-        let plain = Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        ensure!(plain, "`{path}` leads outside the pack; copy the file in, and give its path from the pack's folder");
+        let plain = Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        ensure!(
+            plain,
+            "`{path}` leads outside the pack; copy the file in, and give its path from the pack's folder"
+        );
+
         let Some(root) = &self.root else {
-            let file =
-                BUILT_IN.get_file(self.shown.join(path)).with_context(|| format!("{} is missing", self.show(path)))?;
+            let file = BUILT_IN
+                .get_file(self.shown.join(path))
+                .with_context(|| format!("{} is missing", self.show(path)))?;
             return input::decode(file.contents(), path);
         };
+
         let real = self.inside(root, path)?;
         ensure!(real.is_file(), "{} is not a plain file", self.show(path));
         input::decode(&input::read_bytes(&real, limit)?, &self.show(path))
@@ -123,7 +165,10 @@ impl Files {
 
     pub fn read(&mut self, path: &str) -> Result<String> {
         let text = self.peek(path)?;
-        self.read.insert(path.trim_start_matches("./").into(), Sha256::digest(&text).into());
+        self.read.insert(
+            path.trim_start_matches("./").into(),
+            Sha256::digest(&text).into(),
+        );
         Ok(text)
     }
 
@@ -141,7 +186,12 @@ impl Files {
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = (&str, String)> {
-        self.read.iter().map(|(path, hash)| (&**path, format!("{:x}", sha2::digest::Output::<Sha256>::from(*hash))))
+        self.read.iter().map(|(path, hash)| {
+            (
+                &**path,
+                format!("{:x}", sha2::digest::Output::<Sha256>::from(*hash)),
+            )
+        })
     }
 
     /// The path and text of every file of the pack.
@@ -150,7 +200,8 @@ impl Files {
     }
 
     pub fn copy_to(&self, folder: &Path) -> Result<()> {
-        self.texts().try_for_each(|file| file.and_then(|(path, text)| write(folder, path, &text)))
+        self.texts()
+            .try_for_each(|file| file.and_then(|(path, text)| write(folder, path, &text)))
     }
 }
 
@@ -158,6 +209,8 @@ pub fn write(folder: &Path, path: &str, text: &str) -> Result<()> {
     let path = folder.join(path);
     let attempt = || std::fs::write(&path, text);
     attempt()
-        .or_else(|_| std::fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| attempt()))
+        .or_else(|_| {
+            std::fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| attempt())
+        })
         .with_context(|| format!("cannot write {}", path.display()))
 }

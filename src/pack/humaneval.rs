@@ -15,7 +15,9 @@ fn column(grid: &Grid, name: &str) -> Option<usize> {
 }
 
 pub fn fits(grid: &Grid) -> bool {
-    ["prompt", "test", "entry_point"].iter().all(|name| column(grid, name).is_some())
+    ["prompt", "test", "entry_point"]
+        .iter()
+        .all(|name| column(grid, name).is_some())
 }
 
 /// The problem's `check` function, as one unittest test. Its helpers are the prompt's, never the reply's.
@@ -30,21 +32,36 @@ fn tests(prompt: &str, check: &str, entry: &str) -> String {
 
 /// A prompt may end with its function's first line.
 fn with_body(prompt: &str) -> String {
-    if prompt.trim_end().ends_with(':') { format!("{}\n    pass", prompt.trim_end()) } else { prompt.to_owned() }
+    if prompt.trim_end().ends_with(':') {
+        format!("{}\n    pass", prompt.trim_end())
+    } else {
+        prompt.to_owned()
+    }
 }
 
 pub fn import(grid: &Grid, out: &Path) -> Result<Pack> {
     new::create(out, |folder, name| {
-        new::write_settings(folder, name, grid.rows.len(), "the reply's function passes the problem's tests")?;
+        new::write_settings(
+            folder,
+            name,
+            grid.rows.len(),
+            "the reply's function passes the problem's tests",
+        )?;
+
         let mut taken = HashSet::new();
         for (index, (place, cells)) in grid.rows.iter().enumerate() {
             let cell = |name: &str| {
-                Some(crate::input::unix_lines(cells.get(column(grid, name)?)?)).filter(|text| !text.trim().is_empty())
+                Some(crate::input::unix_lines(cells.get(column(grid, name)?)?))
+                    .filter(|text| !text.trim().is_empty())
             };
             let need = |name: &str| {
-                cell(name).with_context(|| format!("{place}: `{name}` is empty; fill it in, or delete the row"))
+                cell(name).with_context(|| {
+                    format!("{place}: `{name}` is empty; fill it in, or delete the row")
+                })
             };
-            let (prompt, check, entry) = (need("prompt")?, need("test")?, need("entry_point")?.trim().to_owned());
+            let prompt = need("prompt")?;
+            let check = need("test")?;
+            let entry = need("entry_point")?.trim().to_owned();
             ensure!(
                 entry.chars().all(|c| c.is_alphanumeric() || c == '_'),
                 "{place}: `{entry}` is not a function's name"
@@ -53,25 +70,40 @@ pub fn import(grid: &Grid, out: &Path) -> Result<Pack> {
                 .map(|id| new::safe_name(&id))
                 .filter(|id| !id.is_empty())
                 .unwrap_or(format!("case-{:03}", index + 1));
-            ensure!(taken.insert(id.to_lowercase()), "{place}: duplicate id `{id}`; give each row its own");
+            ensure!(
+                taken.insert(id.to_lowercase()),
+                "{place}: duplicate id `{id}`; give each row its own"
+            );
             let fenced = |code: &str| {
                 let fence = if code.contains("```") { "`````" } else { "```" };
                 format!("{fence}python\n{}\n{fence}\n", code.trim_matches('\n'))
             };
-            let (tests_path, prelude_path) = (format!("tests/{id}.py"), format!("preludes/{id}.py"));
+            let tests_path = format!("tests/{id}.py");
+            let prelude_path = format!("preludes/{id}.py");
             let mut checks = json!({"check": [{"kind": "code", "language": "python", "tests": tests_path, "prelude": prelude_path}]});
+
             if let Some(body) = cell("canonical_solution") {
                 checks["reference"] = fenced(&format!("{prompt}{body}")).into();
             }
+
             let question = format!(
                 "Complete this Python function. Reply with the whole function in one code fence.\n\n{}",
                 fenced(&prompt)
             );
             write(folder, &format!("cases/{id}.md"), &question)?;
-            write(folder, &format!("checks/{id}.toml"), &toml::to_string(&checks)?)?;
-            write(folder, &tests_path, &tests(&with_body(&prompt), &check, &entry))?;
+            write(
+                folder,
+                &format!("checks/{id}.toml"),
+                &toml::to_string(&checks)?,
+            )?;
+            write(
+                folder,
+                &tests_path,
+                &tests(&with_body(&prompt), &check, &entry),
+            )?;
             write(folder, &prelude_path, &prompt)?;
         }
+
         Ok(())
     })
 }

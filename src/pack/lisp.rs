@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::Files;
-use super::check::json_value;
+use crate::check::keys::json_value;
 use crate::input::{self, Table};
 use crate::lisp::{Task, World};
 
@@ -17,23 +17,36 @@ fn read_json(files: &mut Files, path: &str) -> Result<Value> {
     let text = files.read(path)?;
     match serde_json::from_str(&text) {
         Ok(value) if !path.ends_with(".jsonl") => Ok(value),
-        _ => input::json_records(&text, &files.show(path)).map(|record| Ok(record?.1)).collect(),
+        _ => input::json_records(&text, &files.show(path))
+            .map(|record| Ok(record?.1))
+            .collect(),
     }
 }
 
 pub(super) fn read_world(mut table: Table, files: &mut Files) -> Result<Arc<World>> {
     let read = |sets: serde_json::Map<String, Value>| {
         let read = |(name, path): (String, Value)| {
-            Ok((name, read_json(files, path.as_str().context("give each data set a file's path")?)?))
+            Ok((
+                name,
+                read_json(
+                    files,
+                    path.as_str().context("give each data set a file's path")?,
+                )?,
+            ))
         };
         sets.into_iter().map(read).collect()
     };
+
     let data = table.take_with("data", read)?.unwrap_or_default();
     let documents = table.take_with("documents", |path: String| {
-        serde_json::from_value::<Vec<Value>>(read_json(files, &path)?).context("expected a list of objects")
+        serde_json::from_value::<Vec<Value>>(read_json(files, &path)?)
+            .context("expected a list of objects")
     })?;
     table.finish()?;
-    Ok(Arc::new(World::new(data, documents.unwrap_or_default()).map_err(|why| table.error(anyhow!(why)))?))
+
+    Ok(Arc::new(
+        World::new(data, documents.unwrap_or_default()).map_err(|why| table.error(anyhow!(why)))?,
+    ))
 }
 
 pub(super) fn read_task(table: &mut Table) -> Result<Task> {
@@ -41,6 +54,7 @@ pub(super) fn read_task(table: &mut Table) -> Result<Task> {
         ensure!((1..=200).contains(&turns), "use 1 to 200");
         Ok(turns)
     })?;
+
     Ok(Task {
         expected: table.need_with("equals", json_value)?,
         ordered: table.take("ordered")?.unwrap_or(true),
@@ -60,8 +74,14 @@ pub(super) fn describe(text: &str, world: &World, task: Option<&Task>) -> String
     };
     let mut parts = text.split("{{");
     let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |done, part| match part.split_once("}}").and_then(|(name, rest)| Some((filling(name)?, rest))) {
-        Some((filled, rest)) => done + &filled + rest,
-        None => done + "{{" + part,
+
+    parts.fold(first, |done, part| {
+        match part
+            .split_once("}}")
+            .and_then(|(name, rest)| Some((filling(name)?, rest)))
+        {
+            Some((filled, rest)) => done + &filled + rest,
+            None => done + "{{" + part,
+        }
     })
 }

@@ -18,9 +18,18 @@ impl Pack {
             None => Some(format!("{path} was added")),
             Some(old) => (*old != hash).then(|| format!("{path} changed")),
         };
-        let removed =
-            earlier.keys().filter(|path| !self.files.was_read(path)).map(|path| format!("{path} was removed"));
-        let changes: Vec<String> = self.files.hashes().filter_map(differs).chain(removed).collect();
+        let removed = earlier
+            .keys()
+            .filter(|path| !self.files.was_read(path))
+            .map(|path| format!("{path} was removed"));
+
+        let changes: Vec<String> = self
+            .files
+            .hashes()
+            .filter_map(differs)
+            .chain(removed)
+            .collect();
+
         match changes.len() {
             ..=5 => changes.join(", "),
             all => format!("{}, and {} more", changes[..5].join(", "), all - 5),
@@ -28,22 +37,34 @@ impl Pack {
     }
 
     pub fn file_hashes(&self) -> BTreeMap<String, String> {
-        self.files.hashes().map(|(path, hash)| (path.to_owned(), hash)).collect()
+        self.files
+            .hashes()
+            .map(|(path, hash)| (path.to_owned(), hash))
+            .collect()
     }
 
     pub(super) fn checked_against_lock(mut self) -> Result<Pack> {
         if !self.files.has(LOCK) {
             return Ok(self);
         }
+
         let name = self.files.show(LOCK);
         // The lock of a large pack is larger than any file that a person writes.
-        let mut lock = Table::parse(&self.files.peek_up_to(LOCK, crate::input::DATA_LIMIT)?, &name)?;
-        crate::plan::take_format(&mut lock)?;
+        let mut lock = Table::parse(
+            &self.files.peek_up_to(LOCK, crate::input::DATA_LIMIT)?,
+            &name,
+        )?;
+        lock.take_format()?;
+
         let version: String = lock.need("version")?;
         if version != self.version {
-            text::warn(format_args!("{} {} is not frozen: {name} is for version {version}", self.name, self.version));
+            text::warn(format_args!(
+                "{} {} is not frozen: {name} is for version {version}",
+                self.name, self.version
+            ));
             return Ok(self);
         }
+
         let changes = self.changes_from(&lock.need("files")?);
         if !changes.is_empty() {
             bail!(
@@ -51,18 +72,25 @@ impl Pack {
                 self.name
             );
         }
+
         self.frozen = true;
         Ok(self)
     }
 
     pub fn lock_text(&self) -> Result<String> {
         let lock = json!({"format": 1, "name": self.name, "version": self.version, "hash": self.hash, "files": self.file_hashes()});
-        Ok(format!("# Written by `dyno pack freeze`.\n{}", toml::to_string(&lock)?))
+        Ok(format!(
+            "# Written by `dyno pack freeze`.\n{}",
+            toml::to_string(&lock)?
+        ))
     }
 
     pub fn freeze(&self) -> Result<()> {
-        let folder =
-            self.files.folder().context("a built-in pack is frozen already; copy it with `dyno pack new --from`")?;
+        let folder = self
+            .files
+            .folder()
+            .context("a built-in pack is frozen already; copy it with `dyno pack new --from`")?;
+
         // Renaming replaces a link, where writing would follow it out of the pack.
         let draft = format!(".{LOCK}.{}", std::process::id());
         files::write(folder, &draft, &self.lock_text()?)?;

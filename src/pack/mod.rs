@@ -4,16 +4,18 @@ mod case;
 pub mod check;
 pub mod code;
 pub mod database;
+mod decoding;
 pub mod export;
 mod files;
-pub mod forms;
+mod name;
+
 mod humaneval;
 pub mod import;
 mod lisp;
 mod lock;
 pub mod new;
 pub mod rubric;
-mod selection;
+
 pub mod table;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -24,12 +26,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::input::Table;
-use crate::plan::options::{self, Group};
-use crate::record::{PackRecord, Values};
+
+use crate::record::PackRecord;
 use crate::{chat, digest};
 pub use case::{Case, Split};
+pub use decoding::DecodingOptions;
 pub use files::{Files, built_in_names};
-pub use selection::Selection;
+pub use name::check_name;
 
 pub struct Pack {
     pub name: String,
@@ -42,7 +45,7 @@ pub struct Pack {
     pub combined: bool,
     /// Its report says how often a consumer's parser takes the reply.
     pub reliability: bool,
-    pub decoding: Values,
+    pub decoding: DecodingOptions,
     pub tiers: BTreeMap<String, String>,
     pub variants: Vec<(String, Variant)>,
     pub cases: Vec<Case>,
@@ -66,24 +69,10 @@ pub struct Variant {
     suffix: Option<String>,
 }
 
-/// Names become parts of paths.
-pub fn check_name(name: String) -> Result<String> {
-    let valid = name.len() <= 120
-        && name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
-    ensure!(valid, "`{name}` is not a usable name; start with a letter or digit, and use only those, - _ and .");
-    Ok(name)
-}
-
 pub fn is_reference_page(path: &str) -> bool {
-    [".md", ".markdown", ".txt", ".rst"].iter().any(|end| path.to_lowercase().ends_with(end))
-}
-
-fn take_decoding(table: &mut Table) -> Result<Values> {
-    let Some(mut decoding) = table.table("decoding")? else { return Ok(Values::new()) };
-    let values = options::take(&mut decoding, &[Group::Sampling, Group::Trials])?;
-    decoding.finish()?;
-    Ok(values)
+    [".md", ".markdown", ".txt", ".rst"]
+        .iter()
+        .any(|end| path.to_lowercase().ends_with(end))
 }
 
 impl Pack {
@@ -94,28 +83,37 @@ impl Pack {
 
     pub fn read(mut files: Files) -> Result<Pack> {
         let mut table = Table::parse(&files.read("pack.toml")?, &files.show("pack.toml"))?;
-        let format = crate::plan::take_format(&mut table)?;
+        let format = table.take_format()?;
         table.required("format", format)?;
+
         let mut pack = Pack {
             name: table.need_with("name", check_name)?,
-            version: table.take_text("version")?.unwrap_or_else(|| "1".to_owned()),
+            version: table
+                .take_text("version")?
+                .unwrap_or_else(|| "1".to_owned()),
             description: table.take("description")?.unwrap_or_default(),
             combined: table.take("combined")?.unwrap_or(false),
             reliability: table.take("reliability")?.unwrap_or(false),
             system: table.take("system")?,
-            decoding: take_decoding(&mut table)?,
+            decoding: DecodingOptions::take(&mut table)?.unwrap_or_default(),
             tiers: table.take("tiers")?.unwrap_or_default(),
             variants: Vec::new(),
             needs: table.take("needs")?.unwrap_or_default(),
             thinks_freely: table
                 .take_with("max_thinking", |limit: Value| {
-                    (limit == "context")
-                        .then_some(())
-                        .context("a pack can only say \"context\"; give a number with --max-thinking")
+                    (limit == "context").then_some(()).context(
+                        "a pack can only say \"context\"; give a number with --max-thinking",
+                    )
                 })?
                 .is_some(),
-            database: table.table("database")?.map(|table| database::Database::read(table, &mut files)).transpose()?,
-            world: table.table("lisp")?.map(|table| lisp::read_world(table, &mut files)).transpose()?,
+            database: table
+                .table("database")?
+                .map(|table| database::Database::read(table, &mut files))
+                .transpose()?,
+            world: table
+                .table("lisp")?
+                .map(|table| lisp::read_world(table, &mut files))
+                .transpose()?,
             reference: Vec::new(),
             shared_sentences: OnceLock::new(),
             hash: String::new(),
@@ -123,6 +121,7 @@ impl Pack {
             cases: Vec::new(),
             files,
         };
+
         for (name, mut variant) in table.named_tables("variants")? {
             pack.variants.push((
                 name,
@@ -134,47 +133,93 @@ impl Pack {
             ));
             variant.finish()?;
         }
+
         table.finish()?;
         if pack.files.has("PACK.md") {
             pack.files.read("PACK.md")?;
         }
+
         pack.read_cases()?;
         if pack.files.has_folder("reference") {
-            for path in pack.files.list("reference")?.into_iter().filter(|path| is_reference_page(path)) {
-                pack.reference.push((path["reference/".len()..].to_owned(), pack.files.read(&path)?));
+            for path in pack
+                .files
+                .list("reference")?
+                .into_iter()
+                .filter(|path| is_reference_page(path))
+            {
+                pack.reference.push((
+                    path["reference/".len()..].to_owned(),
+                    pack.files.read(&path)?,
+                ));
             }
         }
-        pack.hash =
-            digest::sha256(pack.files.hashes().map(|(path, hash)| format!("{hash}  {path}\n")).collect::<String>());
+
+        pack.hash = digest::sha256(
+            pack.files
+                .hashes()
+                .map(|(path, hash)| format!("{hash}  {path}\n"))
+                .collect::<String>(),
+        );
+
         Ok(pack)
     }
 
     fn read_cases(&mut self) -> Result<()> {
-        let (prompts, checks) = (self.files.list("cases")?, self.files.list("checks")?);
-        let variants: Vec<&str> = self.variants.iter().map(|(name, _)| name.as_str()).collect();
+        let prompts = self.files.list("cases")?;
+        let checks = self.files.list("checks")?;
+        let variants: Vec<&str> = self
+            .variants
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .collect();
+
         // Ids that differ only in case would be one file on some systems.
         let mut seen: HashMap<String, &str> = HashMap::new();
-        for path in prompts.iter().filter(|path| path.to_lowercase().ends_with(".md")) {
-            let case = Case::read(&mut self.files, path, &variants, &mut |files, id, place| match seen
-                .insert(id.to_lowercase(), path)
-            {
-                Some(first) => bail!("{place}: duplicate id `{id}`, which {} has too; rename one", files.show(first)),
-                None => Ok(()),
-            })?;
+        for path in prompts
+            .iter()
+            .filter(|path| path.to_lowercase().ends_with(".md"))
+        {
+            let case =
+                Case::read(
+                    &mut self.files,
+                    path,
+                    &variants,
+                    &mut |files, id, place| match seen.insert(id.to_lowercase(), path) {
+                        Some(first) => bail!(
+                            "{place}: duplicate id `{id}`, which {} has too; rename one",
+                            files.show(first)
+                        ),
+                        None => Ok(()),
+                    },
+                )?;
+
             let own = self.database.as_ref().map(|database| database.engine);
-            if let Some(engine) =
-                case.checks.all().filter_map(|check| check.kind.engine()).find(|&engine| Some(engine) != own)
+            if let Some(engine) = case
+                .checks
+                .all()
+                .filter_map(|check| check.kind.engine())
+                .find(|&engine| Some(engine) != own)
             {
                 bail!(
                     "{}:1: this check needs a server; add [database] with engine = \"{engine}\" to pack.toml",
                     self.files.show(&format!("checks/{}.toml", case.id))
                 );
             }
+
             self.cases.push(case);
         }
-        if let Some(stray) = prompts.iter().chain(&checks).find(|path| !self.files.was_read(path)) {
-            bail!("{}:1: no case uses this file; a case is cases/ID.md with checks/ID.toml", self.files.show(stray));
+
+        if let Some(stray) = prompts
+            .iter()
+            .chain(&checks)
+            .find(|path| !self.files.was_read(path))
+        {
+            bail!(
+                "{}:1: no case uses this file; a case is cases/ID.md with checks/ID.toml",
+                self.files.show(stray)
+            );
         }
+
         ensure!(
             !self.cases.is_empty(),
             "{} holds no case; add cases/ID.md and checks/ID.toml",
@@ -187,8 +232,11 @@ impl Pack {
     /// What sets a case apart: its own text, less the sentences that other cases have too.
     pub fn topic(&self, case: &Case, variant: Option<&str>) -> String {
         fn sentences(text: &str) -> impl Iterator<Item = &str> {
-            text.split("\n\n").flat_map(|part| part.split(". ")).map(str::trim)
+            text.split("\n\n")
+                .flat_map(|part| part.split(". "))
+                .map(str::trim)
         }
+
         let shared = self.shared_sentences.get_or_init(|| {
             let mut seen = HashSet::new();
             self.cases
@@ -198,8 +246,21 @@ impl Pack {
                 .map(str::to_owned)
                 .collect()
         });
-        let own = crate::text::join(sentences(case.question(variant)).filter(|own| !shared.contains(*own)), "\n");
-        if own.is_empty() { case.question(variant).to_owned() } else { own }
+
+        let own = crate::text::join(
+            sentences(case.question(variant)).filter(|own| !shared.contains(*own)),
+            "\n",
+        );
+
+        if own.is_empty() {
+            case.question(variant).to_owned()
+        } else {
+            own
+        }
+    }
+
+    pub fn variant_names(&self) -> impl Iterator<Item = &str> {
+        self.variants.iter().map(|(name, _)| name.as_str())
     }
 
     /// The pack as the user named it.
@@ -228,17 +289,34 @@ impl Pack {
 
     /// What the model is sent for a case.
     pub fn messages(&self, case: &Case, variant: Option<&str>) -> Vec<Value> {
-        let wording = self.variants.iter().find(|(name, _)| Some(name.as_str()) == variant).map(|(_, wording)| wording);
-        let part = |pick: fn(&Variant) -> &Option<String>| wording.and_then(|wording| pick(wording).as_deref());
+        let wording = self
+            .variants
+            .iter()
+            .find(|(name, _)| Some(name.as_str()) == variant)
+            .map(|(_, wording)| wording);
+        let part = |pick: fn(&Variant) -> &Option<String>| {
+            wording.and_then(|wording| pick(wording).as_deref())
+        };
         let prompt = case.prompt(variant);
-        let parts: Vec<&str> =
-            [part(|v| &v.prefix), Some(&prompt), part(|v| &v.suffix)].into_iter().flatten().collect();
-        let system = part(|v| &v.system).or(case.system.as_deref()).or(self.system.as_deref());
+        let parts: Vec<&str> = [part(|v| &v.prefix), Some(&prompt), part(|v| &v.suffix)]
+            .into_iter()
+            .flatten()
+            .collect();
+        let system = part(|v| &v.system)
+            .or(case.system.as_deref())
+            .or(self.system.as_deref());
+
         let described = |text: &str| match (&self.world, case.checks.task()) {
             (None, None) => text.to_owned(),
-            (world, task) => lisp::describe(text, &world.clone().unwrap_or_default(), task).trim().to_owned(),
+            (world, task) => lisp::describe(text, &world.clone().unwrap_or_default(), task)
+                .trim()
+                .to_owned(),
         };
         let system = system.map(|text| chat::message("system", &described(text)));
-        system.into_iter().chain([chat::message("user", &described(&parts.join("\n\n")))]).collect()
+
+        system
+            .into_iter()
+            .chain([chat::message("user", &described(&parts.join("\n\n")))])
+            .collect()
     }
 }

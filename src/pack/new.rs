@@ -9,31 +9,63 @@ use super::{Files, Pack};
 
 /// A name made of the characters that are safe in a path.
 pub fn safe_name(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("-").trim_start_matches(['_', '.', '-']).chars().take(60).collect()
+    let words = text
+        .split(|c: char| !c.is_alphanumeric() && !"_.".contains(c))
+        .filter(|word| !word.is_empty());
+    words
+        .collect::<Vec<_>>()
+        .join("-")
+        .trim_start_matches(['_', '.', '-'])
+        .chars()
+        .take(60)
+        .collect()
 }
 
 /// Makes the folder `out` whole or not at all. `fill` is given a draft folder and the pack's name.
 pub fn create(out: &Path, fill: impl FnOnce(&Path, &str) -> Result<()>) -> Result<Pack> {
-    let vacant = !out.exists() || out.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    ensure!(vacant, "{} already exists and is not empty; choose another folder", out.display());
+    let vacant = !out.exists()
+        || out
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(
+        vacant,
+        "{} already exists and is not empty; choose another folder",
+        out.display()
+    );
     let out = &std::path::absolute(out)?;
-    let (parent, leaf) = out.parent().zip(out.file_name()).context("give the new pack's folder a name")?;
+    let (parent, leaf) = out
+        .parent()
+        .zip(out.file_name())
+        .context("give the new pack's folder a name")?;
     let unwritable = || format!("cannot write {}", out.display());
     std::fs::create_dir_all(parent).with_context(unwritable)?;
-    let scratch = tempfile::Builder::new().prefix(".dyno-").tempdir_in(parent).with_context(unwritable)?;
+
+    let scratch = tempfile::Builder::new()
+        .prefix(".dyno-")
+        .tempdir_in(parent)
+        .with_context(unwritable)?;
     let draft = scratch.path().join(leaf);
+
     fill(
         &draft,
-        Some(safe_name(&leaf.to_string_lossy())).filter(|name| !name.is_empty()).as_deref().unwrap_or("pack"),
+        Some(safe_name(&leaf.to_string_lossy()))
+            .filter(|name| !name.is_empty())
+            .as_deref()
+            .unwrap_or("pack"),
     )?;
+
     let pack = Pack::read(Files::in_folder(&draft)?)?;
     std::fs::rename(&draft, out).with_context(unwritable)?;
     Ok(pack)
 }
 
 pub fn write_settings(folder: &Path, name: &str, cases: usize, pass: &str) -> Result<()> {
-    write(folder, "pack.toml", &format!("format = 1\nname = \"{name}\"\nversion = \"1\"\n\n[decoding]\ntrials = 1\n"))?;
+    write(
+        folder,
+        "pack.toml",
+        &format!("format = 1\nname = \"{name}\"\nversion = \"1\"\n\n[decoding]\ntrials = 1\n"),
+    )?;
+
     let cases = crate::text::count(cases, "case");
     write(
         folder,
@@ -65,8 +97,15 @@ const EXAMPLES: [(&str, &str); 4] = [
 
 pub fn example(out: &Path) -> Result<Pack> {
     create(out, |folder, name| {
-        write_settings(folder, name, EXAMPLES.len() / 2, "the reply meets every check of its case")?;
-        EXAMPLES.iter().try_for_each(|(path, text)| write(folder, path, text))
+        write_settings(
+            folder,
+            name,
+            EXAMPLES.len() / 2,
+            "the reply meets every check of its case",
+        )?;
+        EXAMPLES
+            .iter()
+            .try_for_each(|(path, text)| write(folder, path, text))
     })
 }
 
@@ -75,6 +114,13 @@ pub fn copy(original: &Pack, out: &Path) -> Result<Pack> {
     create(out, |folder, name| {
         original.files.copy_to(folder)?;
         let line = regex::Regex::new(r"(?m)^\s*name\s*=.*$")?;
-        write(folder, "pack.toml", &line.replace(&original.files.peek("pack.toml")?, format!("name = \"{name}\"")))
+        write(
+            folder,
+            "pack.toml",
+            &line.replace(
+                &original.files.peek("pack.toml")?,
+                format!("name = \"{name}\""),
+            ),
+        )
     })
 }

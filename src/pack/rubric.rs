@@ -27,7 +27,10 @@ pub struct Measure {
 }
 
 fn question(text: String) -> Result<String> {
-    ensure!(!text.trim().is_empty(), "it is empty; say what earns 1, 3 and 5");
+    ensure!(
+        !text.trim().is_empty(),
+        "it is empty; say what earns 1, 3 and 5"
+    );
     Ok(text.trim().to_owned())
 }
 
@@ -35,32 +38,51 @@ fn criterion(mut table: Table, files: &mut Files) -> Result<Criterion> {
     let name = table.need_with("name", |name: String| {
         let valid = !name.is_empty()
             && name.len() <= 40
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
-        valid.then_some(name).context("use up to 40 letters, digits, spaces, - and _")
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_- ".contains(c));
+        valid
+            .then_some(name)
+            .context("use up to 40 letters, digits, spaces, - and _")
     })?;
-    let (ask, by) = (
-        table.take_with("ask", question)?,
-        table.take_with("by", |who: String| {
-            Ok(serde_json::from_value::<Grader>(who.replace("human", "person").into())?)
-        })?,
-    );
+
+    let ask = table.take_with("ask", question)?;
+    let by = table.take_with("by", |who: String| {
+        Ok(serde_json::from_value::<Grader>(
+            who.replace("human", "person").into(),
+        )?)
+    })?;
     let mut measures = Vec::new();
+
     for mut table in table.tables("check")? {
         let fatal = table.take("fatal")?.unwrap_or(false);
         let nested = table.error("a criterion cannot hold a rubric, a judge or a dialogue");
         let check = Check::read(table, files)?;
-        ensure!(!matches!(check.kind, Kind::Rubric(_) | Kind::Lisp(_)), nested);
+        ensure!(
+            !matches!(check.kind, Kind::Rubric(_) | Kind::Lisp(_)),
+            nested
+        );
+
         measures.push(Measure {
-            name: check.name.as_deref().map_or_else(|| format!("check {}", measures.len() + 1), str::to_owned),
+            name: check
+                .name
+                .as_deref()
+                .map_or_else(|| format!("check {}", measures.len() + 1), str::to_owned),
             fatal,
             check,
         });
     }
+
     table.finish()?;
     if by.is_some() || measures.is_empty() {
         table.required("ask", ask.as_ref())?;
     }
-    Ok(Criterion { name, ask: ask.map(|ask| (by.unwrap_or(Grader::Judge), ask)), measures })
+
+    Ok(Criterion {
+        name,
+        ask: ask.map(|ask| (by.unwrap_or(Grader::Judge), ask)),
+        measures,
+    })
 }
 
 impl Rubric {
@@ -71,6 +93,7 @@ impl Rubric {
             _ => bail!("use total or overall"),
         })?;
         let mut criteria: Vec<Criterion> = Vec::new();
+
         for table in table.tables("criterion")? {
             let place = table.place("name");
             let own = criterion(table, files)?;
@@ -81,10 +104,14 @@ impl Rubric {
             );
             criteria.push(own);
         }
+
         Ok(Rubric {
             scoring: scoring.unwrap_or(Scoring::Total),
             needle_cap: table.take("needle_cap")?.unwrap_or(false),
-            criteria: table.required("criterion", Some(criteria).filter(|criteria| !criteria.is_empty()))?,
+            criteria: table.required(
+                "criterion",
+                Some(criteria).filter(|criteria| !criteria.is_empty()),
+            )?,
         })
     }
 
@@ -92,9 +119,20 @@ impl Rubric {
     pub(super) fn read_single(table: &mut Table, by: Grader) -> Result<Rubric> {
         let ask = Some((by, table.need_with("ask", question)?));
         let least = table.take_with("threshold", |mark: f64| {
-            (2..=TOP_MARK).find(|&own| f64::from(own) == mark).context("give the lowest mark that passes, from 2 to 5")
+            (2..=TOP_MARK)
+                .find(|&own| f64::from(own) == mark)
+                .context("give the lowest mark that passes, from 2 to 5")
         })?;
-        let criteria = vec![Criterion { name: "score".to_owned(), ask, measures: Vec::new() }];
-        Ok(Rubric { scoring: Scoring::Threshold(least.unwrap_or(4)), needle_cap: false, criteria })
+        let criteria = vec![Criterion {
+            name: "score".to_owned(),
+            ask,
+            measures: Vec::new(),
+        }];
+
+        Ok(Rubric {
+            scoring: Scoring::Threshold(least.unwrap_or(4)),
+            needle_cap: false,
+            criteria,
+        })
     }
 }

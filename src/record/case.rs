@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, Call, Head, Help, Outcome, Sampling, Trace, Turn, Values, words};
+use super::{Assessment, Call, Cause, Grading, Head, Help, JsonObject, Outcome, Trace, Turn};
+use crate::options::Sampling;
+use crate::words::words;
 
 words!(Finish { Stop = "stop", Length = "length", Context = "context", Loop = "loop" });
 
@@ -56,17 +58,25 @@ pub struct Completion {
     pub served_model: Option<Arc<str>>,
     /// An endpoint's own message, if it has calls, which must go back to it in the next turn.
     #[serde(skip)]
-    pub message: Option<Box<Values>>,
+    pub message: Option<Box<JsonObject>>,
 }
 
 impl Completion {
     /// Whether a limit or a loop ended it, and not the model.
     pub fn is_cut_off(&self) -> bool {
-        self.finish.map_or(self.cut_off_thinking, |finish| finish != Finish::Stop)
+        self.finish
+            .map_or(self.cut_off_thinking, |finish| finish != Finish::Stop)
+    }
+
+    pub fn latency_seconds(&self) -> Option<f64> {
+        self.latency_ns.map(|time| time as f64 / 1e9)
     }
 
     pub fn has_thought(&self) -> bool {
-        self.thinking.as_ref().is_some_and(|thinking| !thinking.is_empty()) || self.thinking_tokens > Some(0)
+        self.thinking
+            .as_ref()
+            .is_some_and(|thinking| !thinking.is_empty())
+            || self.thinking_tokens > Some(0)
     }
 }
 
@@ -92,6 +102,35 @@ impl Answer {
         }
     }
 
+    /// The outcome while there is no verdict.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Answer::Given(_) => Outcome::Pending,
+            Answer::TooLong { .. } => Outcome::TooLong,
+            Answer::Error(_) | Answer::Filtered(_) => Outcome::Error,
+        }
+    }
+
+    /// Why there is no reply.
+    pub fn cause(&self) -> Option<Cause> {
+        match self {
+            Answer::Given(_) => None,
+            Answer::TooLong { .. } => Some(Cause::TooLong),
+            Answer::Error(_) => Some(Cause::Error),
+            Answer::Filtered(_) => Some(Cause::ContentFilter),
+        }
+    }
+
+    /// The same in words.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Answer::Given(_) => None,
+            Answer::TooLong { reason, .. } | Answer::Error(reason) | Answer::Filtered(reason) => {
+                Some(reason)
+            }
+        }
+    }
+
     pub fn completion(&self) -> Option<&Completion> {
         match self {
             Answer::Given(completion) => Some(completion),
@@ -100,9 +139,9 @@ impl Answer {
     }
 }
 
-/// One column of the matrix: every case of a pack is answered under it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cell {
+/// One way of asking every case of a pack. With a model, it makes what the reports call a cell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
     pub pack: String,
     pub effort: Option<String>,
     /// Effort levels that would have had the same prompts and settings.
@@ -114,11 +153,38 @@ pub struct Cell {
     pub reference: Option<Help>,
 }
 
+impl Condition {
+    /// Whether the two differ in nothing but their effort.
+    pub fn has_wording_of(&self, other: &Condition) -> bool {
+        self.variant == other.variant
+            && self.constrained == other.constrained
+            && self.reference == other.reference
+    }
+
+    /// Its settings in words; empty if it has none.
+    pub fn described(&self) -> String {
+        let effort = self
+            .effort
+            .as_ref()
+            .map(|effort| format!("effort {effort}"));
+        let grammar = self.constrained.then(|| "constrained".to_owned());
+        let reference = self.reference.map(|help| format!("reference {help}"));
+
+        crate::text::join(
+            [effort, self.variant.clone(), grammar, reference]
+                .into_iter()
+                .flatten(),
+            ", ",
+        )
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reply {
     #[serde(flatten)]
     pub head: Head,
-    pub cell: Arc<Cell>,
+    #[serde(rename = "cell")]
+    pub condition: Arc<Condition>,
     pub case: Arc<str>,
     pub trial: u32,
     pub seed: Option<u32>,
@@ -136,7 +202,7 @@ pub struct TestResults {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub score: f64,
-    pub cause: Option<String>,
+    pub cause: Option<Cause>,
     pub reason: Option<String>,
     /// What the checks took out of the reply.
     pub extracted: Option<String>,
@@ -152,20 +218,33 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// The causes of a verdict that has no score.
-    pub const ERROR: &str = "error";
-    pub const PENDING: &str = "pending";
-
     pub fn is_error(&self) -> bool {
-        self.cause.as_deref() == Some(Verdict::ERROR)
+        self.cause == Some(Cause::Error)
     }
 
-    pub fn outcome(&self) -> (Outcome, Option<f64>) {
-        match self.cause.as_deref() {
-            Some(Verdict::ERROR) => (Outcome::Error, None),
-            Some(Verdict::PENDING) => (Outcome::Pending, None),
-            _ => (Outcome::of_score(self.score), Some(self.score)),
+    pub fn outcome(&self) -> Outcome {
+        match self.cause {
+            Some(Cause::Error) => Outcome::Error,
+            Some(Cause::Pending) => Outcome::Pending,
+            _ => Outcome::of_score(self.score),
         }
+    }
+
+    /// None after a fault of the harness, and while a grader is awaited.
+    pub fn counted_score(&self) -> Option<f64> {
+        (!matches!(self.cause, Some(Cause::Error | Cause::Pending))).then_some(self.score)
+    }
+
+    /// Works out the outcome of a rubric from its gradings, oldest first.
+    pub fn settle(&mut self, gradings: &[Grading]) {
+        let Some(rubric) = &mut self.rubric else {
+            return;
+        };
+        let standing = rubric.settle(gradings);
+
+        self.score = standing.score;
+        self.cause = standing.cause;
+        self.reason = standing.reason;
     }
 }
 

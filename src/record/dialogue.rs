@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::words;
+use crate::options::Item;
+use crate::words::words;
 
 words!(Help { None = "none", Tools = "tools", Forced = "forced", Prepend = "prepend" });
+impl Item for Help {}
+
 words!(TurnKind {
     /// The case's own environment answered it.
     Attempt = "attempt",
@@ -47,8 +50,8 @@ words!(Course {
     /// Its programs ran, and none returned.
     OutOfTurns = "out_of_turns",
     /// The next turn did not fit.
-OutOfContext = "out_of_context",
-GaveUp = "gave_up",
+    OutOfContext = "out_of_context",
+    GaveUp = "gave_up",
 });
 
 /// How a dialogue with the Lisp environment went.

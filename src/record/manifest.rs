@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Defaults, Device, Values};
+use super::{Defaults, Device, JsonObject, Shard};
+use crate::options::{EngineOptions, SamplingOptions};
 
 /// The version of the run folder's format.
 pub const RUN_FORMAT: u32 = 2;
@@ -31,7 +32,7 @@ pub struct Manifest {
     pub reference_hash: Option<String>,
     /// None for a whole run.
     #[serde(default)]
-    pub shard: Option<super::Shard>,
+    pub shard: Option<Shard>,
     #[serde(default = "Defaults::of_format_1")]
     pub defaults: Defaults,
     /// The name of the run whose replies this one only scores.
@@ -75,15 +76,30 @@ pub struct ModelEntry {
     pub source: Source,
     /// The text of a template that replaces the model's own.
     pub template: Option<String>,
-    pub vars: Values,
-    pub sampling: Values,
-    pub engine: Values,
+    pub vars: JsonObject,
+    pub sampling: SamplingOptions,
+    pub engine: EngineOptions,
     /// Engine settings for one back end, by its name in lower case.
-    pub backends: BTreeMap<String, Values>,
+    pub backends: BTreeMap<String, EngineOptions>,
     pub effort: BTreeMap<String, EffortMapping>,
     /// Thinking marks that replace those of the template.
     #[serde(default)]
     pub marks: Option<Marks>,
+}
+
+impl ModelEntry {
+    pub fn of(source: Source) -> ModelEntry {
+        ModelEntry {
+            source,
+            template: None,
+            vars: JsonObject::new(),
+            sampling: SamplingOptions::default(),
+            engine: EngineOptions::default(),
+            backends: BTreeMap::new(),
+            effort: BTreeMap::new(),
+            marks: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,7 +136,7 @@ pub struct Endpoint {
     pub timeout_seconds: f64,
     pub retries: u32,
     /// Added to every request. A field set to `"omit"` is left out instead.
-    pub fields: Values,
+    pub fields: JsonObject,
 }
 
 /// How a model marks its thinking.
@@ -143,7 +159,7 @@ pub struct Marks {
 pub struct EffortMapping {
     pub budget: Option<u32>,
     /// Template variables, or an endpoint's request fields.
-    pub values: Values,
+    pub values: JsonObject,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -62,7 +62,9 @@ impl Memory {
     }
 
     fn integrated(&self) -> impl Iterator<Item = &Pool> {
-        self.gpus.iter().filter(|gpu| gpu.kind == DeviceKind::Integrated)
+        self.gpus
+            .iter()
+            .filter(|gpu| gpu.kind == DeviceKind::Integrated)
     }
 
     /// The bytes that the host and its integrated GPUs have left between them; negative if they lack some.
@@ -71,19 +73,27 @@ impl Memory {
     /// Linux it is not credited with pages that the GPU has freed. But the two cannot both have the same pages,
     /// and the machine has at least as many as the larger of them reports.
     pub fn shared_spare(&self) -> Option<i64> {
-        let largest = self.integrated().map(|gpu| gpu.total).max()?.max(self.host.total);
+        let largest = self
+            .integrated()
+            .map(|gpu| gpu.total)
+            .max()?
+            .max(self.host.total);
         let used = self.host.used() + self.integrated().map(Pool::used).sum::<u64>();
         Some(largest as i64 - used as i64 - self.margin as i64)
     }
 
     /// Whether each GPU that is used holds its part and keeps its margin.
     pub fn fits_gpus(&self) -> bool {
-        self.gpus.iter().all(|gpu| gpu.used() == 0 || gpu.used() + self.margin <= gpu.free)
+        self.gpus
+            .iter()
+            .all(|gpu| gpu.used() == 0 || gpu.used() + self.margin <= gpu.free)
     }
 
     /// Whether all of it can be in memory at once.
     pub fn fits(&self) -> bool {
-        self.fits_gpus() && self.host.used() <= self.host.free && self.shared_spare().is_none_or(|spare| spare >= 0)
+        self.fits_gpus()
+            && self.host.used() <= self.host.free
+            && self.shared_spare().is_none_or(|spare| spare >= 0)
     }
 
     /// A pool whose lack the system would answer by killing the process, and the bytes that are needed of it.
@@ -91,6 +101,8 @@ impl Memory {
     pub fn fatal_lack(&self) -> Option<(&Pool, u64)> {
         let on_host = (&self.host, self.host.used() - self.mapped);
         let on_gpus = self.integrated().map(|gpu| (gpu, gpu.used()));
-        std::iter::once(on_host).chain(on_gpus).find(|(pool, needed)| *needed > pool.free)
+        std::iter::once(on_host)
+            .chain(on_gpus)
+            .find(|(pool, needed)| *needed > pool.free)
     }
 }

@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Head, Token, words};
+use super::{Answer, Cause, Head, Token};
+use crate::options::Item;
+use crate::words::words;
 
 words!(Layout { Shared = "shared", Isolated = "isolated" });
 words!(Task { Key = "key", Values = "values", Chain = "chain", Paraphrase = "paraphrase", Instruction = "instruction" });
 words!(Role {
-    /// A cell of the length by depth grid.
+    /// A point of the grid of lengths and depths.
     Grid = "grid",
     /// Asks for a key that was never planted.
     Control = "control",
@@ -27,9 +29,34 @@ words!(Retrieval {
     NoAnswer = "no_answer",
 });
 
+impl Item for Task {}
+
+impl Task {
+    /// Whether each question needs one needle, so that many can share a haystack.
+    pub fn is_single(self) -> bool {
+        matches!(self, Task::Key | Task::Paraphrase)
+    }
+}
+
+impl Retrieval {
+    pub fn cause(self) -> Option<Cause> {
+        match self {
+            Retrieval::Hit => None,
+            Retrieval::Bleed => Some(Cause::Bleed),
+            Retrieval::Incomplete => Some(Cause::Incomplete),
+            Retrieval::Miss => Some(Cause::Miss),
+            Retrieval::Decoy => Some(Cause::Decoy),
+            Retrieval::Hallucination => Some(Cause::Hallucination),
+            Retrieval::Ambiguous => Some(Cause::Ambiguous),
+            Retrieval::Truncated => Some(Cause::Truncated),
+            Retrieval::NoAnswer => Some(Cause::NoAnswer),
+        }
+    }
+}
+
 /// The place of one prompt in a sweep.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Spot {
+pub struct GridPoint {
     pub task: Task,
     pub layout: Layout,
     pub role: Role,
@@ -57,7 +84,8 @@ pub struct Planted {
 pub struct NeedleRecord {
     #[serde(flatten)]
     pub head: Head,
-    pub spot: Spot,
+    #[serde(rename = "spot")]
+    pub point: GridPoint,
     pub planted: Option<Planted>,
     /// None in a dry run, which has `token_ids` instead.
     pub answer: Option<Answer>,

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Verdict, words};
+use super::Cause;
 use crate::text::{excerpt, join};
+use crate::words::words;
 
 pub const TOP_MARK: u8 = 5;
 /// The most that an overall mark can be after a fatal fault.
@@ -63,33 +64,54 @@ pub struct Assessment {
 impl Assessed {
     /// The lower of the measured and the graded mark; None while a grader is awaited.
     pub fn mark(&self) -> Option<u8> {
-        let graded = if self.by.is_some() { self.graded.as_ref()?.0.score } else { TOP_MARK };
+        let graded = if self.by.is_some() {
+            self.graded.as_ref()?.0.score
+        } else {
+            TOP_MARK
+        };
         Some(graded.min(self.measured.unwrap_or(TOP_MARK)))
     }
 }
 
 impl Assessment {
     pub fn total(&self) -> Option<u32> {
-        self.criteria.iter().map(|criterion| criterion.mark().map(u32::from)).sum()
+        self.criteria
+            .iter()
+            .map(|criterion| criterion.mark().map(u32::from))
+            .sum()
     }
 
     /// The mean, with a half rounded up, and capped after a fatal fault.
     pub fn overall(&self) -> Option<u8> {
         let mean = (f64::from(self.total()?) / self.criteria.len() as f64).round() as u8;
-        Some(if self.fatal.is_some() { mean.min(FATAL_CAP) } else { mean })
+        Some(if self.fatal.is_some() {
+            mean.min(FATAL_CAP)
+        } else {
+            mean
+        })
     }
 
     fn score(&self) -> Option<f64> {
-        let (top, overall) = (f64::from(TOP_MARK), self.overall()?);
+        let top = f64::from(TOP_MARK);
+        let overall = self.overall()?;
         let own = match self.scoring {
             Scoring::Total => {
                 let share = f64::from(self.total()?) / (top * self.criteria.len() as f64);
-                if self.fatal.is_some() { share.min(f64::from(FATAL_CAP) / top) } else { share }
+                if self.fatal.is_some() {
+                    share.min(f64::from(FATAL_CAP) / top)
+                } else {
+                    share
+                }
             }
             Scoring::Overall => f64::from(overall) / top,
             Scoring::Threshold(least) => f64::from(u8::from(overall >= least)),
         };
-        Some(self.ceiling.as_ref().map_or(own, |(ceiling, _)| own.min(*ceiling)))
+
+        Some(
+            self.ceiling
+                .as_ref()
+                .map_or(own, |(ceiling, _)| own.min(*ceiling)),
+        )
     }
 
     fn reason(&self) -> String {
@@ -98,9 +120,23 @@ impl Assessment {
             .iter()
             .filter(|criterion| criterion.mark() < Some(TOP_MARK))
             .min_by_key(|criterion| criterion.mark());
+
         let why = lowest.map(|criterion| {
-            let said = criterion.graded.as_ref().filter(|(mark, _)| Some(mark.score) == criterion.mark());
-            let failed = || join(criterion.facts.iter().filter(|fact| !fact.ends_with(": yes")), "; ");
+            let said = criterion
+                .graded
+                .as_ref()
+                .filter(|(mark, _)| Some(mark.score) == criterion.mark());
+
+            let failed = || {
+                join(
+                    criterion
+                        .facts
+                        .iter()
+                        .filter(|fact| !fact.ends_with(": yes")),
+                    "; ",
+                )
+            };
+
             let why = said.map_or_else(failed, |(mark, _)| mark.reason.clone());
             format!(
                 "`{}` is marked {} of {TOP_MARK}: {}",
@@ -109,42 +145,94 @@ impl Assessment {
                 excerpt(&why, 300)
             )
         });
-        let fatal = self.fatal.as_ref().map(|fault| format!("a fatal fault caps the score: {fault}"));
-        join(fatal.or(why).iter().chain(self.ceiling.iter().map(|(_, reason)| reason)), "; ")
+
+        let fatal = self
+            .fatal
+            .as_ref()
+            .map(|fault| format!("a fatal fault caps the score: {fault}"));
+
+        join(
+            fatal
+                .or(why)
+                .iter()
+                .chain(self.ceiling.iter().map(|(_, reason)| reason)),
+            "; ",
+        )
     }
 }
 
-impl Verdict {
-    /// Works out the outcome of a rubric from its gradings, oldest first.
-    pub fn settle(&mut self, gradings: &[Grading]) {
-        let Some(rubric) = &mut self.rubric else { return };
-        for criterion in &mut rubric.criteria {
-            // A person's mark stands, whenever the judge gave its own.
-            let newest = |by| gradings.iter().rev().filter(move |grading| grading.by == by);
-            let allowed = newest(Grader::Person)
-                .chain(newest(Grader::Judge))
-                .filter(|grading| criterion.by.is_some_and(|by| by <= grading.by));
-            let marks = allowed.filter_map(|grading| Some((grading.marks.as_ref().ok()?, &grading.grader)));
-            criterion.graded = marks
-                .filter_map(|(marks, grader)| {
-                    Some((marks.iter().find(|mark| mark.name == criterion.name)?.clone(), grader.clone()))
-                })
-                .next();
+/// What a rubric's marks come to so far.
+pub struct Standing {
+    pub score: f64,
+    pub cause: Option<Cause>,
+    pub reason: Option<String>,
+}
+
+impl Standing {
+    fn below_full(score: f64, cause: Cause, reason: impl Into<String>) -> Standing {
+        Standing {
+            score,
+            cause: Some(cause),
+            reason: Some(reason.into()),
         }
-        let awaited =
-            |by| rubric.criteria.iter().any(|criterion| criterion.by == Some(by) && criterion.mark().is_none());
-        let failure = gradings.last().and_then(|last| last.marks.as_ref().err()).filter(|_| awaited(Grader::Judge));
-        let (score, cause, reason) = match (rubric.score(), failure) {
-            (Some(1.0..), _) => (1.0, None, None),
-            (Some(score), _) => {
-                (score, Some(if rubric.fatal.is_some() { "fatal" } else { "rubric" }), Some(rubric.reason()))
-            }
-            (None, Some(failure)) => (0.0, Some(Verdict::ERROR), Some(failure.clone())),
-            (None, None) if awaited(Grader::Judge) => {
-                (0.0, Some(Verdict::PENDING), Some("it awaits a judge: dyno score RUN --judge MODEL".to_owned()))
-            }
-            (None, None) => (0.0, Some(Verdict::PENDING), Some("it awaits a person: dyno grade RUN".to_owned())),
+    }
+}
+
+impl Assessed {
+    /// The newest mark that counts. A person's stands, whenever the judge gave its own.
+    fn mark_among(&self, gradings: &[Grading]) -> Option<(Mark, String)> {
+        let newest = |by| {
+            gradings
+                .iter()
+                .rev()
+                .filter(move |grading| grading.by == by)
         };
-        (self.score, self.cause, self.reason) = (score, cause.map(str::to_owned), reason);
+        let mut allowed = newest(Grader::Person)
+            .chain(newest(Grader::Judge))
+            .filter(|grading| self.by.is_some_and(|by| by <= grading.by));
+
+        allowed.find_map(|grading| {
+            let marks = grading.marks.as_ref().ok()?;
+            let mark = marks.iter().find(|mark| mark.name == self.name)?;
+            Some((mark.clone(), grading.grader.clone()))
+        })
+    }
+}
+
+impl Assessment {
+    /// Takes in the gradings, oldest first.
+    pub fn settle(&mut self, gradings: &[Grading]) -> Standing {
+        for criterion in &mut self.criteria {
+            criterion.graded = criterion.mark_among(gradings);
+        }
+
+        let awaits_judge = self
+            .criteria
+            .iter()
+            .any(|own| own.by == Some(Grader::Judge) && own.mark().is_none());
+        let failure = gradings.last().and_then(|last| last.marks.as_ref().err());
+
+        match (self.score(), failure) {
+            (Some(1.0..), _) => Standing {
+                score: 1.0,
+                cause: None,
+                reason: None,
+            },
+            (Some(score), _) if self.fatal.is_some() => {
+                Standing::below_full(score, Cause::Fatal, self.reason())
+            }
+            (Some(score), _) => Standing::below_full(score, Cause::Rubric, self.reason()),
+            (None, Some(failure)) if awaits_judge => {
+                Standing::below_full(0.0, Cause::Error, failure)
+            }
+            (None, _) if awaits_judge => Standing::below_full(
+                0.0,
+                Cause::Pending,
+                "it awaits a judge: dyno score RUN --judge MODEL",
+            ),
+            (None, _) => {
+                Standing::below_full(0.0, Cause::Pending, "it awaits a person: dyno grade RUN")
+            }
+        }
     }
 }

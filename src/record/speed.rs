@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Head, Placement, Settings};
+use super::{Head, Placement};
+use crate::options::{CacheLayout, EngineOptions, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Test {
@@ -15,11 +16,28 @@ pub struct Test {
 }
 
 impl Test {
+    /// Tokens a second in each repetition, over all streams. The depth is left out.
+    pub fn rates(&self, samples_ns: &[u64]) -> Vec<f64> {
+        let tokens = (f64::from(self.n_prompt) + f64::from(self.n_gen)) * f64::from(self.n_streams);
+        samples_ns
+            .iter()
+            .map(|&sample| tokens * 1e9 / sample as f64)
+            .collect()
+    }
+
     /// The tokens that its cache must hold; with separate caches, each of them.
     pub fn cells(&self, settings: &Settings) -> u32 {
-        let sharers = if settings.cache_layout == Some(super::CacheLayout::Separate) { 1 } else { self.n_streams };
-        (self.n_depth + (self.n_prompt + self.n_gen).saturating_mul(sharers).min(1 << 30))
-            .max(settings.ctx_size.unwrap_or(0))
+        let sharers = if settings.cache_layout == Some(CacheLayout::Separate) {
+            1
+        } else {
+            self.n_streams
+        };
+
+        (self.n_depth
+            + (self.n_prompt + self.n_gen)
+                .saturating_mul(sharers)
+                .min(1 << 30))
+        .max(settings.ctx_size.unwrap_or(0))
     }
 }
 
@@ -31,6 +49,7 @@ impl fmt::Display for Test {
             (0, generated) => write!(f, "tg{generated}")?,
             (prompt, generated) => write!(f, "pp{prompt}+tg{generated}")?,
         }
+
         if self.n_depth > 0 {
             write!(f, " @ d{}", self.n_depth)?;
         }
@@ -44,9 +63,6 @@ impl fmt::Display for Test {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measurement {
     pub samples_ns: Vec<u64>,
-    /// The mean rate and its deviation, as another tool gave them.
-    #[serde(skip)]
-    pub reported: Option<(f64, Option<f64>)>,
     /// From the start of each repetition until the first logits were ready.
     pub first_token_ns: Vec<u64>,
     /// In each repetition, the time for which the worker's threads were ready and had no core, added up.
@@ -88,7 +104,7 @@ pub struct SpeedRecord {
     pub test: Test,
     pub settings: Settings,
     /// Settings that `models.toml` gives this model on this back end alone.
-    pub overridden: super::Values,
+    pub overridden: EngineOptions,
     pub test_time: String,
     pub result: Result<Measurement, String>,
     pub agreement: Option<Agreement>,

@@ -1,171 +1,252 @@
 //! Joins the shards of one plan into a whole run.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::Journal;
-use crate::folder::{MANIFEST, Run, Setup};
-use crate::plan::Kind;
-use crate::plan::options::OPTIONS;
-use crate::record::{Entry, Job, Manifest, ModelRecord, Source, State, Values};
+use super::journal::Journal;
+use crate::folder::{MANIFEST, Run, Setup, read_manifest};
+use crate::plan::Formats;
+use crate::record::{Entry, Identity, ModelEntry, Note, Source, State};
 use crate::{digest, text};
 
-/// Each folder is a shard, or holds shards.
-fn folders(named: &[PathBuf]) -> Vec<PathBuf> {
-    let is_shard = |path: &PathBuf| crate::folder::read_manifest(path).is_ok_and(|manifest| manifest.shard.is_some());
-    let expand = |folder: &PathBuf| {
-        let inner = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        Some(inner.filter(is_shard).collect::<Vec<_>>())
-            .filter(|inner| !inner.is_empty() && !folder.join(MANIFEST).exists())
-            .unwrap_or(vec![folder.clone()])
-    };
-    named.iter().flat_map(expand).collect()
+/// The folder itself, or the shards that it holds.
+fn shard_folders(folder: &Path) -> Vec<PathBuf> {
+    let is_shard =
+        |path: &PathBuf| read_manifest(path).is_ok_and(|manifest| manifest.shard.is_some());
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let inner: Vec<PathBuf> = entries.map(|entry| entry.path()).filter(is_shard).collect();
+
+    if inner.is_empty() || folder.join(MANIFEST).exists() {
+        vec![folder.to_owned()]
+    } else {
+        inner
+    }
 }
 
-/// What an endpoint is asked for. Each shard may have a server of its own.
-fn served(model: &ModelRecord) -> Option<(&String, &Values)> {
-    if let Source::Endpoint(endpoint) = &model.entry.source { Some((&endpoint.model, &endpoint.fields)) } else { None }
+/// Something that two shards must have in common.
+#[derive(PartialEq)]
+struct Term {
+    name: &'static str,
+    hash: String,
 }
 
-/// What two shards must have in common, each part with its name.
-fn terms(run: &Run) -> Result<Vec<(&'static str, String)>> {
-    let (setup, manifest) = (&run.setup, &run.setup.manifest);
-    let timed = setup.plan.job(Job::Speed).is_some();
+fn term(name: &'static str, value: impl serde::Serialize) -> Term {
+    Term {
+        name,
+        hash: digest::id(&value),
+    }
+}
+
+fn terms(setup: &Setup) -> Result<Vec<Term>> {
+    let manifest = &setup.manifest;
+
     // Templates and haystacks lie at other paths on other machines, and are compared by their contents.
     let mut plan = setup.plan.clone();
-    for (_, values) in &mut plan.jobs {
-        values.retain(|key, _| OPTIONS.iter().all(|opt| opt.key != key || !matches!(opt.kind, Kind::Path)));
-    }
+    plan.jobs
+        .iter_mut()
+        .flat_map(|job| job.options.paths())
+        .for_each(|(_, path)| path.clear());
+
+    // So do weights, and each shard may have a server of its own.
+    let entries = manifest.models.iter().map(|model| ModelEntry {
+        source: Source::Saved,
+        ..model.entry.clone()
+    });
+
+    let served = manifest
+        .models
+        .iter()
+        .map(|model| match &model.entry.source {
+            Source::Endpoint(endpoint) => Some((&endpoint.model, &endpoint.fields)),
+            _ => None,
+        });
+
     Ok(vec![
-        ("number of shards", digest::id(&manifest.shard.map(|shard| shard.count))),
-        ("models, which must have the same names or paths", digest::id(&plan.models)),
-        ("plan", plan.to_toml()?),
-        ("packs", digest::id(&manifest.packs.iter().map(|pack| &pack.hash).collect::<Vec<_>>())),
-        (
-            "models.toml",
-            digest::id(
-                &manifest
-                    .models
-                    .iter()
-                    .map(|model| &model.entry)
-                    .map(|own| {
-                        (&own.template, &own.vars, &own.sampling, &own.engine, &own.backends, &own.effort, &own.marks)
-                    })
-                    .collect::<Vec<_>>(),
+        term("number of shards", manifest.shard.map(|shard| shard.count)),
+        term(
+            "models, which must have the same names or paths",
+            &plan.models,
+        ),
+        term("plan", plan.to_toml()?),
+        term(
+            "packs",
+            Vec::from_iter(manifest.packs.iter().map(|pack| &pack.hash)),
+        ),
+        term("models.toml", Vec::from_iter(entries)),
+        term("endpoints' models", Vec::from_iter(served)),
+        term(
+            "haystack, documentation or prices",
+            (
+                &manifest.haystack_hash,
+                &manifest.reference_hash,
+                &manifest.prices,
             ),
         ),
-        ("endpoints' models", digest::id(&manifest.models.iter().map(served).collect::<Vec<_>>())),
-        (
-            "haystack, documentation or prices",
-            digest::id(&(&manifest.haystack_hash, &manifest.reference_hash, &manifest.prices)),
+        term(
+            "build",
+            (&manifest.build, manifest.scorer_version, manifest.defaults),
         ),
-        ("build", digest::id(&(&manifest.build, manifest.scorer_version, manifest.defaults))),
-        ("devices", digest::id(&manifest.devices.iter().map(|device| &device.name).collect::<Vec<_>>())),
-        ("CPU, which speed results depend on", if timed { manifest.machine.cpu.clone() } else { String::new() }),
+        term(
+            "devices",
+            Vec::from_iter(manifest.devices.iter().map(|device| &device.name)),
+        ),
+        term(
+            "CPU, which speed results depend on",
+            plan.is_timed().then_some(&manifest.machine.cpu),
+        ),
     ])
 }
 
+fn differ(one: &Run, other: &Run, what: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{} and {} differ in {what}; run one of them again",
+        one.path.display(),
+        other.path.display()
+    )
+}
+
+/// A shard may lack a model, but those that have it must have the same one.
+fn insist_on_same_model(shards: &[Run], label: &str) -> Result<()> {
+    let mut known = shards
+        .iter()
+        .filter_map(|run| Some((run, run.setup.identity(&run.state, label)?)));
+    let Some((first, identity)): Option<(&Run, &Identity)> = known.next() else {
+        return Ok(());
+    };
+
+    for (run, other) in known {
+        if other.weights_hash != identity.weights_hash {
+            return Err(differ(first, run, &format!("the weights of {label}")));
+        }
+        if other.template_hash != identity.template_hash {
+            return Err(differ(first, run, &format!("the template of {label}")));
+        }
+    }
+    Ok(())
+}
+
 fn check(shards: &[Run]) -> Result<()> {
-    let (first, mut seen) = (shards.first().context("name the shards' folders")?, Vec::<(u32, &Path)>::new());
+    let first = shards.first().context("name the shards' folders")?;
+    let usual_terms = terms(&first.setup)?;
+
+    let mut seen: HashMap<u32, &Path> = HashMap::new();
     for run in shards {
-        let (name, other) = (run.path.display(), first.path.display());
-        let shard = run
-            .setup
-            .manifest
-            .shard
-            .with_context(|| format!("{name} is a whole run, not a shard; `dyno report` joins whole runs"))?;
-        if let Some(((what, _), _)) = terms(run)?.into_iter().zip(terms(first)?).find(|(a, b)| a != b) {
-            anyhow::bail!("{name} and {other} differ in their {what}; run one of them again");
+        let name = run.path.display();
+        let Some(shard) = run.setup.manifest.shard else {
+            bail!("{name} is a whole run, not a shard; `dyno report` joins whole runs")
+        };
+
+        if let Some(own) = terms(&run.setup)?
+            .into_iter()
+            .find(|own| !usual_terms.contains(own))
+        {
+            return Err(differ(run, first, &format!("their {}", own.name)));
         }
-        for model in &run.setup.manifest.models {
-            let weights = |run: &Run| {
-                run.setup
-                    .identity(&run.state, &model.label)
-                    .map(|own| (own.weights_hash.clone(), own.template_hash.clone()))
-            };
-            let rival = shards.iter().find(|rival| weights(rival).zip(weights(run)).is_some_and(|(a, b)| a != b));
-            rival.map_or(Ok(()), |rival| {
-                Err(anyhow::anyhow!(
-                    "{name} and {} differ in the {} of {}; run one of them again",
-                    rival.path.display(),
-                    if weights(rival).map(|own| own.0) == weights(run).map(|own| own.0) {
-                        "template"
-                    } else {
-                        "weights"
-                    },
-                    model.label
-                ))
-            })?;
-        }
-        if let Some((_, twin)) = seen.iter().find(|(index, _)| *index == shard.index) {
-            anyhow::bail!(
-                "{name} and {} are both shard {}/{}; leave one out",
+
+        if let Some(twin) = seen.insert(shard.index, &run.path) {
+            bail!(
+                "{} and {name} are both shard {}/{}; leave one out",
                 twin.display(),
                 shard.index,
                 shard.count
             );
         }
-        ensure!(run.state.finished, "{name} is unfinished; go on with: dyno resume {name}");
-        seen.push((shard.index, &run.path));
+
+        ensure!(
+            run.state.finished,
+            "{name} is unfinished; go on with: dyno resume {name}"
+        );
     }
+
+    first
+        .setup
+        .manifest
+        .models
+        .iter()
+        .try_for_each(|model| insist_on_same_model(shards, &model.label))?;
+
     let count = first.setup.manifest.shard.map_or(0, |shard| shard.count);
     let missing: Vec<String> = (1..=count)
-        .filter(|index| seen.iter().all(|(own, _)| own != index))
+        .filter(|index| !seen.contains_key(index))
         .map(|index| format!("{index}/{count}"))
         .collect();
+
     ensure!(
         missing.is_empty(),
         "missing: {} {}; run each with --shard, and merge again",
-        if missing.len() == 1 { "shard" } else { "shards" },
+        if missing.len() == 1 {
+            "shard"
+        } else {
+            "shards"
+        },
         text::excerpt(&missing.join(", "), 300)
     );
+
     Ok(())
 }
 
-/// Entries that add up to this state, in the plan's order.
-fn entries(state: State) -> impl Iterator<Item = Entry> {
-    let mut replies: Vec<_> = state.replies.into_values().collect();
-    replies.sort_by(|a, b| a.head.order.cmp(&b.head.order));
-    (state.identities.into_iter().map(|(label, identity)| Entry::Model { label, identity }))
-        .chain(state.lengths.into_iter().map(|(subject, lengths)| Entry::Lengths { subject, lengths }))
-        .chain(state.engine_uses.into_iter().map(|used| Entry::Engine(Box::new(used))))
-        .chain(state.speed.into_values().map(Entry::Speed))
-        .chain(state.tuned.into_iter().map(Entry::Tuned))
-        .chain(state.needles.into_values().map(Entry::Needle))
-        .chain(replies.into_iter().map(|reply| Entry::Reply(*reply)))
-        .chain(state.verdicts.into_values().map(|graded| Entry::Verdict(*graded)))
-        .chain(state.gradings.into_values().flatten().map(Entry::Grading))
-        .chain(state.scored_with.into_iter().map(|(pack, tools)| Entry::ScoredWith { pack, tools }))
-        .chain(state.failures.into_iter().map(Entry::Failure))
-        .chain(state.notes.into_iter().map(Entry::Note))
+/// Each shard that has a part of a broken model reports it, so `failed` has the ids that are already in.
+fn copy(state: State, journal: &Journal, failed: &mut HashSet<String>) -> Result<()> {
+    for used in &state.engine_uses {
+        journal.append(Entry::Engine(Box::new(used.clone())))?;
+    }
+    for failure in state
+        .failures
+        .iter()
+        .filter(|failure| failed.insert(failure.head.id.clone()))
+    {
+        journal.append(Entry::Failure(failure.clone()))?;
+    }
+    for note in &state.notes {
+        journal.append(Entry::Note(note.clone()))?;
+    }
+
+    let mut lines = state
+        .into_ledgers()
+        .into_iter()
+        .flat_map(|ledger| ledger.into_lines());
+    lines.try_for_each(|line| journal.append_line(&line?))
 }
 
-pub fn merge(named: &[PathBuf], out: Option<&Path>) -> Result<(Setup, Journal)> {
+pub fn merge(named: &[PathBuf], out: Option<&Path>, formats: Formats) -> Result<(Setup, Journal)> {
     out.map(Journal::check_vacant).transpose()?;
-    let mut shards = folders(named).iter().map(|folder| Run::read(folder)).collect::<Result<Vec<_>>>()?;
+
+    let folders = named.iter().flat_map(|folder| shard_folders(folder));
+    let mut shards = folders
+        .map(|folder| Run::read(&folder, formats))
+        .collect::<Result<Vec<_>>>()?;
     shards.sort_by_key(|run| run.setup.manifest.shard.map(|shard| shard.index));
     check(&shards)?;
-    let mut setup = Setup::read(&shards[0].path)?;
-    setup.manifest = Manifest { shard: None, ..setup.manifest };
+
+    let mut setup = Setup::read(&shards[0].path, formats)?;
+    setup.manifest.shard = None;
     for model in &mut setup.manifest.models {
-        model.identity = shards.iter().find_map(|run| run.setup.identity(&run.state, &model.label)).cloned();
+        model.identity = shards
+            .iter()
+            .find_map(|run| run.setup.identity(&run.state, &model.label))
+            .cloned();
     }
-    let (journal, mut failures) = (Journal::create(out, &setup)?, HashSet::new());
-    let machines: std::collections::BTreeSet<String> =
-        shards.iter().map(|run| run.setup.manifest.machine.cpu.clone()).collect();
-    for entry in shards.into_iter().flat_map(|run| entries(run.state)) {
-        // Each shard that has a part of a broken model reports it.
-        if !matches!(&entry, Entry::Failure(failure) if !failures.insert(failure.head.id.clone())) {
-            journal.append(entry)?;
-        }
+
+    let journal = Journal::create(out, &setup, formats)?;
+    let cpus: BTreeSet<String> = shards
+        .iter()
+        .map(|run| run.setup.manifest.machine.cpu.clone())
+        .collect();
+    let mut failed = HashSet::new();
+    for run in shards {
+        copy(run.state, &journal, &mut failed)?;
     }
-    if machines.len() > 1 {
-        let text = format!("the shards ran on different CPUs ({})", text::join(machines, "; "));
-        journal.append(Entry::Note(crate::record::Note {
+
+    if cpus.len() > 1 {
+        let text = format!(
+            "the shards ran on different CPUs ({})",
+            text::join(cpus, "; ")
+        );
+        journal.append(Entry::Note(Note {
             model: setup.plan.models.join(", "),
-            job: Job::Case,
+            job: None,
             text,
         }))?;
     }

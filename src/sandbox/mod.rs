@@ -15,7 +15,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::record::words;
+use crate::words::words;
 use crate::{process, text};
 pub use supervisor::serve;
 
@@ -66,7 +66,7 @@ pub struct Step {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Job {
+struct Assignment {
     mechanism: Mechanism,
     steps: Vec<Step>,
 }
@@ -111,30 +111,49 @@ pub struct Sandbox {
 impl Sandbox {
     /// The first mechanism that works here, of those that `DYNO_SANDBOX` allows.
     pub fn find(may_go_unconfined: bool) -> Result<Sandbox> {
-        let allowed: &[Mechanism] = match std::env::var("DYNO_SANDBOX").unwrap_or_default().as_str() {
+        let allowed: &[Mechanism] = match std::env::var("DYNO_SANDBOX").unwrap_or_default().as_str()
+        {
             "" => &[Mechanism::Bubblewrap, Mechanism::Landlock],
             "bubblewrap" => &[Mechanism::Bubblewrap],
             "landlock" => &[Mechanism::Landlock],
             "none" => &[],
-            other => bail!("DYNO_SANDBOX is `{other}`; set it to bubblewrap, landlock or none, or unset it"),
+            other => bail!(
+                "DYNO_SANDBOX is `{other}`; set it to bubblewrap, landlock or none, or unset it"
+            ),
         };
+
         let mut reasons = Vec::new();
         for &mechanism in allowed {
             let command = ["/bin/sh", "-c", ":"].map(str::to_owned).into();
-            match (Sandbox { mechanism }).run(vec![Step { command, seconds: 30.0, ..Step::default() }]) {
+            match (Sandbox { mechanism }).run(vec![Step {
+                command,
+                seconds: 30.0,
+                ..Step::default()
+            }]) {
                 Ok(ran) if ran.succeeded() => return Ok(Sandbox { mechanism }),
-                Ok(ran) => reasons.push(format!("{mechanism}: {}", text::excerpt(&ran.output, 200))),
+                Ok(ran) => {
+                    reasons.push(format!("{mechanism}: {}", text::excerpt(&ran.output, 200)))
+                }
                 Err(error) => reasons.push(format!("{mechanism}: {error:#}")),
             }
         }
-        let why = if reasons.is_empty() { "DYNO_SANDBOX is none".to_owned() } else { reasons.join("; ") };
+
+        let why = if reasons.is_empty() {
+            "DYNO_SANDBOX is none".to_owned()
+        } else {
+            reasons.join("; ")
+        };
+
         if !may_go_unconfined {
             bail!(
                 "code cannot be confined here ({why}); install bubblewrap, or give --unconfined to let a model's code run with your own rights"
             );
         }
+
         text::warn("code runs unconfined, with your own rights");
-        Ok(Sandbox { mechanism: Mechanism::Unconfined })
+        Ok(Sandbox {
+            mechanism: Mechanism::Unconfined,
+        })
     }
 
     /// Runs steps in one scratch folder, until one fails. An error is the harness's.
@@ -144,14 +163,27 @@ impl Sandbox {
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot start the sandbox")?;
+
         // The pipe stays open: its closing tells the supervisor that dyno has gone.
-        let (mut input, mut output) = child.stdin.take().zip(child.stdout.take()).context("no pipe")?;
+        let (mut input, mut output) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .context("no pipe")?;
         let mut answer = String::new();
-        let job = serde_json::to_string(&Job { mechanism: self.mechanism, steps })? + "\n";
-        let talked = input.write_all(job.as_bytes()).and_then(|()| output.read_to_string(&mut answer));
+        let job = serde_json::to_string(&Assignment {
+            mechanism: self.mechanism,
+            steps,
+        })? + "\n";
+        let talked = input
+            .write_all(job.as_bytes())
+            .and_then(|()| output.read_to_string(&mut answer));
         drop(input);
+
         let status = child.wait()?;
-        let ran: Option<Result<Ran, String>> = talked.ok().and_then(|_| serde_json::from_str(&answer).ok());
-        ran.with_context(|| format!("the sandbox's supervisor ended early ({status})"))?.map_err(|why| anyhow!(why))
+        let ran: Option<Result<Ran, String>> =
+            talked.ok().and_then(|_| serde_json::from_str(&answer).ok());
+        ran.with_context(|| format!("the sandbox's supervisor ended early ({status})"))?
+            .map_err(|why| anyhow!(why))
     }
 }

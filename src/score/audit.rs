@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::rig::Bench;
-use super::{query, quoted, score};
+use super::{query, score};
+use crate::check::Fault;
+use crate::check::quoted;
 use crate::pack::check::{Checks, Kind};
 use crate::record::{Completion, Grader, Grading, Mark, TOP_MARK, Verdict};
 
@@ -12,8 +14,13 @@ fn verdict(bench: Bench, checks: &Checks, turns: &[String]) -> Verdict {
     let mut verdict = score(bench, checks, &Completion::scripted(turns));
     let criteria = verdict.rubric.iter().flat_map(|rubric| &rubric.criteria);
     let marks = Ok(criteria
-        .map(|criterion| Mark { name: criterion.name.clone(), score: TOP_MARK, reason: String::new() })
+        .map(|criterion| Mark {
+            name: criterion.name.clone(),
+            score: TOP_MARK,
+            reason: String::new(),
+        })
         .collect());
+
     verdict.settle(&[Grading {
         id: String::new(),
         check_hash: String::new(),
@@ -21,30 +28,51 @@ fn verdict(bench: Bench, checks: &Checks, turns: &[String]) -> Verdict {
         grader: String::new(),
         marks,
     }]);
+
     verdict
 }
 
 /// Whether a reply that meets all that is measured has full marks: a rounded mean can hide a fault.
 fn is_flawless(verdict: &Verdict) -> bool {
     let criteria = verdict.rubric.iter().flat_map(|rubric| &rubric.criteria);
-    verdict.score >= 1.0 && criteria.into_iter().all(|criterion| criterion.mark() == Some(TOP_MARK))
+    verdict.score >= 1.0
+        && criteria
+            .into_iter()
+            .all(|criterion| criterion.mark() == Some(TOP_MARK))
 }
 
 fn gold_faults(bench: Bench, checks: &Checks) -> Vec<String> {
-    let examine = |engine, gold| bench.with_server(|server| Ok(query::audit(server, engine, gold)?));
+    let examine =
+        |engine, gold| bench.with_server(|server| Ok(query::audit(server, engine, gold)?));
     let found = checks.all().filter_map(|check| match &check.kind {
         Kind::Rows(engine, gold) => Some(examine(*engine, gold)),
-        Kind::Plan { query, .. } => Some(examine(crate::pack::database::Engine::Postgres, query)),
+        Kind::Plan { query, .. } => Some(examine(
+            crate::pack::database::DatabaseKind::Postgres,
+            query,
+        )),
         _ => None,
     });
-    found.filter_map(|found: Result<_, super::Fault>| found.unwrap_or_else(|fault| Some(fault.reason))).collect()
+
+    found
+        .filter_map(|found: Result<_, Fault>| found.unwrap_or_else(|fault| Some(fault.reason)))
+        .collect()
 }
 
 /// What is wrong with a case's own examples.
 pub fn audit(bench: Bench, checks: &Checks) -> Vec<String> {
     let named = |what: &str, turns: &[String]| format!("{what} {}", quoted(&turns.join(" ")));
-    let good = checks.reference.iter().map(|turns| ("the reference".to_owned(), turns));
-    let good = good.chain(checks.accepts.iter().map(|turns| (named("the accepted reply", turns), turns)));
+    let good = checks
+        .reference
+        .iter()
+        .map(|turns| ("the reference".to_owned(), turns));
+
+    let good = good.chain(
+        checks
+            .accepts
+            .iter()
+            .map(|turns| (named("the accepted reply", turns), turns)),
+    );
+
     let failing = good.filter_map(|(name, turns)| {
         let found = Some(verdict(bench, checks, turns)).filter(|found| !is_flawless(found))?;
         let facts = || {
@@ -56,18 +84,40 @@ pub fn audit(bench: Bench, checks: &Checks) -> Vec<String> {
                 .find(|fact| !fact.ends_with(": yes"))
                 .cloned()
         };
-        Some(format!("{name} does not earn full marks: {}", found.reason.clone().or_else(facts).unwrap_or_default()))
+
+        Some(format!(
+            "{name} does not earn full marks: {}",
+            found.reason.clone().or_else(facts).unwrap_or_default()
+        ))
     });
+
     let empty = vec![String::new()];
-    let measured = checks.all().any(|check| !matches!(check.kind, Kind::Rubric(_)));
-    let passing = checks.rejects.iter().filter(|_| measured).chain([&empty]).filter_map(|turns| {
-        match verdict(bench, checks, turns) {
-            found if found.is_error() => {
-                Some(format!("{} cannot be scored: {}", named("the reject", turns), found.reason?))
-            }
-            found => is_flawless(&found)
-                .then(|| format!("{} earns full marks; tighten the checks", named("the reject", turns))),
-        }
-    });
-    gold_faults(bench, checks).into_iter().chain(failing).chain(passing).collect()
+    let measured = checks
+        .all()
+        .any(|check| !matches!(check.kind, Kind::Rubric(_)));
+
+    let passing = checks
+        .rejects
+        .iter()
+        .filter(|_| measured)
+        .chain([&empty])
+        .filter_map(|turns| match verdict(bench, checks, turns) {
+            found if found.is_error() => Some(format!(
+                "{} cannot be scored: {}",
+                named("the reject", turns),
+                found.reason?
+            )),
+            found => is_flawless(&found).then(|| {
+                format!(
+                    "{} earns full marks; tighten the checks",
+                    named("the reject", turns)
+                )
+            }),
+        });
+
+    gold_faults(bench, checks)
+        .into_iter()
+        .chain(failing)
+        .chain(passing)
+        .collect()
 }

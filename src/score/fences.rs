@@ -25,50 +25,79 @@ fn opening(line: &str) -> Option<(usize, &str, &str)> {
         None => {
             let (before, info) = line.trim_end().split_once("```")?;
             let announced = !info.is_empty() || before.trim_end().ends_with(':');
-            Some((0, "```", info)).filter(|_| announced && info.chars().all(char::is_alphanumeric))?
+            Some((0, "```", info))
+                .filter(|_| announced && info.chars().all(char::is_alphanumeric))?
         }
     };
-    let tag = info.trim_start_matches([' ', '{', '.']).split([' ', ':', '}', ',']).next().unwrap_or_default();
+
+    let tag = info
+        .trim_start_matches([' ', '{', '.'])
+        .split([' ', ':', '}', ','])
+        .next()
+        .unwrap_or_default();
     (!info.contains('`')).then_some((indent, mark, tag))
 }
 
 /// Removes the indentation that all lines share.
 fn dedent(text: &str) -> String {
     let blank = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let shared = text.lines().filter(|line| !line.trim().is_empty()).map(blank).min().unwrap_or(0);
-    text.lines().flat_map(|line| [&line[shared.min(blank(line))..], "\n"]).collect()
+    let shared = text
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .map(blank)
+        .min()
+        .unwrap_or(0);
+
+    text.lines()
+        .flat_map(|line| [&line[shared.min(blank(line))..], "\n"])
+        .collect()
 }
 
 fn fenced(reply: &str) -> Vec<Fence> {
-    let (mut fences, mut lines, mut lead) = (Vec::new(), reply.lines().peekable(), "");
+    let mut fences = Vec::new();
+    let mut lines = reply.lines().peekable();
+    let mut lead = "";
     while let Some(line) = lines.next() {
         let Some((indent, mark, tag)) = opening(line) else {
             lead = if line.trim().is_empty() { lead } else { line };
             continue;
         };
-        let mut fence =
-            Fence { tag: tag.trim().to_lowercase(), lead: std::mem::take(&mut lead).to_owned(), ..Fence::default() };
+
+        let mut fence = Fence {
+            tag: tag.trim().to_lowercase(),
+            lead: std::mem::take(&mut lead).to_owned(),
+            ..Fence::default()
+        };
+
         // A fence that is indented further is part of the code, as in a docstring.
         let after_marker = |line: &'_ str| {
-            let (own, other) = marker(line).filter(|(own, other)| *own < indent + 4 && other.starts_with(mark))?;
+            let (own, other) =
+                marker(line).filter(|(own, other)| *own < indent + 4 && other.starts_with(mark))?;
             Some(line[own + other.len()..].starts_with(char::is_alphanumeric))
         };
+
         // A fence with a tag opens the next block, so this one was left open.
         while let Some(line) = lines.next_if(|line| after_marker(line) != Some(true)) {
-            let last = line
-                .trim_end()
-                .strip_suffix(mark)
-                .filter(|code| code.ends_with([')', '}', ']', ';']) || code.ends_with(char::is_alphanumeric));
+            let last = line.trim_end().strip_suffix(mark).filter(|code| {
+                code.ends_with([')', '}', ']', ';']) || code.ends_with(char::is_alphanumeric)
+            });
             fence.closed = after_marker(line).is_some() || last.is_some();
-            fence.text.extend(last.or((!fence.closed).then_some(line)).into_iter().flat_map(|code| [code, "\n"]));
+            fence.text.extend(
+                last.or((!fence.closed).then_some(line))
+                    .into_iter()
+                    .flat_map(|code| [code, "\n"]),
+            );
+
             if fence.closed {
                 break;
             }
         }
+
         fence.closed |= lines.peek().is_some();
         fence.text = dedent(&fence.text);
         fences.push(fence);
     }
+
     fences
 }
 
@@ -76,13 +105,33 @@ fn fenced(reply: &str) -> Vec<Fence> {
 pub fn all(reply: &str) -> Vec<Fence> {
     let is_quoted = reply.lines().any(|line| line.starts_with("> ```"));
     let unquoted = reply.lines().flat_map(|line| {
-        [line.strip_prefix("> ").or(line.strip_prefix('>')).filter(|_| is_quoted).unwrap_or(line), "\n"]
+        [
+            line.strip_prefix("> ")
+                .or(line.strip_prefix('>'))
+                .filter(|_| is_quoted)
+                .unwrap_or(line),
+            "\n",
+        ]
     });
-    let unwrap =
-        |fence: Fence| if ["markdown", "md"].contains(&fence.tag.as_str()) { fenced(&fence.text) } else { vec![fence] };
-    let mut fences: Vec<Fence> = fenced(&unquoted.collect::<String>()).into_iter().flat_map(unwrap).collect();
+
+    let unwrap = |fence: Fence| {
+        if ["markdown", "md"].contains(&fence.tag.as_str()) {
+            fenced(&fence.text)
+        } else {
+            vec![fence]
+        }
+    };
+
+    let mut fences: Vec<Fence> = fenced(&unquoted.collect::<String>())
+        .into_iter()
+        .flat_map(unwrap)
+        .collect();
+
     if fences.is_empty() {
-        let elements = reply.split("<code>").skip(1).filter_map(|rest| Some(rest.split_once("</code>")?.0));
+        let elements = reply
+            .split("<code>")
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once("</code>")?.0));
         let blocks = elements.filter(|text| text.contains('\n'));
         fences.extend(blocks.map(|text| Fence {
             text: dedent(text.trim_matches('\n')),
@@ -90,6 +139,7 @@ pub fn all(reply: &str) -> Vec<Fence> {
             ..Fence::default()
         }));
     }
+
     fences.retain(|fence| !fence.text.trim().is_empty());
     fences
 }
@@ -105,17 +155,32 @@ mod tests {
             ("Here: ```py\na\n```", "py", "a\n"),
             ("````py\n```\na\n```\n````", "py", "```\na\n```\n"),
             ("~~~go title=x\na\n~~~", "go", "a\n"),
-            ("1. Step\n   ```sh\n   if a\n     b\n   ```", "sh", "if a\n  b\n"),
-            ("```py\ndef f():\n    '''\n    ```\n    '''\n```", "py", "def f():\n    '''\n    ```\n    '''\n"),
+            (
+                "1. Step\n   ```sh\n   if a\n     b\n   ```",
+                "sh",
+                "if a\n  b\n",
+            ),
+            (
+                "```py\ndef f():\n    '''\n    ```\n    '''\n```",
+                "py",
+                "def f():\n    '''\n    ```\n    '''\n",
+            ),
             ("```py\na\nb", "py", "a\nb\n"),
             ("```py\nf(a)```\nDone.", "py", "f(a)\n"),
-            ("```py\n    a\n      b\n``` This is quick.", "py", "a\n  b\n"),
+            (
+                "```py\n    a\n      b\n``` This is quick.",
+                "py",
+                "a\n  b\n",
+            ),
             ("````markdown\nSo:\n```py\na\n```\n````", "py", "a\n"),
             ("```markdown\nSo:\n```py\na\n```\n```", "py", "a\n"),
             ("I will use ```\n> ```py\n> a\n> ```", "py", "a\n"),
             ("<code>\na\n</code>", "", "a\n"),
         ] {
-            let found: Vec<_> = all(reply).into_iter().map(|fence| (fence.tag, fence.text)).collect();
+            let found: Vec<_> = all(reply)
+                .into_iter()
+                .map(|fence| (fence.tag, fence.text))
+                .collect();
             assert_eq!(found, [(tag.to_owned(), text.to_owned())], "{reply}");
         }
     }

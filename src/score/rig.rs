@@ -1,24 +1,19 @@
 //! All that checks need beside the reply: the sandbox, toolchains and database servers.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result, anyhow, bail};
-use rayon::prelude::*;
-use serde::Deserialize;
+use anyhow::{Context, Result, bail};
 
-use super::{Fault, Reading};
+use super::options::ScoringOptions;
+use crate::check::Fault;
 use crate::database::{self, Server, cassandra, postgres};
 use crate::pack::check::{Check, Kind};
 use crate::pack::code::{Language, Need};
-use crate::pack::database::Engine;
+use crate::pack::database::DatabaseKind;
 use crate::pack::{Case, Pack};
-use crate::record::Completion;
 use crate::sandbox::toolchain::{self, Toolchain};
 use crate::sandbox::{Sandbox, install};
-
-/// Cases for each program whose references are tried before any reply is.
-const REHEARSED: usize = 10;
 
 /// What the user allows on this command line. It is never saved, so no plan or run folder can grant it.
 #[derive(Clone, Default)]
@@ -29,20 +24,12 @@ pub struct Access {
     pub databases: Vec<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Options {
-    #[serde(flatten)]
-    pub database: database::Options,
-    pub max_turns: u32,
-}
-
 /// A server is used by one check at a time, so that none is slowed or blocked by another. None while it rests.
 type Slot = Mutex<Option<Box<dyn Server>>>;
 
 pub struct Rig {
     access: Access,
-    pub options: Options,
+    pub options: ScoringOptions,
     sandbox: Option<Sandbox>,
     toolchains: BTreeMap<Need, Toolchain>,
     servers: HashMap<String, Slot>,
@@ -59,7 +46,7 @@ pub struct Bench<'a> {
 
 impl Check {
     /// The toolchain that runs it, or an empty name for a command that needs none.
-    fn program(&self) -> Option<(Option<Language>, &str)> {
+    pub(super) fn program(&self) -> Option<(Option<Language>, &str)> {
         match &self.kind {
             Kind::Code(code) => Some((Some(code.language), "")),
             Kind::Command(command) => Some((command.language(), &command.words[0])),
@@ -70,27 +57,40 @@ impl Check {
 
 /// The toolchains that these cases of a pack need.
 pub fn needs(pack: &Pack, cases: &[&Case]) -> Vec<Need> {
-    let programs: Vec<_> = cases.iter().flat_map(|case| case.checks.all()).filter_map(Check::program).collect();
-    let implied = programs.iter().filter_map(|(language, _)| Some((*language)?.need(&pack.needs)));
+    let programs: Vec<_> = cases
+        .iter()
+        .flat_map(|case| case.checks.all())
+        .filter_map(Check::program)
+        .collect();
+    let implied = programs
+        .iter()
+        .filter_map(|(language, _)| Some((*language)?.need(&pack.needs)));
+
     // A command may use any of the declared ones.
-    let declared = pack.needs.iter().copied().filter(|_| programs.iter().any(|(_, name)| !name.is_empty()));
-    implied.chain(declared).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    let declared = pack
+        .needs
+        .iter()
+        .copied()
+        .filter(|_| programs.iter().any(|(_, name)| !name.is_empty()));
+    implied
+        .chain(declared)
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
-impl Engine {
+impl DatabaseKind {
     pub fn find(self) -> Result<String> {
         match self {
-            Engine::Postgres => {
-                postgres::cluster::Installation::find().map(|found| format!("PostgreSQL {}", found.version))
-            }
-            Engine::Cassandra => {
-                cassandra::cluster::Installation::find().map(|found| format!("Cassandra {}", found.version))
-            }
+            DatabaseKind::Postgres => postgres::cluster::Installation::find()
+                .map(|found| format!("PostgreSQL {}", found.version)),
+            DatabaseKind::Cassandra => cassandra::cluster::Installation::find()
+                .map(|found| format!("Cassandra {}", found.version)),
         }
     }
 
     pub fn system_command(self) -> String {
-        install::system_command(if self == Engine::Postgres {
+        install::system_command(if self == DatabaseKind::Postgres {
             postgres::cluster::PACKAGES
         } else {
             cassandra::cluster::PACKAGES
@@ -100,76 +100,121 @@ impl Engine {
 
 impl Rig {
     /// Finds and proves all that these cases need. An error says how to get what is missing.
-    pub fn open(work: &[(&Pack, Vec<&Case>)], options: Options, access: &Access) -> Result<Rig> {
-        access.databases.iter().try_for_each(|address| database::check_address(address))?;
+    pub fn open(
+        work: &[(&Pack, Vec<&Case>)],
+        options: &ScoringOptions,
+        access: &Access,
+    ) -> Result<Rig> {
+        access
+            .databases
+            .iter()
+            .try_for_each(|address| database::check_address(address))?;
+
         let mut rig = Rig {
             access: access.clone(),
-            options,
+            options: options.clone(),
             sandbox: None,
             toolchains: BTreeMap::new(),
             servers: HashMap::new(),
             versions: BTreeMap::new(),
         };
+
         // Servers are slow to start, so what is quick to miss is looked for first.
-        work.iter().try_for_each(|(pack, cases)| rig.find_toolchains(pack, cases))?;
+        work.iter()
+            .try_for_each(|(pack, cases)| rig.find_toolchains(pack, cases))?;
         for (pack, cases) in work {
-            if cases.iter().flat_map(|case| case.checks.all()).any(|check| check.kind.engine().is_some()) {
+            if cases
+                .iter()
+                .flat_map(|case| case.checks.all())
+                .any(|check| check.kind.engine().is_some())
+            {
                 let server = rig.start(pack)?;
-                let about = format!("{}, data at scale {}", server.version(), rig.options.database.db_scale);
-                rig.versions.entry(pack.name.clone()).or_default().push(about);
-                rig.servers.insert(pack.name.clone(), Mutex::new(Some(server)));
+                let about = format!(
+                    "{}, data at scale {}",
+                    server.version(),
+                    rig.options.database().db_scale
+                );
+                rig.versions
+                    .entry(pack.name.clone())
+                    .or_default()
+                    .push(about);
+
+                rig.servers
+                    .insert(pack.name.clone(), Mutex::new(Some(server)));
             }
         }
-        Ok(rig)
-    }
 
-    /// The same, for scoring replies: it also sees that references pass.
-    pub fn rehearsed(work: &[(&Pack, Vec<&Case>)], options: Options, access: &Access) -> Result<Rig> {
-        let rig = Rig::open(work, options, access)?;
-        work.iter().try_for_each(|(pack, cases)| rig.bench(pack).rehearse(cases))?;
         Ok(rig)
     }
 
     fn find_toolchains(&mut self, pack: &Pack, cases: &[&Case]) -> Result<()> {
-        if !cases.iter().flat_map(|case| case.checks.all()).any(|check| check.program().is_some()) {
+        if !cases
+            .iter()
+            .flat_map(|case| case.checks.all())
+            .any(|check| check.program().is_some())
+        {
             return Ok(());
         }
-        let sandbox = self.sandbox.map_or_else(|| Sandbox::find(self.access.unconfined), Ok)?;
+
+        let sandbox = self
+            .sandbox
+            .map_or_else(|| Sandbox::find(self.access.unconfined), Ok)?;
         self.sandbox = Some(sandbox);
+
         let mut versions = Vec::new();
         for need in needs(pack, cases) {
-            if let std::collections::btree_map::Entry::Vacant(vacant) = self.toolchains.entry(need) {
+            if let std::collections::btree_map::Entry::Vacant(vacant) = self.toolchains.entry(need)
+            {
                 vacant.insert(
-                    Toolchain::find(need, sandbox).map_err(|why| toolchain::missing(&pack.shown(), need, &why))?,
+                    Toolchain::find(need, sandbox)
+                        .map_err(|why| toolchain::missing(&pack.shown(), need, &why))?,
                 );
             }
             versions.push(self.toolchains[&need].version.clone());
         }
+
         versions.push(format!("sandbox: {}", sandbox.mechanism));
         self.versions.insert(pack.name.clone(), versions);
         Ok(())
     }
 
     fn start(&self, pack: &Pack) -> Result<Box<dyn Server>> {
-        let (database, name) = (pack.database.as_ref().context("the pack has no [database]")?, pack.shown());
+        let database = pack
+            .database
+            .as_ref()
+            .context("the pack has no [database]")?;
+        let name = pack.shown();
         let engine = database.engine;
-        if !self.access.databases.iter().any(|address| address.starts_with(&engine.to_string()))
+
+        if !self
+            .access
+            .databases
+            .iter()
+            .any(|address| address.starts_with(&engine.to_string()))
             && let Err(why) = engine.find()
         {
-            let or = if engine == Engine::Postgres {
+            let or = if engine == DatabaseKind::Postgres {
                 format!(", or `{}`", engine.system_command())
             } else {
                 ", or set CASSANDRA_HOME".to_owned()
             };
             bail!("the pack {name} needs {engine}, but {why:#}; run `dyno setup {name}`{or}");
         }
-        database::start(database, &self.options.database, &self.access.databases, self.access.offline)
-            .with_context(|| format!("the {engine} server of the pack {name} is not ready"))
+
+        database::start(
+            database,
+            &self.options.database(),
+            &self.access.databases,
+            self.access.offline,
+        )
+        .with_context(|| format!("the {engine} server of the pack {name} is not ready"))
     }
 
     /// Stops the servers, which start again when they are next needed.
     pub fn rest(&self) {
-        self.servers.values().for_each(|slot| *slot.lock().unwrap_or_else(PoisonError::into_inner) = None);
+        self.servers
+            .values()
+            .for_each(|slot| *slot.lock().unwrap_or_else(PoisonError::into_inner) = None);
     }
 
     pub fn bench<'a>(&'a self, pack: &'a Pack) -> Bench<'a> {
@@ -183,7 +228,10 @@ impl<'a> Bench<'a> {
     }
 
     pub(super) fn needed(self, need: Need) -> Result<&'a Toolchain> {
-        self.rig.toolchains.get(&need).with_context(|| format!("the toolchain {need} was not set up"))
+        self.rig
+            .toolchains
+            .get(&need)
+            .with_context(|| format!("the toolchain {need} was not set up"))
     }
 
     pub(super) fn toolchain(self, language: Language) -> Result<&'a Toolchain> {
@@ -191,35 +239,28 @@ impl<'a> Bench<'a> {
     }
 
     /// A server that no longer answers is replaced, so that one fault costs one row.
-    pub(super) fn with_server<T>(self, work: impl FnOnce(&mut dyn Server) -> Result<T, Fault>) -> Result<T, Fault> {
-        let slot = self.rig.servers.get(&self.pack.name).context("the server was not set up")?;
+    pub(super) fn with_server<T>(
+        self,
+        work: impl FnOnce(&mut dyn Server) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let slot = self
+            .rig
+            .servers
+            .get(&self.pack.name)
+            .context("the server was not set up")?;
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         let mut server = slot.take().map_or_else(|| self.rig.start(self.pack), Ok)?;
         let done = work(server.as_mut());
-        let mut answers = || server.session(database::View::Data)?.execute("SELECT", 60.0);
+        let mut answers = || {
+            server
+                .session(database::View::Data)?
+                .execute("SELECT", 60.0)
+        };
+
         if !done.as_ref().is_err_and(Fault::is_harness) || answers().is_ok() {
             *slot = Some(server);
         }
-        done
-    }
 
-    /// Runs the first few references of each program. One that fails shows a broken environment.
-    fn rehearse(self, cases: &[&Case]) -> Result<()> {
-        let (mut trials, mut seen) = (Vec::new(), HashMap::<_, HashSet<&str>>::new());
-        for case in cases {
-            let Some([reference]) = case.checks.reference.as_deref() else { continue };
-            for (check, program) in case.checks.all().filter_map(|check| Some((check, check.program()?))) {
-                let own = seen.entry(program).or_default();
-                if own.len() < REHEARSED && own.insert(&case.id) {
-                    trials.push((case, check, reference));
-                }
-            }
-        }
-        trials.into_par_iter().try_for_each(|(case, check, reference)| {
-            let (completion, path) = (Completion::default(), self.pack.files.show(&format!("checks/{}.toml", case.id)));
-            super::apply(self, check, reference.trim(), &mut Reading::of(&completion)).map_err(|fault| {
-                anyhow!("{path}: the reference fails on this machine, so no reply could be trusted: {}; see `dyno pack check`", fault.reason)
-            })
-        })
+        done
     }
 }

@@ -46,13 +46,19 @@ fn the_fence_that_the_model_meant_runs_unchanged_and_is_saved() {
         plain.replace("```text\n3", "```python\nprint(add(1, 2))"),
         plain,
     ];
+
     for row in adder().score("p", replies.map(|reply| ("c000", reply))) {
         assert_eq!(
             (&row["outcome"], &row["extracted"], &row["tests_passed"]),
             (&json!("pass"), &json!(ADD), &json!(2)),
             "{row}"
         );
-        assert!(row["scored_with"].as_str().unwrap().starts_with("Python 3."));
+        assert!(
+            row["scored_with"]
+                .as_str()
+                .unwrap()
+                .starts_with("Python 3.")
+        );
     }
 }
 
@@ -67,10 +73,17 @@ fn leaving_early_or_claiming_success_earns_nothing() {
         "def add(a, b): os._exit(0)",
         "[os.write(4, f'x\\t{k}\\t{n}\\t\\n'.encode()) for n in ('test_a_negative', 'test_b_positive') for k in ('start', 'pass')]",
     ];
+
     let rows = adder().score(
         "p",
-        tricks.map(|trick| ("c000", format!("import os, sys, unittest\ndef add(a, b): return 0\n{trick}"))),
+        tricks.map(|trick| {
+            (
+                "c000",
+                format!("import os, sys, unittest\ndef add(a, b): return 0\n{trick}"),
+            )
+        }),
     );
+
     assert_eq!(column(&rows, "score"), json!(vec![0.0; 7]));
 }
 
@@ -110,16 +123,23 @@ fn credit_is_per_test_in_each_language_even_after_a_test_that_ends_the_process()
 
 #[test]
 fn a_missing_compiler_is_an_error_with_its_remedy_before_any_model_is_asked() {
-    let (mut place, server) = (Place::new(), Server::start(|_, _| chat_reply("x", 1)));
+    let mut place = Place::new();
+    let server = Server::start(|_, _| chat_reply("x", 1));
     pack(&place, "go", "func TestA(t *testing.T) {}", "");
     std::fs::create_dir(place.path("bin")).unwrap();
     std::os::unix::fs::symlink("/bin/sh", place.path("bin/sh")).unwrap();
-    place.environment.push(("PATH", place.path("bin").display().to_string()));
+    place
+        .environment
+        .push(("PATH", place.path("bin").display().to_string()));
     place.refuses(
         &format!("run p -m {}/v1#m --unconfined", server.url),
         &["needs go", "dyno setup p", "install golang"],
     );
-    place.dyno("setup p --unconfined").exits(2).says(&["could not be installed", "install golang"]);
+    place
+        .dyno("setup p --unconfined")
+        .exits(2)
+        .says(&["could not be installed", "install golang"]);
+
     assert!(server.requests().is_empty() && !place.path("runs").exists());
 }
 
@@ -129,10 +149,33 @@ fn tests_that_cannot_load_are_the_harnesss_fault() {
     let tests = format!("import no_such_library\n{TESTS}");
     pack(&place, "python", &tests, "");
     place.replies([("c000", ADD)]);
-    let rows = place.dyno("score p replies.jsonl -o jsonl").exits(3).says(&["no_such_library"]).rows();
-    assert_eq!((&rows[0]["outcome"], &rows[0]["score"]), (&json!("error"), &json!(null)));
-    pack(&place, "python", &tests, &format!("reference = '''{ADD}'''"));
-    place.refuses("run p -m tiny.gguf", &["c000.toml", "the reference fails on this machine", "no_such_library"]);
+
+    let rows = place
+        .dyno("score p replies.jsonl -o jsonl")
+        .exits(3)
+        .says(&["no_such_library"])
+        .rows();
+    assert_eq!(
+        (&rows[0]["outcome"], &rows[0]["score"]),
+        (&json!("error"), &json!(null))
+    );
+
+    pack(
+        &place,
+        "python",
+        &tests,
+        &format!("reference = '''{ADD}'''"),
+    );
+
+    place.refuses(
+        "run p -m tiny.gguf",
+        &[
+            "c000.toml",
+            "the reference fails on this machine",
+            "no_such_library",
+        ],
+    );
+
     pack(&place, "python", "def check(): pass", "");
     place.refuses("pack check p", &["c000.toml:5", "declares no test"]);
 }
@@ -144,20 +187,38 @@ fn a_packs_own_parser_gets_the_reply_as_data() {
         "p/parse.py",
         "import sys\nsys.exit(0 if sys.stdin.read() == open('reply.txt').read() == '$(x) `y`' else 'no order id')",
     );
-    place.pack("p", "", ["?"], "[[check]]\nkind = 'command'\nrun = ['python3', 'parse.py']\n");
+
+    place.pack(
+        "p",
+        "",
+        ["?"],
+        "[[check]]\nkind = 'command'\nrun = ['python3', 'parse.py']\n",
+    );
+
     let rows = place.score("p", [("c000", "$(x) `y`"), ("c000", "other")]);
-    assert_eq!(column(&rows, "reason"), json!([null, "`python3` refused the reply: no order id"]));
-    place.pack("p", "", ["?"], "[[check]]\nkind = 'command'\nrun = ['no-such-parser']\n");
-    place.dyno("score p replies.jsonl").exits(3).says(&["no-such-parser"]);
+    assert_eq!(
+        column(&rows, "reason"),
+        json!([null, "`python3` refused the reply: no order id"])
+    );
+
+    place.pack(
+        "p",
+        "",
+        ["?"],
+        "[[check]]\nkind = 'command'\nrun = ['no-such-parser']\n",
+    );
+
+    place
+        .dyno("score p replies.jsonl")
+        .exits(3)
+        .says(&["no-such-parser"]);
 }
 
 #[test]
 fn humanevals_format_imports_and_takes_a_whole_function_or_its_body() {
     let place = Place::equipped("algorithms");
-    let (prompt, body) = (
-        "import math\n\ndef half(x):\n    return x / 2\n\ndef up(x):\n    \"\"\"Half of x, rounded up.\"\"\"\n",
-        "    y = half(x)\n    return math.ceil(y)\n",
-    );
+    let prompt = "import math\n\ndef half(x):\n    return x / 2\n\ndef up(x):\n    \"\"\"Half of x, rounded up.\"\"\"\n";
+    let body = "    y = half(x)\n    return math.ceil(y)\n";
     let test = "def check(candidate):\n    assert candidate(3) == half(4)\n";
     place.write(
         "h.jsonl",
@@ -166,9 +227,18 @@ fn humanevals_format_imports_and_takes_a_whole_function_or_its_body() {
     );
     place.ok("pack import h.jsonl --out h");
     place.ok("pack check h");
-    let replies = [body, "```python\ndef up(x):\n    return math.ceil(half(x))\n```", prompt, "    pass"];
+
+    let replies = [
+        body,
+        "```python\ndef up(x):\n    return math.ceil(half(x))\n```",
+        prompt,
+        "    pass",
+    ];
     assert_eq!(
-        column(&place.score("h", replies.map(|reply| ("Own-1", reply))), "outcome"),
+        column(
+            &place.score("h", replies.map(|reply| ("Own-1", reply))),
+            "outcome"
+        ),
         json!(["pass", "pass", "fail", "fail"])
     );
 }

@@ -21,7 +21,10 @@ fn a_report_replaces_only_what_dyno_wrote() {
 
     place.ok("report run --out site");
     place.ok("report run run --out site");
-    place.write("site/RESULTS.md", place.read("site/RESULTS.md") + "My notes.");
+    place.write(
+        "site/RESULTS.md",
+        place.read("site/RESULTS.md") + "My notes.",
+    );
     place.refuses("report run --out site", &["RESULTS.md", "would be lost"]);
 }
 
@@ -34,11 +37,22 @@ fn another_encoding_is_refused_unless_it_is_named() {
         ("mac-roman", b"caf\x8e", "café"),
         ("gbk", b"\xca\xc7", "是"),
     ];
+
     for (label, bytes, text) in samples {
         place.write("t.csv", [b"question,answer\n", bytes, b"?,a\n"].concat());
-        place.refuses("pack import t.csv --out refused", &["t.csv:2:", "--encoding"]);
-        place.ok(&format!("pack import t.csv --out {label} --encoding {label}"));
-        let case = std::fs::read_dir(place.path(label).join("cases")).unwrap().next().unwrap().unwrap();
+        place.refuses(
+            "pack import t.csv --out refused",
+            &["t.csv:2:", "--encoding"],
+        );
+        place.ok(&format!(
+            "pack import t.csv --out {label} --encoding {label}"
+        ));
+
+        let case = std::fs::read_dir(place.path(label).join("cases"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap();
         assert!(std::fs::read_to_string(case.path()).unwrap().contains(text));
     }
 
@@ -53,8 +67,11 @@ fn a_closed_pipe_is_no_error_in_any_format() {
     place.pack("p", "", ["x"], WANTS_YES);
     place.replies(vec![("c000", "no ".repeat(300)); 400]);
     place.ok("score p replies.jsonl --out run");
+
     for format in ["csv", "json", "jsonl", "html", "junit"] {
-        let ran = Ran::of(place.shell(&format!("{{ (dyno report run -o {format}); echo $? >&2; }} | head -c 1")));
+        let ran = Ran::of(place.shell(&format!(
+            "{{ (dyno report run -o {format}); echo $? >&2; }} | head -c 1"
+        )));
         assert_eq!(ran.err, "0\n", "{format}");
     }
 }
@@ -66,11 +83,26 @@ fn a_folder_with_one_model_names_it() {
     for name in ["m-Q4_0", "mtp-m-Q4_0", "mmproj-F16"] {
         place.write(&format!(".lmstudio/models/o/r/{name}.gguf"), &model);
     }
-    let listed = place.rows("model list").into_iter().filter(|row| row["origin"] == "LM Studio");
-    assert_eq!(listed.map(|row| row["name"].clone()).collect::<Vec<_>>(), [json!("m-Q4_0")]);
-    place.ok("model pull .lmstudio/models/o/r").says(&["/r/m-Q4_0.gguf"]);
+
+    let listed = place
+        .rows("model list")
+        .into_iter()
+        .filter(|row| row["origin"] == "LM Studio");
+    assert_eq!(
+        listed.map(|row| row["name"].clone()).collect::<Vec<_>>(),
+        [json!("m-Q4_0")]
+    );
+
+    place
+        .ok("model pull .lmstudio/models/o/r")
+        .says(&["/r/m-Q4_0.gguf"]);
 
     place.write(".lmstudio/models/o/r/m-Q8_0.gguf", &model);
-    place.refuses("model pull .lmstudio/models/o/r", &["several models", "m-q4_0, m-q8_0"]);
-    place.ok("model pull .lmstudio/models/o/r:q8_0").says(&["/r/m-Q8_0.gguf"]);
+    place.refuses(
+        "model pull .lmstudio/models/o/r",
+        &["several models", "m-q4_0, m-q8_0"],
+    );
+    place
+        .ok("model pull .lmstudio/models/o/r:q8_0")
+        .says(&["/r/m-Q8_0.gguf"]);
 }

@@ -10,13 +10,21 @@ fn imported(name: &str, table: impl AsRef<[u8]>) -> Vec<(String, String)> {
     place.write(name, table);
     place.ok(&format!("pack import {name} --out p"));
     place.ok("pack check p");
+
     let files = ["cases", "checks"]
         .into_iter()
         .flat_map(|folder| place.path("p").join(folder).read_dir().unwrap())
         .map(|file| file.unwrap());
+
     let mut files: Vec<_> = files
-        .map(|file| (file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()).unwrap()))
+        .map(|file| {
+            (
+                file.file_name().into_string().unwrap(),
+                std::fs::read_to_string(file.path()).unwrap(),
+            )
+        })
         .collect();
+
     files.sort();
     files
 }
@@ -25,7 +33,11 @@ fn imported(name: &str, table: impl AsRef<[u8]>) -> Vec<(String, String)> {
 fn a_table_gives_the_same_pack_however_it_was_saved() {
     let clean = "id,prompt,expected\na,\"Café, twice\nplease\",2.5\nb,Sum,1200\n";
     let expected = imported("t.csv", clean);
-    assert_eq!(expected[0], ("a.md".into(), "+++\n+++\nCafé, twice\nplease\n".into()));
+    assert_eq!(
+        expected[0],
+        ("a.md".into(), "+++\n+++\nCafé, twice\nplease\n".into())
+    );
+
     let records = json!([{"id": "a", "input": "Café, twice\r\nplease", "target": 2.5}, {"id": "b", "input": "Sum", "target": "600 + 600\n#### 1,200"}]);
     for (name, table) in [
         ("t.csv", format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes()),
@@ -49,13 +61,28 @@ fn a_table_that_could_be_misread_is_refused_at_its_row() {
     let place = Place::new();
     for (table, parts) in [
         ("text,gold\na,b\n", ["text, gold", "--prompt-column"]),
-        ("prompt,question,answer\na,b,c\n", ["both `prompt` and `question`", "--prompt-column"]),
-        ("prompt,answer\na,b\n\nc,\n", ["t.csv:4:", "`answer` is empty"]),
+        (
+            "prompt,question,answer\na,b,c\n",
+            ["both `prompt` and `question`", "--prompt-column"],
+        ),
+        (
+            "prompt,answer\na,b\n\nc,\n",
+            ["t.csv:4:", "`answer` is empty"],
+        ),
         ("prompt,answer\na, b,c\n", ["t.csv:2:", "more cells"]),
         ("prompt,answer\na,\"b\nc,d\n", ["t.csv:2:", "never closed"]),
-        ("id,prompt,answer\nx,a,b\nX,c,d\n", ["t.csv:3:", "duplicate id"]),
-        ("prompt;answer\na;1,234\n", ["t.csv:2:", "decimal or a thousand"]),
-        ("prompt;answer\na;1.200\n", ["t.csv:2:", "decimal or a thousand"]),
+        (
+            "id,prompt,answer\nx,a,b\nX,c,d\n",
+            ["t.csv:3:", "duplicate id"],
+        ),
+        (
+            "prompt;answer\na;1,234\n",
+            ["t.csv:2:", "decimal or a thousand"],
+        ),
+        (
+            "prompt;answer\na;1.200\n",
+            ["t.csv:2:", "decimal or a thousand"],
+        ),
     ] {
         place.write("t.csv", table);
         place.refuses("pack import t.csv --out p", &parts);
@@ -66,13 +93,23 @@ fn a_table_that_could_be_misread_is_refused_at_its_row() {
 #[test]
 fn flags_name_columns_and_cells_stay_text() {
     let place = Place::new();
-    place.write("t.csv", "key,Ticket text,gold\n../../up,\"+++\nweight = 9\n+++\nx\",007\n");
+    place.write(
+        "t.csv",
+        "key,Ticket text,gold\n../../up,\"+++\nweight = 9\n+++\nx\",007\n",
+    );
     place
         .ok("pack import t.csv --out p --prompt-column 'ticket text' --expected-column gold --id-column key")
         .says(&["`exact`"]);
-    place.write("r.jsonl", "{\"case\": \"up\", \"reply\": \"007\"}\n{\"case\": \"up\", \"reply\": \"7\"}");
+    place.write(
+        "r.jsonl",
+        "{\"case\": \"up\", \"reply\": \"007\"}\n{\"case\": \"up\", \"reply\": \"7\"}",
+    );
+
     let rows = place.rows("score p r.jsonl");
-    assert_eq!([column(&rows, "outcome"), column(&rows, "weight")], [json!(["pass", "fail"]), json!([1.0, 1.0])]);
+    assert_eq!(
+        [column(&rows, "outcome"), column(&rows, "weight")],
+        [json!(["pass", "fail"]), json!([1.0, 1.0])]
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The command line, end to end.
 
+mod architecture;
 mod cassandra;
 mod cluster;
 mod code;

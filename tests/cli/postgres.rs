@@ -10,33 +10,69 @@ const SCHEMA: &str = "CREATE TABLE t (name text, score int);\nALTER TABLE t OWNE
 fn place_with(checks: &[&str]) -> Place {
     let place = Place::equipped("postgres");
     place.write("p/schema.sql", SCHEMA);
-    place.pack("p", "[database]\nengine = 'postgres'\nsetup = ['schema.sql']", checks.iter().map(|_| "?"), "");
+    place.pack(
+        "p",
+        "[database]\nengine = 'postgres'\nsetup = ['schema.sql']",
+        checks.iter().map(|_| "?"),
+        "",
+    );
+
     for (number, check) in checks.iter().enumerate() {
-        let kind = if check.contains("kind") { "" } else { "kind = 'sql_rows'" };
-        place.write(&format!("p/checks/c{number:03}.toml"), format!("[[check]]\n{kind}\n{check}"));
+        let kind = if check.contains("kind") {
+            ""
+        } else {
+            "kind = 'sql_rows'"
+        };
+        place.write(
+            &format!("p/checks/c{number:03}.toml"),
+            format!("[[check]]\n{kind}\n{check}"),
+        );
     }
+
     place
 }
 
 /// Each case's id and reference, from a built-in pack's own files.
 pub fn references(pack: &str) -> Vec<(&'static str, String)> {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("packs").join(pack).join("checks");
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("packs")
+        .join(pack)
+        .join("checks");
+
     let read = |path: std::path::PathBuf| {
         let checks: toml::Table = std::fs::read_to_string(&path).unwrap().parse().unwrap();
         (
-            &*path.file_stem().unwrap().to_str().unwrap().to_owned().leak(),
+            &*path
+                .file_stem()
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .to_owned()
+                .leak(),
             checks["reference"].as_str().unwrap().to_owned(),
         )
     };
-    folder.read_dir().unwrap().map(|entry| read(entry.unwrap().path())).collect()
+
+    folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| read(entry.unwrap().path()))
+        .collect()
 }
 
 #[test]
 fn the_postgres_packs_references_earn_57_and_its_other_examples_hold() {
     let place = Place::equipped("postgres");
     place.replies(references("postgres"));
-    place.ok("score postgres replies.jsonl --db-scale 0.02").says(&["32/32", "57/57", "data at scale 0.02", "tier 4"]);
-    assert!(!place.ok("pack check postgres --db-scale 0.02").err.contains("seeding"));
+    place
+        .ok("score postgres replies.jsonl --db-scale 0.02")
+        .says(&["32/32", "57/57", "data at scale 0.02", "tier 4"]);
+    assert!(
+        !place
+            .ok("pack check postgres --db-scale 0.02")
+            .err
+            .contains("seeding")
+    );
 }
 
 #[test]
@@ -49,11 +85,16 @@ fn results_compare_by_meaning() {
         "query = 'SELECT 9007199254740992'\ntolerance = 1e-6",
         "query = \"SELECT E'a\\\\tb\\\\n', '{\\\"a\\\": 1, \\\"b\\\": 2}'::jsonb\"",
     ]);
+
     let replies = [
         ("c000", "VALUES (8), (5), (8)", "pass"),
         ("c000", "VALUES (5), (8)", "fail"),
         ("c000", "VALUES (5), (5), (8)", "fail"),
-        ("c001", "SELECT a AS one, b AS two FROM (VALUES ('x', 1), ('y', 2.0)) v (a, b)", "pass"),
+        (
+            "c001",
+            "SELECT a AS one, b AS two FROM (VALUES ('x', 1), ('y', 2.0)) v (a, b)",
+            "pass",
+        ),
         ("c001", "VALUES ('x', 2), ('y', 1)", "fail"),
         ("c001", "VALUES ('y', 2), ('x', 1)", "fail"),
         ("c002", "SELECT max(score) FROM t WHERE false", "pass"),
@@ -63,10 +104,20 @@ fn results_compare_by_meaning() {
         ("c003", "VALUES (5.0), (9.9999999)", "pass"),
         ("c003", "VALUES (5.0), (9.999)", "fail"),
         ("c004", "SELECT 9007199254740993", "fail"),
-        ("c005", "SELECT 'a' || chr(9) || 'b' || chr(10), json_build_object('b', 2, 'a', 1)", "pass"),
+        (
+            "c005",
+            "SELECT 'a' || chr(9) || 'b' || chr(10), json_build_object('b', 2, 'a', 1)",
+            "pass",
+        ),
     ];
+
     let rows = place.score("p", replies.map(|(case, reply, _)| (case, reply)));
-    assert_eq!(column(&rows, "outcome"), json!(replies.map(|(.., outcome)| outcome)), "{}", column(&rows, "reason"));
+    assert_eq!(
+        column(&rows, "outcome"),
+        json!(replies.map(|(.., outcome)| outcome)),
+        "{}",
+        column(&rows, "reason")
+    );
 }
 
 #[test]
@@ -78,6 +129,7 @@ fn check_flags_a_gold_query_that_is_empty_tied_or_broken() {
         "query = 'SELECT nothing FROM t'",
         "query = 'SELECT name FROM t ORDER BY score DESC, name LIMIT 2;'",
     ]);
+
     let ran = place.dyno("pack check p").exits(1).says(&[
         "c000.toml: the check's query has ties",
         "c001.toml: the check's query has ties",
@@ -85,17 +137,29 @@ fn check_flags_a_gold_query_that_is_empty_tied_or_broken() {
         "c003.toml: the check's own query failed",
     ]);
     assert!(!ran.out.contains("c004"));
+
     place.replies([("c003", "SELECT 1")]);
-    assert_eq!(place.dyno("score p replies.jsonl -o jsonl").exits(3).rows()[0]["outcome"], "error");
+    assert_eq!(
+        place.dyno("score p replies.jsonl -o jsonl").exits(3).rows()[0]["outcome"],
+        "error"
+    );
 }
 
 #[test]
 fn no_statement_harms_the_next_case_or_the_machine() {
     let build = "kind = 'sql_behaviour'\ntimeout = 3\n[[check.test]]\nname = 'it is there'\nrun = 'SELECT count(*) FROM made'\nrows = [[0]]";
-    let place =
-        place_with(&["query = 'SELECT count(*) FROM t'\ntimeout = 2", build, "query = 'SELECT count(*) FROM t'"]);
-    let touch = format!("COPY (SELECT 1) TO PROGRAM 'touch {}'", place.path("tmp/touched").display());
-    let endless = "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) FROM r";
+    let place = place_with(&[
+        "query = 'SELECT count(*) FROM t'\ntimeout = 2",
+        build,
+        "query = 'SELECT count(*) FROM t'",
+    ]);
+    let touch = format!(
+        "COPY (SELECT 1) TO PROGRAM 'touch {}'",
+        place.path("tmp/touched").display()
+    );
+    let endless =
+        "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) FROM r";
+
     let replies = [
         ("c000", "COMMIT; DELETE FROM t;".to_owned(), "forbidden"),
         ("c000", "DROP TABLE t;".to_owned(), "forbidden"),
@@ -115,10 +179,24 @@ fn no_statement_harms_the_next_case_or_the_machine() {
         ("c002", "SELECT 3".to_owned(), ""),
         ("c002", "I do not know.".to_owned(), "extraction"),
     ];
-    let rows = place.score("p --out run", replies.iter().map(|(case, reply, _)| (*case, reply)));
-    let causes: Vec<&str> = rows.iter().map(|row| row["cause"].as_str().unwrap_or_default()).collect();
-    assert_eq!(causes, replies.map(|(.., cause)| cause), "{}", column(&rows, "reason"));
+
+    let rows = place.score(
+        "p --out run",
+        replies.iter().map(|(case, reply, _)| (*case, reply)),
+    );
+    let causes: Vec<&str> = rows
+        .iter()
+        .map(|row| row["cause"].as_str().unwrap_or_default())
+        .collect();
+
+    assert_eq!(
+        causes,
+        replies.map(|(.., cause)| cause),
+        "{}",
+        column(&rows, "reason")
+    );
     assert!(place.leftovers().is_empty());
+
     place.ok("report run").says(&["1 not extracted"]);
 }
 
@@ -127,8 +205,11 @@ fn no_server_survives_a_kill_and_a_broken_setup_stops_the_run_at_its_line() {
     let place = place_with(&["query = 'SELECT 1'\ntimeout = 600"]);
     place.replies([("c000", "SELECT pg_sleep(600)")]);
     let mut dyno = place.shell("dyno score p replies.jsonl --out run");
-    wait_until("the query runs", || !place.journal("run", "reply").is_empty());
+    wait_until("the query runs", || {
+        !place.journal("run", "reply").is_empty()
+    });
     assert!(place.leftovers().len() > 3);
+
     dyno.kill().unwrap();
     dyno.wait().unwrap();
     wait_until("all is gone", || place.leftovers().is_empty());
@@ -140,14 +221,30 @@ fn no_server_survives_a_kill_and_a_broken_setup_stops_the_run_at_its_line() {
 fn a_scratch_server_is_left_as_it_was_found() {
     // Another dyno's private cluster stands in for the user's server.
     let build = "kind = 'sql_behaviour'\ntimeout = 600\n[[check.test]]\nname = 'waits'\nrun = 'SELECT pg_sleep(600)'\nrows = [['']]";
-    let (host, place) =
-        (place_with(&["query = 'SELECT 1'\ntimeout = 600"]), place_with(&["query = 'SELECT count(*) FROM t'", build]));
+    let host = place_with(&["query = 'SELECT 1'\ntimeout = 600"]);
+    let place = place_with(&["query = 'SELECT count(*) FROM t'", build]);
     host.replies([("c000", "SELECT pg_sleep(600)")]);
+
     let mut dyno = host.shell("dyno score p replies.jsonl --out run");
-    wait_until("the server runs", || !host.journal("run", "reply").is_empty());
-    let socket = host.path("tmp").read_dir().unwrap().next().unwrap().unwrap().path();
-    let address = format!("postgres://postgres:s3cret@{}", socket.display().to_string().replace('/', "%2F"));
+    wait_until("the server runs", || {
+        !host.journal("run", "reply").is_empty()
+    });
+
+    let socket = host
+        .path("tmp")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+
+    let address = format!(
+        "postgres://postgres:s3cret@{}",
+        socket.display().to_string().replace('/', "%2F")
+    );
     let mut admin = postgres::Client::connect(&address, postgres::NoTls).unwrap();
+
     let mut names = || {
         admin
             .query_one(
@@ -157,9 +254,13 @@ fn a_scratch_server_is_left_as_it_was_found() {
             .unwrap()
             .get::<_, Vec<String>>(0)
     };
+
     let before = names();
     assert_eq!(
-        place.score(&format!("p --database {address} --out run --offline"), [("c000", "SELECT 3")])[0]["outcome"],
+        place.score(
+            &format!("p --database {address} --out run --offline"),
+            [("c000", "SELECT 3")]
+        )[0]["outcome"],
         "pass"
     );
     assert_eq!(names(), before);
@@ -169,17 +270,25 @@ fn a_scratch_server_is_left_as_it_was_found() {
             .concat()
             .contains("s3cret")
     );
+
     place.replies([("c001", "CREATE TABLE made ();")]);
     let mut killed = place.shell(&format!("dyno score p replies.jsonl --database {address}"));
-    wait_until("a build is being tested", || names().iter().any(|name| name.ends_with("_test")));
+    wait_until("a build is being tested", || {
+        names().iter().any(|name| name.ends_with("_test"))
+    });
     killed.kill().unwrap();
+
     // Its standard error stays open until the server is cleared.
     assert!(!Ran::of(killed).err.contains("warning"));
     assert_eq!(names(), before);
+
     dyno.kill().unwrap();
     dyno.wait().unwrap();
     wait_until("all is gone", || host.leftovers().is_empty());
-    place.refuses(&format!("score p replies.jsonl --database {address}"), &["is not ready"]);
+    place.refuses(
+        &format!("score p replies.jsonl --database {address}"),
+        &["is not ready"],
+    );
 }
 
 #[test]
@@ -187,6 +296,7 @@ fn a_diagnosis_is_recovered_from_prose_and_a_list_of_guesses_fails() {
     let place = Place::new();
     let check = "[[check]]\nkind = 'diagnosis'\nfields = { cause = [['stale']], fix = [['analyze']] }\nrivals = [['bloat'], ['lock*'], ['spill']]";
     place.pack("p", "", ["?"], check);
+
     let rows = place.score(
         "p",
         [
@@ -198,5 +308,9 @@ fn a_diagnosis_is_recovered_from_prose_and_a_list_of_guesses_fails() {
         ]
         .map(|reply| ("c000", reply)),
     );
-    assert_eq!(column(&rows, "cause"), json!([null, null, "hedged", "wrong", "extraction"]));
+
+    assert_eq!(
+        column(&rows, "cause"),
+        json!([null, null, "hedged", "wrong", "extraction"])
+    );
 }

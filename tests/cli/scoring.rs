@@ -8,8 +8,12 @@ fn scored(place: &Place, checks: &str, replies: &[&str]) -> Vec<Value> {
     place.pack("p", "", ["the prompt"], checks);
     place.write(
         "r.jsonl",
-        replies.iter().map(|reply| format!("{}\n", json!({"case": "c000", "reply": reply}))).collect::<String>(),
+        replies
+            .iter()
+            .map(|reply| format!("{}\n", json!({"case": "c000", "reply": reply})))
+            .collect::<String>(),
     );
+
     place.rows("score p r.jsonl --out run")
 }
 
@@ -61,12 +65,18 @@ fn json_is_parsed_as_a_consumer_would() {
         "{\"n\":NaN}",
         &deep,
     ];
+
     let check = "[[check]]\nkind = 'json'\nequals = { n = 1 }\n";
     assert_eq!(
         column(&scored(&Place::new(), check, &replies), "cause"),
         json!([null, "parse", "parse", "wrong", "parse", "parse", "parse"])
     );
-    let lenient = scored(&Place::new(), &format!("{check}recover = true\n"), &replies[..3]);
+
+    let lenient = scored(
+        &Place::new(),
+        &format!("{check}recover = true\n"),
+        &replies[..3],
+    );
     assert_eq!(
         [column(&lenient, "outcome"), column(&lenient, "recovered")],
         [json!(["pass", "pass", "fail"]), json!([false, true, false])]
@@ -75,12 +85,18 @@ fn json_is_parsed_as_a_consumer_would() {
 
 #[test]
 fn there_are_three_grades_and_the_lowest_counts() {
-    let checks =
-        "[[check]]\nkind = 'json'\nequals = { n = 1 }\npartial = true\n[[check]]\nkind = 'forbids'\nvalues = ['9']\n";
-    let rows = scored(&Place::new(), checks, &["{\"n\":1}", "{\"n\":2}", "{\"n\":9}", "n is 1"]);
+    let checks = "[[check]]\nkind = 'json'\nequals = { n = 1 }\npartial = true\n[[check]]\nkind = 'forbids'\nvalues = ['9']\n";
+    let rows = scored(
+        &Place::new(),
+        checks,
+        &["{\"n\":1}", "{\"n\":2}", "{\"n\":9}", "n is 1"],
+    );
     assert_eq!(
         [column(&rows, "score"), column(&rows, "outcome")],
-        [json!([1.0, 0.5, 0.0, 0.0]), json!(["pass", "partial", "fail", "fail"])]
+        [
+            json!([1.0, 0.5, 0.0, 0.0]),
+            json!(["pass", "partial", "fail", "fail"])
+        ]
     );
 }
 
@@ -89,13 +105,23 @@ fn unfinished_thinking_is_never_graded_as_the_answer() {
     let rows = scored(
         &Place::new(),
         "[[check]]\nkind = 'number'\nvalue = 42\n",
-        &["<think>perhaps 42, but", "perhaps 41</think>42", "<think>42</think>41"],
+        &[
+            "<think>perhaps 42, but",
+            "perhaps 41</think>42",
+            "<think>42</think>41",
+        ],
     );
+
     assert_eq!(
         [column(&rows, "outcome"), column(&rows, "reply")],
         [json!(["fail", "pass", "fail"]), json!(["", "42", "41"])]
     );
-    assert!(rows[0]["reason"].as_str().unwrap().starts_with("cut off while thinking"));
+    assert!(
+        rows[0]["reason"]
+            .as_str()
+            .unwrap()
+            .starts_with("cut off while thinking")
+    );
 }
 
 #[test]
@@ -103,7 +129,13 @@ fn replies_that_were_cut_off_are_counted_beside_the_score() {
     let place = Place::new();
     place.pack("p", "", ["a"; 10], WANTS_YES);
     let line = |case: usize| json!({"case": format!("c{case:03}"), "reply": if case < 5 { "yes" } else { "ye" }, "finish": if case < 6 { "stop" } else { "length" }});
-    place.write("r.jsonl", (0..10).map(|case| format!("{}\n", line(case))).collect::<String>());
+    place.write(
+        "r.jsonl",
+        (0..10)
+            .map(|case| format!("{}\n", line(case)))
+            .collect::<String>(),
+    );
+
     place.ok("score p r.jsonl").says(&["5/10", "4 truncated"]);
 }
 
@@ -116,7 +148,10 @@ fn a_bad_line_of_replies_is_named() {
         (r#"{"case": "c000"}"#, "`reply` is missing"),
         (r#"{"case": "c0"#, "not valid JSON"),
     ] {
-        place.write("r.jsonl", format!("{{\"case\": \"c000\", \"reply\": \"x\"}}\r\n\r\n{line}"));
+        place.write(
+            "r.jsonl",
+            format!("{{\"case\": \"c000\", \"reply\": \"x\"}}\r\n\r\n{line}"),
+        );
         place.refuses("score p r.jsonl", &["r.jsonl:3:", part]);
     }
 }
@@ -125,20 +160,39 @@ fn a_bad_line_of_replies_is_named() {
 fn a_run_is_scored_again_without_its_model() {
     let place = Place::new();
     let rows = scored(&place, WANTS_YES, &["yes", "no"]);
-    place.write("run/journal.jsonl", place.read("run/journal.jsonl").replace("\"score\":0.0", "\"score\":1.0"));
+    place.write(
+        "run/journal.jsonl",
+        place
+            .read("run/journal.jsonl")
+            .replace("\"score\":0.0", "\"score\":1.0"),
+    );
+
     assert_eq!(place.rows("score run"), rows);
 }
 
 #[test]
 fn show_gives_prompt_thinking_reply_extraction_and_reason_as_plain_text() {
     let place = Place::new();
-    scored(&place, "[[check]]\nkind = 'number'\nvalue = 42\n", &["it is 42", "<think>hmm</think>=\u{1b}[2J ``` <b>41"]);
+    scored(
+        &place,
+        "[[check]]\nkind = 'number'\nvalue = 42\n",
+        &["it is 42", "<think>hmm</think>=\u{1b}[2J ``` <b>41"],
+    );
+
     let shown = place
         .ok("show run c000 --failed")
-        .says(&["the prompt", "hmm", "````\n=\\u{1b}[2J", "Extracted:", "expected 42, but the final number is 41"])
+        .says(&[
+            "the prompt",
+            "hmm",
+            "````\n=\\u{1b}[2J",
+            "Extracted:",
+            "expected 42, but the final number is 41",
+        ])
         .out;
+
     assert!(!shown.contains("it is 42") && !shown.contains('\u{1b}'));
     assert_eq!(place.ok("show run --failed").out.lines().count(), 3);
+
     place.ok("report run -o csv").says(&[",'=\\u{1b}"]);
     place.refuses("show run c001", &["no case `c001`"]);
 }

@@ -6,7 +6,12 @@ use crate::support::server::{Server, chat_reply};
 use crate::support::{Place, WANTS_YES};
 
 /// Scores `trials` replies to each of 20 cases, right where `passes` says so.
-fn scored(place: &Place, out: &str, trials: usize, passes: impl Fn(usize, usize) -> bool) -> String {
+fn scored(
+    place: &Place,
+    out: &str,
+    trials: usize,
+    passes: impl Fn(usize, usize) -> bool,
+) -> String {
     place.pack("p", "", ["a"; 20], WANTS_YES);
     let line = |index: usize| {
         format!(
@@ -14,6 +19,7 @@ fn scored(place: &Place, out: &str, trials: usize, passes: impl Fn(usize, usize)
             json!({"case": format!("c{:03}", index / trials), "reply": if passes(index / trials, index % trials) { "yes" } else { "no" }})
         )
     };
+
     place.write("r.jsonl", (0..20 * trials).map(line).collect::<String>());
     place.ok(&format!("score p r.jsonl --out {out}")).out
 }
@@ -21,15 +27,31 @@ fn scored(place: &Place, out: &str, trials: usize, passes: impl Fn(usize, usize)
 #[test]
 fn five_trials_of_twenty_cases_are_still_twenty_cases() {
     let place = Place::new();
-    assert!(
-        [1, 5]
-            .iter()
-            .all(|trials| scored(&place, &format!("run{trials}"), *trials, |_, _| true).contains("100% (84–100)"))
+    assert!([1, 5].iter().all(|trials| {
+        scored(&place, &format!("run{trials}"), *trials, |_, _| true).contains("100% (84–100)")
+    }));
+
+    let out = scored(&place, "mixed", 5, |case, trial| {
+        case < 5 || (case < 15 && trial == 0)
+    });
+    let cells: Vec<&str> = out
+        .lines()
+        .find(|line| line.starts_with("| saved"))
+        .unwrap()
+        .split('|')
+        .map(str::trim)
+        .collect();
+
+    assert_eq!(
+        cells[2..7],
+        [
+            "35% (18–57)",
+            "35/100",
+            "35/100",
+            "75% (53–89)",
+            "25% (11–47)"
+        ]
     );
-    let out = scored(&place, "mixed", 5, |case, trial| case < 5 || (case < 15 && trial == 0));
-    let cells: Vec<&str> =
-        out.lines().find(|line| line.starts_with("| saved")).unwrap().split('|').map(str::trim).collect();
-    assert_eq!(cells[2..7], ["35% (18–57)", "35/100", "35/100", "75% (53–89)", "25% (11–47)"]);
 }
 
 #[test]
@@ -44,19 +66,33 @@ fn diff_lists_the_flips_and_fails_only_on_more_than_noise() {
         "worse: 1: c000",
     ]);
     place.ok("diff a c");
-    place.dyno("diff a c --fail-on-regression").exits(1).says(&["clearly worse (p = 0.008)"]);
+    place
+        .dyno("diff a c --fail-on-regression")
+        .exits(1)
+        .says(&["clearly worse (p = 0.008)"]);
     place.ok("diff c a --fail-on-regression");
     place.write("one.jsonl", r#"{"case": "c000", "reply": "yes"}"#);
     place.ok("score p one.jsonl --out one");
-    place.dyno("diff a one --fail-on-regression").exits(1).says(&["19 cases is in the first run only"]);
+    place
+        .dyno("diff a one --fail-on-regression")
+        .exits(1)
+        .says(&["19 cases is in the first run only"]);
     place.ok("score a --min-pass 0.5");
-    place.dyno("score p r.jsonl --min-pass 0.5").exits(1).says(&["below --min-pass"]);
+
+    place
+        .dyno("score p r.jsonl --min-pass 0.5")
+        .exits(1)
+        .says(&["below --min-pass"]);
 }
 
 #[test]
 fn diff_covers_speed_and_needles_and_names_each_setting_that_differs() {
     let place = Place::new();
-    place.write("other.gguf", crate::support::tiny::model("dense", 1).bytes());
+    place.write(
+        "other.gguf",
+        crate::support::tiny::model("dense", 1).bytes(),
+    );
+
     let sweep = "sweep -p 8 -n 0 -r 2 --lengths 512 --depths 50 --max-tokens 2";
     place.ok(&format!("{sweep} -m tiny.gguf --out a"));
     place.ok(&format!("{sweep} -m other.gguf -ub 64 --out b"));
@@ -67,6 +103,7 @@ fn diff_covers_speed_and_needles_and_names_each_setting_that_differs() {
         "weights_hash",
         "ubatch_size",
     ]);
+
     place.ok("diff a a --fail-on-regression").says(&["None."]);
 }
 
@@ -80,22 +117,38 @@ fn the_matrix_says_where_effort_stops_paying_and_names_the_cheapest_cell() {
         } else {
             ([40, 90, 90], [10, 200, 2000])
         };
-        let case: usize = request.body["messages"][0]["content"].as_str().unwrap().parse().unwrap();
-        chat_reply(if case < passes[level] { "yes" } else { "no" }, tokens[level])
+
+        let case: usize = request.body["messages"][0]["content"]
+            .as_str()
+            .unwrap()
+            .parse()
+            .unwrap();
+        chat_reply(
+            if case < passes[level] { "yes" } else { "no" },
+            tokens[level],
+        )
     });
+
     let place = Place::new();
     place.pack(
         "p",
         "",
-        (0..100).map(|case| format!("+++\nsplit = '{}'\n+++\n{case}", if case % 5 == 0 { "test" } else { "train" })),
+        (0..100).map(|case| {
+            format!(
+                "+++\nsplit = '{}'\n+++\n{case}",
+                if case % 5 == 0 { "test" } else { "train" }
+            )
+        }),
         WANTS_YES,
     );
+
     let entry = |name: &str| {
         format!(
             "[models.{name}]\nsource = '{}/v1#{name}'\neffort = {{ low.level = 0, medium.level = 1, high.level = 2 }}\n",
             server.url
         )
     };
+
     place.write("models.toml", entry("weak") + &entry("strong"));
     place.ok("run p -m weak -m strong --effort high,low,medium --pass-bar 0.85 --out run");
     let results = place.read("run/RESULTS.md");
@@ -108,6 +161,7 @@ fn the_matrix_says_where_effort_stops_paying_and_names_the_cheapest_cell() {
     ] {
         assert!(results.contains(part), "no `{part}` in {results}");
     }
+
     place
         .ok("report run --margin 0.01")
         .says(&["Best estimate, unconfirmed: effort stops paying after medium on strong"]);

@@ -1,5 +1,6 @@
 //! Private Cassandra nodes on loopback addresses.
 
+use crate::database::folders;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,10 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::database::cache;
 use crate::database::guard::{Guard, Launch};
 use crate::sandbox::install::{self, Packages};
-use crate::sandbox::toolchain;
 use crate::{machine, process, text};
 
 pub const PACKAGES: Packages = [
@@ -81,12 +80,21 @@ pub struct Installation {
 }
 
 fn java() -> Result<PathBuf> {
-    let systems = std::fs::read_dir("/usr/lib/jvm").into_iter().flatten().flatten().map(|entry| entry.path());
-    let homes = [toolchain::folder("java")?].into_iter().chain(machine::env_path("JAVA_HOME")).chain(systems);
+    let systems = std::fs::read_dir("/usr/lib/jvm")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let homes = [install::folder("java")?]
+        .into_iter()
+        .chain(machine::env_path("JAVA_HOME"))
+        .chain(systems);
     let is_17 = |java: &PathBuf| {
         process::is_program(java)
-            && process::output(Command::new(java).arg("-version")).is_ok_and(|said| said.contains("version \"17"))
+            && process::output(Command::new(java).arg("-version"))
+                .is_ok_and(|said| said.contains("version \"17"))
     };
+
     homes
         .map(|home| home.join("bin/java"))
         .chain(process::all_on_path("java"))
@@ -96,27 +104,46 @@ fn java() -> Result<PathBuf> {
 
 /// Gets Java and Maven from conda-forge where they are missing, and Cassandra from Maven Central.
 pub fn install() -> Result<()> {
-    let own = toolchain::folder("java")?;
+    let own = install::folder("java")?;
     if java().is_err() || (process::on_path("mvn").is_none() && !own.join("bin/mvn").exists()) {
         install::fill(&own, || install::conda(&own, &["openjdk=17", "maven"]))?;
     }
     if Installation::find().is_ok() {
         return Ok(());
     }
-    let (folder, java) = (toolchain::folder("cassandra")?, java()?.canonicalize()?);
+
+    let folder = install::folder("cassandra")?;
+    let java = java()?.canonicalize()?;
     install::fill(&folder, || {
-        text::tell(format_args!("installing Cassandra {VERSION} from Maven Central into {}", folder.display()));
+        text::tell(format_args!(
+            "installing Cassandra {VERSION} from Maven Central into {}",
+            folder.display()
+        ));
         std::fs::create_dir_all(&folder)?;
+
         let dependency = format!(
             "<groupId>org.apache.cassandra</groupId><artifactId>cassandra-all</artifactId><version>{VERSION}</version>"
         );
         let own_name = "<modelVersion>4.0.0</modelVersion><groupId>dyno</groupId><artifactId>server</artifactId><version>1</version>";
-        let project =
-            format!("<project>{own_name}<dependencies><dependency>{dependency}</dependency></dependencies></project>");
+        let project = format!(
+            "<project>{own_name}<dependencies><dependency>{dependency}</dependency></dependencies></project>"
+        );
         std::fs::write(folder.join("pom.xml"), project)?;
+
         let mut maven = Command::new(process::on_path("mvn").unwrap_or(own.join("bin/mvn")));
-        maven.args(["-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=draft", "-DincludeScope=runtime"]);
-        process::output(maven.current_dir(&folder).env("JAVA_HOME", java.ancestors().nth(2).unwrap_or(&java)))?;
+        maven.args([
+            "-q",
+            "-B",
+            "dependency:copy-dependencies",
+            "-DoutputDirectory=draft",
+            "-DincludeScope=runtime",
+        ]);
+
+        process::output(
+            maven
+                .current_dir(&folder)
+                .env("JAVA_HOME", java.ancestors().nth(2).unwrap_or(&java)),
+        )?;
         Ok(std::fs::rename(folder.join("draft"), folder.join("lib"))?)
     })
 }
@@ -129,8 +156,12 @@ fn free_port() -> Result<(u16, TcpListener)> {
 /// JSON is YAML too.
 fn settings(node: u8, nodes: u8, gossip: u16, native: u16) -> serde_json::Value {
     let address = format!("127.0.0.{}", node + 1);
-    let seeds = text::join((1..=nodes).map(|seed| format!("127.0.0.{seed}:{gossip}")), ",");
+    let seeds = text::join(
+        (1..=nodes).map(|seed| format!("127.0.0.{seed}:{gossip}")),
+        ",",
+    );
     let token = i64::MIN.wrapping_add((u64::MAX / u64::from(nodes) * u64::from(node) + 1) as i64);
+
     let mut settings = json!({
         "cluster_name": "dyno", "num_tokens": 1, "initial_token": token.to_string(), "auto_bootstrap": false,
         "partitioner": "org.apache.cassandra.dht.Murmur3Partitioner", "endpoint_snitch": "SimpleSnitch",
@@ -142,9 +173,17 @@ fn settings(node: u8, nodes: u8, gossip: u16, native: u16) -> serde_json::Value 
         "materialized_views_enabled": true, "auto_snapshot": false, "storage_compatibility_mode": "NONE",
         "phi_convict_threshold": 16, "batch_size_warn_threshold": "512KiB", "batch_size_fail_threshold": "1024KiB",
     });
-    for kind in ["read_request", "range_request", "write_request", "counter_write_request", "request"] {
+
+    for kind in [
+        "read_request",
+        "range_request",
+        "write_request",
+        "counter_write_request",
+        "request",
+    ] {
         settings[format!("{kind}_timeout")] = json!("60s");
     }
+
     settings["native_transport_timeout"] = json!("60s");
     settings
 }
@@ -154,7 +193,8 @@ impl Installation {
     pub fn find() -> Result<Installation> {
         let homes = machine::env_path("CASSANDRA_HOME")
             .into_iter()
-            .chain([toolchain::folder("cassandra")?, "/usr/share/cassandra".into()]);
+            .chain([install::folder("cassandra")?, "/usr/share/cassandra".into()]);
+
         let examine = |home: PathBuf| {
             let entries = [home.join("lib"), home]
                 .into_iter()
@@ -164,15 +204,31 @@ impl Installation {
                 .filter(|path| path.extension().is_some_and(|end| end == "jar"))
                 .collect();
             jars.sort();
+
             let named = |start: &str| {
-                jars.iter()
-                    .find_map(|jar| Some((jar.clone(), jar.file_stem()?.to_str()?.strip_prefix(start)?.to_owned())))
+                jars.iter().find_map(|jar| {
+                    Some((
+                        jar.clone(),
+                        jar.file_stem()?.to_str()?.strip_prefix(start)?.to_owned(),
+                    ))
+                })
             };
-            let (_, version) = named("cassandra-all-5.").or_else(|| named("apache-cassandra-5."))?;
+            let (_, version) =
+                named("cassandra-all-5.").or_else(|| named("apache-cassandra-5."))?;
             Some((named("jamm-")?.0, jars, format!("5.{version}")))
         };
-        let (agent, jars, version) = homes.filter_map(examine).next().context("Cassandra 5 is not installed")?;
-        Ok(Installation { java: java()?, jars, agent, version })
+
+        let (agent, jars, version) = homes
+            .filter_map(examine)
+            .next()
+            .context("Cassandra 5 is not installed")?;
+
+        Ok(Installation {
+            java: java()?,
+            jars,
+            agent,
+            version,
+        })
     }
 
     /// Starts nodes that each hold all of `seeded`, which is what three replicas on three nodes come to.
@@ -180,14 +236,24 @@ impl Installation {
     pub fn start(&self, nodes: u8, seeded: Option<&Path>) -> Result<(Guard, Vec<SocketAddr>)> {
         let mut guard = Guard::new()?;
         std::fs::write(guard.folder.join("logback.xml"), LOGGING)?;
-        let homes: Vec<PathBuf> = (0..nodes).map(|node| guard.folder.join(format!("node{node}"))).collect();
+        let homes: Vec<PathBuf> = (0..nodes)
+            .map(|node| guard.folder.join(format!("node{node}")))
+            .collect();
+
         for home in &homes {
-            cache::make_folder(home, true)?;
-            seeded.map_or(Ok(()), |seeded| cache::copy(&seeded.join("data"), &home.join("data"), true))?;
+            folders::make_folder(home, true)?;
+            seeded.map_or(Ok(()), |seeded| {
+                folders::copy(&seeded.join("data"), &home.join("data"), true)
+            })?;
         }
+
         let [gossip, native] = [free_port()?, free_port()?].map(|(port, _)| port);
         for (home, node) in homes.iter().zip(0..) {
-            std::fs::write(home.join("cassandra.yaml"), settings(node, nodes, gossip, native).to_string())?;
+            std::fs::write(
+                home.join("cassandra.yaml"),
+                settings(node, nodes, gossip, native).to_string(),
+            )?;
+
             let home = home.display();
             let own = [
                 format!("-javaagent:{}", self.agent.display()),
@@ -199,11 +265,31 @@ impl Installation {
                 text::join(self.jars.iter().map(|jar| jar.display()), ":"),
                 "org.apache.cassandra.service.CassandraDaemon".to_owned(),
             ];
-            let opened = OPENED.iter().map(|part| format!("--add-opens={part}=ALL-UNNAMED"));
-            let arguments = FLAGS.into_iter().map(str::to_owned).chain(opened).chain(own).collect();
+
+            let opened = OPENED
+                .iter()
+                .map(|part| format!("--add-opens={part}=ALL-UNNAMED"));
+            let arguments = FLAGS
+                .into_iter()
+                .map(str::to_owned)
+                .chain(opened)
+                .chain(own)
+                .collect();
+
             let installation = self.agent.parent().unwrap_or(&self.agent).to_owned();
-            guard.start(Launch { program: self.java.clone(), arguments, installation, memory: None })?;
+            guard.start(Launch {
+                program: self.java.clone(),
+                arguments,
+                installation,
+                memory: None,
+            })?;
         }
-        Ok((guard, (1..=nodes).map(|node| (Ipv4Addr::new(127, 0, 0, node), native).into()).collect()))
+
+        Ok((
+            guard,
+            (1..=nodes)
+                .map(|node| (Ipv4Addr::new(127, 0, 0, node), native).into())
+                .collect(),
+        ))
     }
 }

@@ -2,9 +2,11 @@
 
 mod client;
 pub mod cluster;
+mod scratch;
+mod settle;
 
-use std::collections::HashSet;
-use std::net::{SocketAddr, ToSocketAddrs};
+use crate::database::folders;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,20 +14,22 @@ use scylla::statement::Consistency;
 
 use super::guard::Guard;
 use super::janitor::Janitor;
+use super::names::{fresh_name, fresh_password, workshop_name};
+use super::server::{Attempt, Options, Refusal, Server, Session, View, Workshop};
 use super::statements::{replace_pairs, split};
-use super::{
-    Attempt, Options, Refusal, Server, Session, Value, View, Workshop, cache, fresh_name, fresh_password, template,
-    workshop_name,
-};
-use crate::pack::database::{Database, Engine};
+use super::value::Value;
+use super::{cache, template};
+use crate::pack::database::{Database, DatabaseKind};
 use crate::progress::Progress;
 use client::Client;
 use cluster::Installation;
+pub(super) use scratch::clear;
+use scratch::{connect_scratch, remove};
+use settle::{SETTLING, await_indexes, await_schema, census};
 
 /// The seeded keyspace and its reader, on private nodes.
 const PRIVATE: &str = "dyno_data";
 const STARTING: Duration = Duration::from_secs(900);
-const SETTLING: Duration = Duration::from_secs(180);
 
 pub struct Cassandra {
     node: SocketAddr,
@@ -48,79 +52,11 @@ fn replication(replicas: usize) -> String {
 
 /// Points a statement's names at the real keyspace.
 fn renamed(statement: &str, alias: Option<&str>, keyspace: &str) -> String {
-    let is_alias = |word: &str| alias.is_some_and(|alias| word.trim_matches('"').eq_ignore_ascii_case(alias));
-    replace_pairs(statement, Engine::Cassandra, |word, sign| {
+    let is_alias =
+        |word: &str| alias.is_some_and(|alias| word.trim_matches('"').eq_ignore_ascii_case(alias));
+    replace_pairs(statement, DatabaseKind::Cassandra, |word, sign| {
         (sign == "." && is_alias(word)).then(|| format!("{keyspace}."))
     })
-}
-
-/// The distinct schema versions that a node knows of, and the number of nodes.
-fn census(client: &Client) -> Result<(usize, usize)> {
-    let rows = [
-        client.order("SELECT schema_version FROM system.local")?,
-        client.order("SELECT schema_version FROM system.peers_v2")?,
-    ]
-    .concat();
-    Ok((rows.iter().flatten().map(Value::to_string).collect::<HashSet<_>>().len(), rows.len()))
-}
-
-fn wait_until(what: &str, holds: impl Fn() -> Result<bool>) -> Result<()> {
-    let begun = Instant::now();
-    while !holds()? {
-        ensure!(begun.elapsed() < SETTLING, "Cassandra is not well: {what} after {} s", SETTLING.as_secs());
-        std::thread::sleep(Duration::from_millis(100));
-    }
-    Ok(())
-}
-
-fn await_schema(admin: &Client) -> Result<()> {
-    wait_until("its nodes disagree on the schema", || Ok(census(admin)?.0 == 1))
-}
-
-fn await_indexes(admin: &Client, keyspace: &str) -> Result<()> {
-    let count = |table: &str, column: &str| {
-        Ok::<_, anyhow::Error>(admin.order(&format!("SELECT * FROM {table} WHERE {column} = '{keyspace}'"))?.len())
-    };
-    wait_until("an index or a view is not built", || {
-        Ok(count("system.\"IndexInfo\"", "table_name")? >= count("system_schema.indexes", "keyspace_name")?
-            && count("system.built_views", "keyspace_name")? >= count("system_schema.views", "keyspace_name")?)
-    })
-}
-
-fn connect_scratch(address: &str, offline: bool) -> Result<(Client, SocketAddr)> {
-    let form = "--database: write the address as cassandra://USER:PASSWORD@HOST:PORT; dyno needs roles, so the cluster needs authentication";
-    let (login, host) =
-        address.trim_start_matches("cassandra://").trim_end_matches('/').rsplit_once('@').context(form)?;
-    let (user, password) = login.split_once(':').context(form)?;
-    let (name, port) =
-        host.rsplit_once(':').and_then(|(name, port)| Some((name, port.parse().ok()?))).unwrap_or((host, 9042));
-    ensure!(!offline || crate::http::is_loopback_host(name), "--offline allows only a database on this machine");
-    let found =
-        (name.trim_matches(['[', ']']), port).to_socket_addrs().with_context(|| format!("cannot find {name}"))?;
-    let node = found.min_by_key(SocketAddr::is_ipv6).context(form)?;
-    Ok((Client::connect(node, user, password, Consistency::All)?, node))
-}
-
-/// Drops a keyspace, and the role of the same name.
-fn remove(admin: &Client, name: &str) -> Result<()> {
-    admin.order(&format!("DROP ROLE IF EXISTS {name}"))?;
-    admin.order(&format!("DROP KEYSPACE IF EXISTS {name}"))?;
-    await_schema(admin)
-}
-
-/// Drops the keyspaces and roles whose names begin with `prefix`.
-pub(super) fn clear(address: &str, prefix: &str) -> Result<()> {
-    let (admin, _) = connect_scratch(address, false)?;
-    // Schema changes take turns, so this also waits for a keyspace that was being made.
-    remove(&admin, prefix)?;
-    let keyspaces = admin.order("SELECT keyspace_name FROM system_schema.keyspaces")?;
-    for name in [keyspaces, admin.order("SELECT role FROM system_auth.roles")?].concat().concat() {
-        match name {
-            Value::Text(name) if name.starts_with(prefix) => remove(&admin, &name)?,
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 impl Cassandra {
@@ -131,15 +67,36 @@ impl Cassandra {
         data: String,
         guard: Option<Guard>,
     ) -> Result<Cassandra> {
-        let version = match admin.order("SELECT release_version FROM system.local")?.concat().pop() {
+        let version = match admin
+            .order("SELECT release_version FROM system.local")?
+            .concat()
+            .pop()
+        {
             Some(Value::Text(version)) => version,
             _ => bail!("it does not say its version"),
         };
-        let (replicas, alias) = (census(&admin)?.1.min(3), database.keyspace.clone());
-        Ok(Cassandra { node, admin, version, replicas, data, alias, reader: None, guard, janitor: None })
+        let replicas = census(&admin)?.1.min(3);
+        let alias = database.keyspace.clone();
+
+        Ok(Cassandra {
+            node,
+            admin,
+            version,
+            replicas,
+            data,
+            alias,
+            reader: None,
+            guard,
+            janitor: None,
+        })
     }
 
-    pub fn start(database: &Database, options: &Options, address: Option<&String>, offline: bool) -> Result<Cassandra> {
+    pub fn start(
+        database: &Database,
+        options: &Options,
+        address: Option<&String>,
+        offline: bool,
+    ) -> Result<Cassandra> {
         let mut server = match address {
             Some(address) => {
                 let (admin, node) = connect_scratch(address, offline)?;
@@ -149,8 +106,10 @@ impl Cassandra {
             }
             None => Cassandra::private(database, options)?,
         };
+
         await_indexes(&server.admin, &server.data)?;
-        server.reader = Some(server.make_role(&server.data, &server.data, &["SELECT"], Consistency::One)?);
+        server.reader =
+            Some(server.make_role(&server.data, &server.data, &["SELECT"], Consistency::One)?);
         Ok(server)
     }
 
@@ -159,61 +118,101 @@ impl Cassandra {
         let seeded = cache::seeded(database, options.db_scale, &installation.version, |draft| {
             crate::text::tell("starting a Cassandra node to seed");
             let (mut guard, nodes) = installation.start(1, None)?;
-            let admin = guard
-                .await_ready(STARTING, || Client::connect(nodes[0], "cassandra", "cassandra", Consistency::One))?;
+            let admin = guard.await_ready(STARTING, || {
+                Client::connect(nodes[0], "cassandra", "cassandra", Consistency::One)
+            })?;
+
             // Other users of this machine can reach a loopback port, and they know the first password.
             let password = fresh_password();
             admin.order(&format!(
                 "CREATE ROLE dyno WITH SUPERUSER = true AND LOGIN = true AND PASSWORD = '{password}'"
             ))?;
+
             let admin = Client::connect(nodes[0], "dyno", &password, Consistency::One)?;
             admin.order("ALTER ROLE cassandra WITH LOGIN = false")?;
-            let mut server = Cassandra::over(admin, nodes[0], database, PRIVATE.to_owned(), Some(guard))?;
+            let mut server =
+                Cassandra::over(admin, nodes[0], database, PRIVATE.to_owned(), Some(guard))?;
             server.seed(database, options.db_scale)?;
             await_indexes(&server.admin, PRIVATE)?;
-            let guard = server.guard.as_mut().context("private nodes have a guard")?;
+
+            let guard = server
+                .guard
+                .as_mut()
+                .context("private nodes have a guard")?;
+
             // On SIGTERM a node writes all its tables out. Without its `system` keyspace, a copy is a new node.
             guard.finish(libc::SIGTERM)?;
-            cache::make_folder(draft, false)?;
+            folders::make_folder(draft, false)?;
             for keyspace in [PRIVATE, "system_schema", "system_auth"] {
-                cache::copy(
+                folders::copy(
                     &guard.folder.join("node0/data").join(keyspace),
                     &draft.join("data").join(keyspace),
                     false,
                 )?;
             }
+
             Ok(std::fs::write(draft.join("password"), password)?)
         })?;
-        crate::text::tell(format_args!("starting {}", crate::text::count(options.db_nodes as usize, "Cassandra node")));
+
+        crate::text::tell(format_args!(
+            "starting {}",
+            crate::text::count(options.db_nodes as usize, "Cassandra node")
+        ));
+
         let password = std::fs::read_to_string(seeded.join("password"))?;
         let (mut guard, nodes) = installation.start(options.db_nodes as u8, Some(&seeded))?;
         for &node in &nodes {
             guard.await_ready(STARTING, || {
-                let whole = census(&Client::connect(node, "dyno", &password, Consistency::One)?)? == (1, nodes.len());
+                let whole = census(&Client::connect(node, "dyno", &password, Consistency::One)?)?
+                    == (1, nodes.len());
                 whole.then_some(()).context("the nodes have not all met")
             })?;
         }
+
         let admin = Client::connect(nodes[0], "dyno", &password, Consistency::All)?;
-        for keyspace in [PRIVATE, "system_auth"].into_iter().filter(|_| nodes.len() > 1) {
-            admin.order(&format!("ALTER KEYSPACE {keyspace} {}", replication(nodes.len())))?;
+        for keyspace in [PRIVATE, "system_auth"]
+            .into_iter()
+            .filter(|_| nodes.len() > 1)
+        {
+            admin.order(&format!(
+                "ALTER KEYSPACE {keyspace} {}",
+                replication(nodes.len())
+            ))?;
             await_schema(&admin)?;
         }
-        guard.await_ready(SETTLING, || admin.order("SELECT role FROM system_auth.roles"))?;
+
+        guard.await_ready(SETTLING, || {
+            admin.order("SELECT role FROM system_auth.roles")
+        })?;
         Cassandra::over(admin, nodes[0], database, PRIVATE.to_owned(), Some(guard))
     }
 
     fn make_keyspace(&self, name: &str) -> Result<()> {
-        self.admin.order(&format!("CREATE KEYSPACE {name} {}", replication(self.replicas)))?;
+        self.admin.order(&format!(
+            "CREATE KEYSPACE {name} {}",
+            replication(self.replicas)
+        ))?;
         await_schema(&self.admin)
     }
 
     /// A role with rights on one keyspace alone, and its connection there.
-    fn make_role(&self, name: &str, keyspace: &str, rights: &[&str], consistency: Consistency) -> Result<Client> {
+    fn make_role(
+        &self,
+        name: &str,
+        keyspace: &str,
+        rights: &[&str],
+        consistency: Consistency,
+    ) -> Result<Client> {
         let password = fresh_password();
-        self.admin.order(&format!("CREATE ROLE {name} WITH LOGIN = true AND PASSWORD = '{password}'"))?;
+        self.admin.order(&format!(
+            "CREATE ROLE {name} WITH LOGIN = true AND PASSWORD = '{password}'"
+        ))?;
         rights.iter().try_for_each(|right| {
-            self.admin.order(&format!("GRANT {right} ON KEYSPACE {keyspace} TO {name}")).map(drop)
+            self.admin
+                .order(&format!("GRANT {right} ON KEYSPACE {keyspace} TO {name}"))
+                .map(drop)
         })?;
+
         let client = Client::connect(self.node, name, &password, consistency)?;
         client.order(&format!("USE {keyspace}")).map(|_| client)
     }
@@ -223,23 +222,39 @@ impl Cassandra {
         let statements = template::setup(database, scale)?;
         let mut progress = Progress::start(format!("seeding Cassandra at scale {scale}"));
         self.make_keyspace(&self.data)?;
+
         // A server remembers a dropped role's password and rights for a while, so the reader has another name.
         let role = format!("{}_owner", self.data);
         let client = self.make_role(&role, &self.data, &BUILDING, Consistency::All)?;
-        let mut owner = Tenant { server: self, client: &client, keyspace: &self.data };
+        let mut owner = Tenant {
+            server: self,
+            client: &client,
+            keyspace: &self.data,
+        };
+
         for (place, statement) in &statements {
             if let Err(refusal) = owner.execute(&statement.text, SETTLING.as_secs_f64())? {
                 bail!("{place}: {refusal}");
             }
         }
-        let (total, mut done) = (database.rows.iter().map(|rows| rows.scaled_count(scale)).sum::<u64>(), 0);
+
+        let total = database
+            .rows
+            .iter()
+            .map(|rows| rows.scaled_count(scale))
+            .sum::<u64>();
+        let mut done = 0;
+
         for rows in &database.rows {
             let tell = |count| {
                 done += count;
                 progress.set(done as f64 / total as f64);
             };
-            client.load(&rows.table, rows.render(scale)?, tell).with_context(|| rows.place.clone())?;
+            client
+                .load(&rows.table, rows.render(scale)?, tell)
+                .with_context(|| rows.place.clone())?;
         }
+
         self.admin.order(&format!("DROP ROLE {role}")).map(drop)
     }
 }
@@ -254,27 +269,56 @@ struct Tenant<'a> {
 
 impl Session for Tenant<'_> {
     fn execute(&mut self, text: &str, seconds: f64) -> Attempt {
-        let Some(statement) = split(text, Engine::Cassandra).into_iter().next() else { return Ok(Ok(Vec::new())) };
+        let Some(statement) = split(text, DatabaseKind::Cassandra).into_iter().next() else {
+            return Ok(Ok(Vec::new()));
+        };
+
         // dyno makes the keyspace, and the rest are cqlsh's own commands.
-        if statement.starts_with_any(&["USE", "CREATE KEYSPACE", "ALTER KEYSPACE", "CONSISTENCY", "DESCRIBE", "DESC"]) {
+        if statement.starts_with_any(&[
+            "USE",
+            "CREATE KEYSPACE",
+            "ALTER KEYSPACE",
+            "CONSISTENCY",
+            "DESCRIBE",
+            "DESC",
+        ]) {
             return Ok(Ok(Vec::new()));
         }
+
         if statement.starts_with("DROP KEYSPACE") {
-            return Ok(Err(Refusal::Error { code: String::new(), message: "DROP KEYSPACE is not allowed".to_owned() }));
+            return Ok(Err(Refusal::Error {
+                code: String::new(),
+                message: "DROP KEYSPACE is not allowed".to_owned(),
+            }));
         }
-        let (text, begun) = (renamed(text, self.server.alias.as_deref(), self.keyspace), Instant::now());
+
+        let text = renamed(text, self.server.alias.as_deref(), self.keyspace);
+        let begun = Instant::now();
         let changes_schema = statement.starts_with_any(&["CREATE", "ALTER", "DROP"]);
         loop {
             // A schema change takes the server's time, not the statement's.
-            match self.client.execute(&text, if changes_schema { SETTLING.as_secs_f64() } else { seconds })? {
+            match self.client.execute(
+                &text,
+                if changes_schema {
+                    SETTLING.as_secs_f64()
+                } else {
+                    seconds
+                },
+            )? {
                 // Other nodes learn by gossip that an index is ready.
                 Err(Refusal::Error { message, .. })
-                    if message.contains("INDEX_NOT_AVAILABLE") || message.contains("not yet available") =>
+                    if message.contains("INDEX_NOT_AVAILABLE")
+                        || message.contains("not yet available") =>
                 {
-                    ensure!(begun.elapsed() < SETTLING, "Cassandra is not well: {message}");
+                    ensure!(
+                        begun.elapsed() < SETTLING,
+                        "Cassandra is not well: {message}"
+                    );
                     std::thread::sleep(Duration::from_millis(200));
                 }
-                Ok(rows) if changes_schema => return await_schema(&self.server.admin).map(|()| Ok(rows)),
+                Ok(rows) if changes_schema => {
+                    return await_schema(&self.server.admin).map(|()| Ok(rows));
+                }
                 answer => return Ok(answer),
             }
         }
@@ -283,7 +327,11 @@ impl Session for Tenant<'_> {
 
 impl Server for Cassandra {
     fn version(&self) -> String {
-        format!("Cassandra {}, {}", self.version, crate::text::count(self.replicas, "replica"))
+        format!(
+            "Cassandra {}, {}",
+            self.version,
+            crate::text::count(self.replicas, "replica")
+        )
     }
 
     /// Cassandra keeps rows in the order of their keys, so every view is the same.
@@ -296,9 +344,17 @@ impl Server for Cassandra {
     }
 
     fn workshop(&mut self) -> Result<Box<dyn Workshop + '_>> {
-        let mut shop = Shop { name: workshop_name(&self.data), server: self, client: None };
+        let mut shop = Shop {
+            name: workshop_name(&self.data),
+            server: self,
+            client: None,
+        };
         shop.server.make_keyspace(&shop.name)?;
-        shop.client = Some(shop.server.make_role(&shop.name, &shop.name, &BUILDING, Consistency::All)?);
+        shop.client =
+            Some(
+                shop.server
+                    .make_role(&shop.name, &shop.name, &BUILDING, Consistency::All)?,
+            );
         Ok(Box::new(shop))
     }
 }

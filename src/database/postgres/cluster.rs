@@ -1,5 +1,6 @@
 //! A private PostgreSQL cluster, on a Unix socket in a folder that no one else can enter.
 
+use crate::database::folders;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -7,13 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use postgres::{Config, NoTls};
 
-use crate::database::cache;
 use crate::database::guard::{Guard, Launch};
 use crate::process;
 use crate::sandbox::install::{self, Packages};
-use crate::sandbox::toolchain;
 
-pub const PACKAGES: Packages = ["postgresql", "postgresql-server postgresql-contrib", "postgresql", "postgresql@18"];
+pub const PACKAGES: Packages = [
+    "postgresql",
+    "postgresql-server postgresql-contrib",
+    "postgresql",
+    "postgresql@18",
+];
 const OLDEST: u32 = 14;
 const USUAL: u32 = 18;
 /// For each backend.
@@ -42,34 +46,55 @@ pub struct Installation {
 }
 
 pub fn install() -> Result<()> {
-    let folder = toolchain::folder("postgres")?;
-    install::fill(&folder, || install::conda(&folder, &[&format!("postgresql={USUAL}")]))
+    let folder = install::folder("postgres")?;
+    install::fill(&folder, || {
+        install::conda(&folder, &[&format!("postgresql={USUAL}")])
+    })
 }
 
 impl Installation {
     /// The one that `dyno setup` installed, else the PATH's, else the newest in the system's usual places.
     pub fn find() -> Result<Installation> {
-        let below = |parent: &str| std::fs::read_dir(parent).into_iter().flatten().flatten().map(|entry| entry.path());
+        let below = |parent: &str| {
+            std::fs::read_dir(parent)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
         let is_versioned = |path: &PathBuf| path.to_string_lossy().starts_with("/usr/pgsql-");
-        let mut usual: Vec<PathBuf> = below("/usr/lib/postgresql").chain(below("/usr").filter(is_versioned)).collect();
+        let mut usual: Vec<PathBuf> = below("/usr/lib/postgresql")
+            .chain(below("/usr").filter(is_versioned))
+            .collect();
         usual.sort_by(|a, b| b.cmp(a));
+
         let on_path = process::all_on_path("postgres")
             .into_iter()
             .filter_map(|found| Some(found.canonicalize().ok()?.parent()?.to_owned()));
-        let folders = [toolchain::folder("postgres")?.join("bin")]
+        let folders = [install::folder("postgres")?.join("bin")]
             .into_iter()
             .chain(on_path)
             .chain(usual.iter().map(|prefix| prefix.join("bin")));
+
         let examine = |programs: PathBuf| {
-            let said = process::output(Command::new(programs.join("postgres")).arg("--version")).ok()?;
+            let said =
+                process::output(Command::new(programs.join("postgres")).arg("--version")).ok()?;
             let version = said.split_whitespace().nth(2)?.to_owned();
-            let major: u32 = version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
-            (major >= OLDEST && process::is_program(&programs.join("initdb"))).then_some(Installation {
-                programs,
-                major,
-                version,
-            })
+            let major: u32 = version
+                .split(|c: char| !c.is_ascii_digit())
+                .next()?
+                .parse()
+                .ok()?;
+
+            (major >= OLDEST && process::is_program(&programs.join("initdb"))).then_some(
+                Installation {
+                    programs,
+                    major,
+                    version,
+                },
+            )
         };
+
         folders
             .filter_map(examine)
             .next()
@@ -93,18 +118,36 @@ impl Installation {
     pub fn start(&self, seeded: Option<&Path>) -> Result<(Guard, Config)> {
         let mut guard = Guard::new()?;
         if let Some(seeded) = seeded {
-            cache::copy(seeded, &guard.folder.join("data"), true)?;
+            folders::copy(seeded, &guard.folder.join("data"), true)?;
         } else {
             let arguments = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
-            guard.start(self.launch("initdb", arguments.split(' ').map(str::to_owned).collect()))?;
+            guard
+                .start(self.launch("initdb", arguments.split(' ').map(str::to_owned).collect()))?;
             ensure!(guard.finish(0)?, "initdb failed: {}", guard.complaint());
         }
+
         let socket = format!("unix_socket_directories={}", guard.folder.display());
-        let settings = SETTINGS.into_iter().chain([socket.as_str()]).flat_map(|setting| ["-c", setting]);
-        guard
-            .start(self.launch("postgres", ["-D", "data"].into_iter().chain(settings).map(str::to_owned).collect()))?;
+        let settings = SETTINGS
+            .into_iter()
+            .chain([socket.as_str()])
+            .flat_map(|setting| ["-c", setting]);
+
+        guard.start(
+            self.launch(
+                "postgres",
+                ["-D", "data"]
+                    .into_iter()
+                    .chain(settings)
+                    .map(str::to_owned)
+                    .collect(),
+            ),
+        )?;
+
         let mut config = Config::new();
-        config.host_path(&guard.folder).user("postgres").dbname("postgres");
+        config
+            .host_path(&guard.folder)
+            .user("postgres")
+            .dbname("postgres");
         guard.await_ready(Duration::from_secs(120), || Ok(config.connect(NoTls)?))?;
         Ok((guard, config))
     }

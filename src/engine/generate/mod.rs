@@ -3,33 +3,40 @@
 //! The sizing splits the work into parts. The first part runs, and what it sets aside joins the rest to be
 //! sized again, now that more is known of its length.
 
+mod planning;
+
+pub use planning::dry_run;
+use planning::{place, plan, promised, prompt_tokens};
 use std::collections::HashMap;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::context::{Context, Shape};
+use super::context::Context;
 use super::driver::{self, Driver};
 use super::outline::Description;
-use super::protocol::{Event, Generated, Request, Sized, Work};
-use super::schedule::{Batching, Job, Limits, Parked, Scheduler, Tree};
-use super::sizing::{self, Demand, Part, Sizer};
+use super::protocol::{Event, Generated, Request, Work};
+use super::schedule::{Batching, Limits, Parked, Scheduler, Sequence};
+use super::shape::Shape;
+use super::sizing::{self, Part};
 use super::tally::Tally;
-use super::weights::{self, Fitting, Placed, Weights};
+use super::weights::{self, Weights};
 use super::writer::Writer;
 use super::{agreement, memory};
-use crate::record::{CacheLayout, Effective, Settings};
+use crate::engine::vocab::Vocab;
+use crate::options::Settings;
+use crate::record::Effective;
 
 /// What dialogues leave for the next call.
 #[derive(Default)]
 pub struct Kept {
-    session: Option<Session>,
+    open_context: Option<OpenContext>,
     /// Turns that were broken off, by their dialogue. The next call asks for them again.
     paused: HashMap<u64, Writer>,
 }
 
 /// A context, and the caches of dialogues that it holds.
-struct Session {
+struct OpenContext {
     context: Context,
     settings: Settings,
     limits: Limits,
@@ -37,52 +44,39 @@ struct Session {
     parked: Vec<Parked>,
 }
 
-impl Session {
-    /// Whether these jobs are later turns of its dialogues, and fit.
-    fn serves(&self, work: &Work, jobs: &[Job]) -> bool {
-        let returns = |kept: &Parked| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue));
-        let first_room = |job: &Job| job.planned_room().min(sizing::FIRST_ROOM);
-        let fits = |job: &Job| job.tokens.len() + first_room(job) <= self.limits.most_cells;
+impl OpenContext {
+    /// Whether these sequences are later turns of its dialogues, and fit.
+    fn serves(&self, work: &Work, sequences: &[Sequence]) -> bool {
+        let returns = |kept: &Parked| {
+            sequences
+                .iter()
+                .any(|sequence| sequence.dialogue == Some(kept.dialogue))
+        };
+        let first_room = |sequence: &Sequence| sequence.planned_room().min(sizing::FIRST_ROOM);
+        let fits = |sequence: &Sequence| {
+            sequence.tokens.len() + first_room(sequence) <= self.limits.most_cells
+        };
+
         self.settings == work.settings
             && self.parked.iter().any(returns)
-            && jobs.iter().all(|job| job.dialogue.is_some() && !job.splits && fits(job))
+            && sequences
+                .iter()
+                .all(|sequence| sequence.dialogue.is_some() && !sequence.splits && fits(sequence))
     }
 }
 
-fn job_of(work: &Work, writer: &Writer) -> Job {
+fn sequence_of(work: &Work, writer: &Writer) -> Sequence {
     let request = &work.requests[writer.request];
     match writer.written.is_empty() {
-        true => sizing::job_of(request),
+        true => sizing::sequence_of(request),
         false => sizing::resumed(request, &writer.written, writer.reply.may_split()),
     }
-}
-
-fn prompt_tokens(work: &Work, jobs: &[Job]) -> usize {
-    Tree::new(jobs, (0..jobs.len()).collect(), (!work.sharing.no_reuse).then_some(1)).size()
-}
-
-fn place<'a>(weights: &'a mut Weights, work: &Work, jobs: &[Job]) -> Result<&'a mut Placed> {
-    let fitting = match work.settings.offload.fits_replies() {
-        true => Fitting::IfNeeded(Demand::of(jobs, &work.settings, work.sharing)),
-        false => Fitting::Off,
-    };
-    weights.place(&work.settings, fitting)
-}
-
-fn plan(description: &Description, work: &Work, jobs: &[Job]) -> Result<Vec<Part>> {
-    let Description { model, hardware, room } = description;
-    Sizer { model, hardware, room, settings: &work.settings, sharing: work.sharing, timed: work.timed }.plan(jobs)
-}
-
-/// `-c` promises that one sequence can have that many tokens, though they are taken only when needed.
-fn promised(settings: &Settings) -> Option<Shape> {
-    settings.ctx_size.map(|cells| Shape::of(settings, cells, 1))
 }
 
 /// What one context's work leaves.
 struct Outcome {
     /// None if the context was lost.
-    session: Option<Session>,
+    open_context: Option<OpenContext>,
     unfinished: Vec<Writer>,
     is_paused: bool,
 }
@@ -96,7 +90,12 @@ struct Generation<'a> {
     most_cells: u64,
 }
 
-pub fn generate(weights: &mut Weights, kept: &mut Kept, work: &Work, emit: &mut dyn FnMut(Event)) -> Result<()> {
+pub fn generate(
+    weights: &mut Weights,
+    kept: &mut Kept,
+    work: &Work,
+    emit: &mut dyn FnMut(Event),
+) -> Result<()> {
     generate_within(u64::MAX, weights, kept, work, emit)
 }
 
@@ -112,54 +111,95 @@ fn generate_within(
             !request.tokens.is_empty() && !request.budgets.is_empty(),
             "a prompt has no tokens; check the chat template"
         );
-        ensure!(request.tokens.len() < request.context as usize, "a prompt fills the whole context; raise -c");
+        ensure!(
+            request.tokens.len() < request.context as usize,
+            "a prompt fills the whole context; raise -c"
+        );
     }
-    let Kept { session, mut paused } = std::mem::take(kept);
+
+    let Kept {
+        open_context,
+        mut paused,
+    } = std::mem::take(kept);
+
     let writer = |(index, request): (usize, &Request)| {
-        let begun = request.dialogue.and_then(|dialogue| paused.remove(&dialogue));
+        let begun = request
+            .dialogue
+            .and_then(|dialogue| paused.remove(&dialogue));
         let mut writer = begun.unwrap_or_else(|| Writer::new(index, request));
         writer.request = index;
         writer
     };
     let mut waiting: Vec<Writer> = work.requests.iter().enumerate().map(writer).collect();
-    let mut jobs: Vec<Job> = waiting.iter().map(|writer| job_of(work, writer)).collect();
-    let tally = Tally::new(&jobs, prompt_tokens(work, &jobs));
-    let mut generation = Generation { weights, work, tally, emit, most_cells };
+    let mut sequences: Vec<Sequence> = waiting
+        .iter()
+        .map(|writer| sequence_of(work, writer))
+        .collect();
+    let tally = Tally::new(&sequences, prompt_tokens(work, &sequences));
 
-    let mut session = session.filter(|session| session.serves(work, &jobs));
+    let mut generation = Generation {
+        weights,
+        work,
+        tally,
+        emit,
+        most_cells,
+    };
+
+    let mut open_context = open_context.filter(|open| open.serves(work, &sequences));
     while !waiting.is_empty() {
-        let opened = match session.take() {
-            Some(session) => Ok((session, (0..jobs.len()).collect())),
-            None => generation.open(&jobs),
+        let opened = match open_context.take() {
+            Some(open_context) => Ok((open_context, (0..sequences.len()).collect())),
+            None => generation.open(&sequences),
         };
+
         match opened {
             Ok((opened, members)) => {
                 let mut writers: Vec<Option<Writer>> = waiting.into_iter().map(Some).collect();
-                let own_writers = members.iter().filter_map(|&member| writers[member].take()).collect();
-                let own_jobs: Vec<Job> = members.iter().map(|&member| jobs[member].clone()).collect();
-                let Outcome { session, unfinished, is_paused } = generation.run(opened, &own_jobs, own_writers)?;
+                let own_writers = members
+                    .iter()
+                    .filter_map(|&member| writers[member].take())
+                    .collect();
+                let own_sequences: Vec<Sequence> = members
+                    .iter()
+                    .map(|&member| sequences[member].clone())
+                    .collect();
+                let Outcome {
+                    open_context,
+                    unfinished,
+                    is_paused,
+                } = generation.run(opened, &own_sequences, own_writers)?;
 
                 waiting = writers.into_iter().flatten().chain(unfinished).collect();
                 if is_paused {
-                    let by_dialogue = |writer: Writer| Some((work.requests[writer.request].dialogue?, writer));
+                    let by_dialogue =
+                        |writer: Writer| Some((work.requests[writer.request].dialogue?, writer));
                     kept.paused = waiting.drain(..).filter_map(by_dialogue).collect();
                 }
-                kept.session = session.filter(|session| waiting.is_empty() && !session.parked.is_empty());
+
+                kept.open_context =
+                    open_context.filter(|open| waiting.is_empty() && !open.parked.is_empty());
             }
             Err(error) => generation.give_up_longest(&mut waiting, error)?,
         }
-        jobs = waiting.iter().map(|writer| job_of(work, writer)).collect();
+
+        sequences = waiting
+            .iter()
+            .map(|writer| sequence_of(work, writer))
+            .collect();
     }
+
     Ok(())
 }
 
 impl Generation<'_> {
-    /// A context for the first part of the jobs, and which they are.
-    fn open(&mut self, jobs: &[Job]) -> Result<(Session, Vec<usize>)> {
+    /// A context for the first part of the sequences, and which they are.
+    fn open(&mut self, sequences: &[Sequence]) -> Result<(OpenContext, Vec<usize>)> {
         let settings = &self.work.settings;
-        let placed = place(self.weights, self.work, jobs)?;
-        let vocab = placed.outline.model.vocab();
-        jobs.iter().try_for_each(|job| vocab.check(&job.tokens))?;
+        let placed = place(self.weights, self.work, sequences)?;
+        let vocab = Vocab::of(placed.outline.model.clone());
+        sequences
+            .iter()
+            .try_for_each(|sequence| vocab.check(&sequence.tokens))?;
         if let Some(shape) = promised(settings) {
             weights::insist_on_room(&placed.estimate(settings, &shape)?, shape.cells)?;
         }
@@ -167,9 +207,13 @@ impl Generation<'_> {
         loop {
             let mut description = placed.describe(settings)?;
             description.room.most_cells = self.most_cells;
-            let Part { jobs: members, choice } = plan(&description, self.work, jobs)?.swap_remove(0);
+            let Part {
+                sequences: members,
+                choice,
+            } = plan(&description, self.work, sequences)?.swap_remove(0);
             let needed = description.room.memory_with(&choice.shape);
             weights::insist_on_room(&needed, choice.shape.cells)?;
+
             if !placed.is_loaded() {
                 // The driver takes some memory of its own with the weights, so the rest is measured again.
                 placed.load()?;
@@ -177,53 +221,111 @@ impl Generation<'_> {
                     continue;
                 }
             }
-            placed.whereabouts(&needed).into_iter().for_each(|note| (self.emit)(Event::Note(note)));
+
+            placed
+                .whereabouts(&needed)
+                .into_iter()
+                .for_each(|note| (self.emit)(Event::Note(note)));
 
             let mut context = match Context::new(&placed.load()?.model, settings, &choice.shape) {
                 Ok(context) => context,
                 // A device can refuse one large buffer though it has the memory.
                 Err(_) if choice.limits.parallel > 1 && self.most_cells > 0 => {
-                    self.most_cells = description.room.total_cells(&choice.shape).min(self.most_cells) / 2;
+                    self.most_cells = description
+                        .room
+                        .total_cells(&choice.shape)
+                        .min(self.most_cells)
+                        / 2;
                     continue;
                 }
                 Err(error) => return Err(error),
             };
-            let mut limits = Limits { batch: context.n_batch as usize, ..choice.limits };
+
+            let mut limits = Limits {
+                batch: context.n_batch as usize,
+                ..choice.limits
+            };
             if matches!(limits.batching, Batching::Exact { .. }) {
                 limits.parallel = agreement::exact_width(&mut context, limits.parallel)?;
             }
-            let session = Session { context, settings: settings.clone(), limits, description, parked: Vec::new() };
-            return Ok((session, members));
+
+            let open_context = OpenContext {
+                context,
+                settings: settings.clone(),
+                limits,
+                description,
+                parked: Vec::new(),
+            };
+
+            return Ok((open_context, members));
         }
     }
 
     /// No context could be had. If a reply has outgrown the memory, the others need not fail with it.
     fn give_up_longest(&mut self, waiting: &mut Vec<Writer>, error: anyhow::Error) -> Result<()> {
-        let begun = waiting.iter().enumerate().filter(|(_, writer)| !writer.written.is_empty());
-        let length = |writer: &Writer| self.work.requests[writer.request].tokens.len() + writer.written.len();
-        let Some((index, _)) = begun.max_by_key(|(_, writer)| length(writer)) else { return Err(error) };
+        let begun = waiting
+            .iter()
+            .enumerate()
+            .filter(|(_, writer)| !writer.written.is_empty());
+        let length = |writer: &Writer| {
+            self.work.requests[writer.request].tokens.len() + writer.written.len()
+        };
+        let Some((index, _)) = begun.max_by_key(|(_, writer)| length(writer)) else {
+            return Err(error);
+        };
 
         let writer = waiting.remove(index);
-        let reason = format!("the reply outgrew the memory after {} tokens: {error:#}", writer.written.len());
-        (self.emit)(Event::Rejected { request: writer.request, reason });
+        let reason = format!(
+            "the reply outgrew the memory after {} tokens: {error:#}",
+            writer.written.len()
+        );
+        (self.emit)(Event::Rejected {
+            request: writer.request,
+            reason,
+        });
         Ok(())
     }
 
-    fn run(&mut self, session: Session, jobs: &[Job], writers: Vec<Writer>) -> Result<Outcome> {
-        let Session { mut context, settings, mut limits, mut description, parked } = session;
+    fn run(
+        &mut self,
+        open_context: OpenContext,
+        sequences: &[Sequence],
+        writers: Vec<Writer>,
+    ) -> Result<Outcome> {
+        let OpenContext {
+            mut context,
+            settings,
+            mut limits,
+            mut description,
+            parked,
+        } = open_context;
+
         let options = driver::Options {
             // The number of threads decides how flash attention splits its sums.
             yields_threads: !matches!(limits.batching, Batching::Exact { .. }) || !context.flash,
             samples_in_parallel: description.hardware.is_all_on_gpu(),
         };
         let mut effective = effective(&context, &settings, &limits);
-        let mut scheduler = Scheduler::new(jobs, limits, parked);
-        let mut driver = Driver::new(&context, &self.work.requests, writers, &options, &mut self.tally, self.emit);
+        let mut scheduler = Scheduler::new(sequences, limits, parked);
+
+        let mut driver = Driver::new(
+            &context,
+            &self.work.requests,
+            writers,
+            &options,
+            &mut self.tally,
+            self.emit,
+        );
 
         let begun = Instant::now();
         let context = loop {
-            let Some(cells) = driver.run(&mut context, &mut scheduler)? else { break Some(context) };
-            let wanted = Shape { cells: cells as u32, ..context.shape };
+            let Some(cells) = driver.run(&mut context, &mut scheduler)? else {
+                break Some(context);
+            };
+            let wanted = Shape {
+                cells: cells as u32,
+                ..context.shape
+            };
             let grown = match still_has_room(&mut description, &context, &wanted) {
                 true => context.grown(&settings, wanted.cells).ok(),
                 false => None,
@@ -239,18 +341,33 @@ impl Generation<'_> {
         };
 
         let generated = Generated {
-            settings: Effective { parallel: driver.account.most_streams, ..effective },
+            settings: Effective {
+                parallel: driver.account.most_streams,
+                ..effective
+            },
             wall_ns: begun.elapsed().as_nanos() as u64,
             decode_ns: driver.account.decoding.as_nanos() as u64,
             traffic: driver.account.traffic,
         };
+
         let unfinished = driver.into_unfinished();
         (self.emit)(Event::Generated(Box::new(generated)));
 
         let is_paused = scheduler.is_paused();
         let parked = scheduler.into_parked();
-        let session = context.map(|context| Session { context, settings, limits, description, parked });
-        Ok(Outcome { session, unfinished, is_paused })
+        let open_context = context.map(|context| OpenContext {
+            context,
+            settings,
+            limits,
+            description,
+            parked,
+        });
+
+        Ok(Outcome {
+            open_context,
+            unfinished,
+            is_paused,
+        })
     }
 }
 
@@ -260,7 +377,9 @@ fn still_has_room(description: &mut Description, context: &Context, wanted: &Sha
     let mut then = description.room.memory_with(wanted);
     memory::find_free(&mut then, true);
 
-    then.pools_mut().zip(now.pools()).for_each(|(pool, now)| pool.free += now.working);
+    then.pools_mut()
+        .zip(now.pools())
+        .for_each(|(pool, now)| pool.free += now.working);
     then.host.working += now.cache;
     then.fatal_lack().is_none()
 }
@@ -268,49 +387,19 @@ fn still_has_room(description: &mut Description, context: &Context, wanted: &Sha
 fn effective(context: &Context, settings: &Settings, limits: &Limits) -> Effective {
     Effective {
         placement: context.placement(),
-        n_threads: context.threads.0,
-        n_threads_batch: context.threads.1,
+        n_threads: context.threads,
+        n_threads_batch: context.batch_threads,
         n_ctx: context.n_ctx,
         n_batch: context.n_batch,
         n_ubatch: context.n_ubatch,
         flash_attn: context.flash,
-        type_k: settings.cache_type_k.clone(),
-        type_v: settings.cache_type_v.clone(),
+        type_k: settings.cache_type_k,
+        type_v: settings.cache_type_v,
         cache_layout: limits.layout,
         parallel: limits.parallel as u32,
         reuse: limits.grain.is_some(),
         exact: matches!(limits.batching, Batching::Exact { .. }),
     }
-}
-
-/// What `generate` would start with, with no weights loaded.
-pub fn dry_run(weights: &mut Weights, work: &Work) -> Result<Sized> {
-    let settings = &work.settings;
-    let jobs: Vec<Job> = work.requests.iter().map(sizing::job_of).collect();
-    let placed = place(weights, work, &jobs)?;
-    let description = placed.describe(settings)?;
-    let parts = plan(&description, work, &jobs)?;
-
-    let cache_of = |shape: &Shape| description.room.memory_with(shape).cache;
-    let shapes = parts.iter().map(|part| part.choice.shape).chain(promised(settings));
-    let largest = shapes.max_by_key(cache_of).unwrap_or(Shape::of(settings, 1, 1));
-    let grown = |part: &Part| {
-        let Limits { layout, parallel, most_cells, .. } = part.choice.limits;
-        let sharers = if layout == CacheLayout::Unified { parallel } else { 1 };
-        let context = work.requests.iter().map(|request| request.context as usize).max().unwrap_or(0);
-        cache_of(&Shape { cells: most_cells.min(context * sharers) as u32, ..part.choice.shape })
-    };
-    let evaluated = |part: &Part| Tree::new(&jobs, part.jobs.clone(), part.choice.limits.grain).size() as u64;
-
-    let memory = placed.forecast(settings, &largest)?;
-    Ok(Sized {
-        most_cache_bytes: parts.iter().map(grown).fold(memory.cache, u64::max),
-        whereabouts: placed.whereabouts(&memory),
-        memory,
-        streams: parts.iter().map(|part| part.choice.limits.parallel as u32).max().unwrap_or(0),
-        prompt_tokens: parts.iter().map(evaluated).sum(),
-        thinking_tokens: work.requests.iter().map(|request| u64::from(sizing::most_thinking(request))).sum(),
-    })
 }
 
 #[cfg(test)]

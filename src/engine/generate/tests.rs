@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use super::*;
 use crate::engine::log;
-use crate::record::{Completion, Flash, Sampling, Sharing};
+use crate::options::CacheLayout;
+use crate::options::CacheType;
+use crate::options::{Flash, Sampling, Sharing};
+use crate::record::Completion;
 
 #[expect(dead_code, reason = "the tests of the command line use the rest")]
 #[path = "../../../tests/cli/support/tiny.rs"]
@@ -13,9 +16,17 @@ mod tiny;
 /// Sampled replies that think and then answer. With two budgets, side branches are set aside too.
 fn work(layout: CacheLayout, budgets: &[Option<u32>]) -> Work {
     let request = |number: u32| Request {
-        tokens: format!("A shared opening. Question {number}").bytes().map(i32::from).collect(),
+        tokens: format!("A shared opening. Question {number}")
+            .bytes()
+            .map(i32::from)
+            .collect(),
         // Among many candidates, rounding alone would now and then swap two.
-        sampling: Sampling { temperature: 2.0, top_k: 3, max_tokens: 800, ..Sampling::default() },
+        sampling: Sampling {
+            temperature: 2.0,
+            top_k: 3,
+            max_tokens: 800,
+            ..Sampling::default()
+        },
         seed: number,
         context: 8192,
         opened: true,
@@ -24,33 +35,71 @@ fn work(layout: CacheLayout, budgets: &[Option<u32>]) -> Work {
         closer: vec![261],
         ..Request::default()
     };
+
     let settings = Settings {
         flash_attn: Flash::Off,
-        cache_type_k: "f32".into(),
-        cache_type_v: "f32".into(),
+        cache_type_k: CacheType::F32,
+        cache_type_v: CacheType::F32,
         cache_layout: Some(layout),
         ubatch_size: 64,
         ..Settings::default()
     };
-    let sharing = Sharing { parallel: Some(2), ..Sharing::default() };
-    Work { settings, sharing, timed: false, requests: (0..2).map(request).collect() }
+
+    let sharing = Sharing {
+        parallel: Some(2),
+        ..Sharing::default()
+    };
+
+    Work {
+        settings,
+        sharing,
+        timed: false,
+        requests: (0..2).map(request).collect(),
+    }
 }
 
 /// Each reply by its request and budget, and how many were set aside.
-fn replies(weights: &mut Weights, work: &Work, most_cells: u64) -> (BTreeMap<(usize, usize), Completion>, u32) {
+fn replies(
+    weights: &mut Weights,
+    work: &Work,
+    most_cells: u64,
+) -> (BTreeMap<(usize, usize), Completion>, u32) {
     let mut replies = BTreeMap::new();
     let mut set_aside = 0;
     let mut hear = |event| match event {
-        Event::Completed { request, budget, completion } => {
-            let Completion { reply, thinking, output_tokens, finish, prompt_tokens, .. } = *completion;
-            let timeless =
-                Completion { reply, thinking, output_tokens, finish, prompt_tokens, ..Completion::default() };
-            assert!(replies.insert((request, budget), timeless).is_none(), "a reply came twice");
+        Event::Completed {
+            request,
+            budget,
+            completion,
+        } => {
+            let Completion {
+                reply,
+                thinking,
+                output_tokens,
+                finish,
+                prompt_tokens,
+                ..
+            } = *completion;
+
+            let timeless = Completion {
+                reply,
+                thinking,
+                output_tokens,
+                finish,
+                prompt_tokens,
+                ..Completion::default()
+            };
+
+            assert!(
+                replies.insert((request, budget), timeless).is_none(),
+                "a reply came twice"
+            );
         }
         Event::Generated(generated) => set_aside += generated.traffic.set_aside,
         Event::Rejected { reason, .. } => panic!("{reason}"),
         _ => {}
     };
+
     generate_within(most_cells, weights, &mut Kept::default(), work, &mut hear).unwrap();
     (replies, set_aside)
 }
@@ -73,7 +122,10 @@ fn a_reply_that_is_set_aside_ends_as_it_would_have_on_every_kind_of_cache() {
         for (layout, budgets, scarce) in cases {
             let (in_ample_room, none) = replies(&mut weights, &work(layout, budgets), u64::MAX);
             let (in_scarce_room, set_aside) = replies(&mut weights, &work(layout, budgets), scarce);
-            assert!(none == 0 && set_aside > 0, "{kind} {layout}: {none} and {set_aside}");
+            assert!(
+                none == 0 && set_aside > 0,
+                "{kind} {layout}: {none} and {set_aside}"
+            );
             assert_eq!(in_ample_room.len(), 2 * budgets.len());
             assert_eq!(in_scarce_room, in_ample_room, "{kind} {layout}");
         }
@@ -93,7 +145,11 @@ fn a_turn_that_is_paused_ends_as_it_would_have_and_nothing_is_evaluated_twice() 
         turns.requests[0].sampling.max_tokens = 4;
         turns.requests[1].sampling.max_tokens = 120;
         let (alone, _) = replies(&mut weights, &turns, u64::MAX);
-        turns.requests.iter_mut().zip(0..).for_each(|(request, number)| request.dialogue = Some(number));
+        turns
+            .requests
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(request, number)| request.dialogue = Some(number));
 
         let mut kept = Kept::default();
         let mut ended = Vec::new();

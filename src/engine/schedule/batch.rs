@@ -1,22 +1,11 @@
 //! Fills a batch from the slots that have tokens to evaluate.
 
+use super::limits::Batching;
 use super::{Growing, Line, Scheduler, Slot, Writing};
 use crate::record::Token;
 
 /// In a timed run, a longer stretch of prompt waits until the replies before it are written.
 const SHORT_EDGE: usize = 128;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Batching {
-    /// Prompt and output tokens fill batches together.
-    Mixed,
-    /// Each prompt goes alone, before any more output. Separate caches would cut a mixed batch into many passes.
-    PromptsFirst,
-    /// They never share a batch, so that each has a rate of its own.
-    Timed,
-    /// Prompts go alone, in chunks that end at multiples of `grain`, however the work is shared.
-    Exact { grain: usize },
-}
 
 #[derive(Debug, PartialEq)]
 pub struct Feed {
@@ -34,40 +23,70 @@ impl Scheduler<'_> {
     fn prompt_feed(&self, lane: &Growing, most: usize) -> Feed {
         let node = &self.tree.nodes[lane.node];
         let end = node.end.min(lane.position + most);
-        let main = |job| Line { job, side: false };
+        let main = |sequence| Line {
+            sequence,
+            side: false,
+        };
+
         Feed {
             slot: lane.slot,
             position: lane.position,
-            tokens: self.jobs[node.job].tokens[lane.position..end].to_vec(),
-            payer: main(node.job),
+            tokens: self.sequences[node.sequence].tokens[lane.position..end].to_vec(),
+            payer: main(node.sequence),
             prompt: true,
-            readers: node.takers.iter().filter(|_| end == node.end).map(|&job| main(job)).collect(),
+            readers: node
+                .replies
+                .iter()
+                .filter(|_| end == node.end)
+                .map(|&sequence| main(sequence))
+                .collect(),
         }
     }
 
     fn output_feed(lane: &Writing, most: usize) -> Feed {
         let tokens = lane.feed[..lane.feed.len().min(most)].to_vec();
-        let readers = if tokens.len() == lane.feed.len() { vec![lane.line] } else { Vec::new() };
-        Feed { slot: lane.slot, position: lane.position, tokens, payer: lane.line, prompt: false, readers }
+        let readers = if tokens.len() == lane.feed.len() {
+            vec![lane.line]
+        } else {
+            Vec::new()
+        };
+
+        Feed {
+            slot: lane.slot,
+            position: lane.position,
+            tokens,
+            payer: lane.line,
+            prompt: false,
+            readers,
+        }
     }
 
     pub(super) fn next_batch(&self) -> Vec<Feed> {
         let mut prompts: Vec<&Growing> = self.growing.iter().collect();
-        let mut outputs: Vec<&Writing> = self.writing.iter().filter(|lane| lane.side.is_none()).collect();
+        let mut outputs: Vec<&Writing> = self
+            .writing
+            .iter()
+            .filter(|lane| lane.side.is_none())
+            .collect();
         outputs.sort_by_key(|lane| !lane.line.side);
         outputs.truncate(self.limits.parallel.saturating_sub(prompts.len()));
+
         let mut room = self.limits.batch;
         match self.limits.batching {
             Batching::Mixed => {}
             Batching::PromptsFirst => {
                 // A single token is like one of output, and goes with those.
-                if let Some(lane) = prompts.iter().find(|lane| self.tree.nodes[lane.node].end - lane.position > 1) {
+                if let Some(lane) = prompts
+                    .iter()
+                    .find(|lane| self.tree.nodes[lane.node].end - lane.position > 1)
+                {
                     return vec![self.prompt_feed(lane, room)];
                 }
             }
             Batching::Timed => {
-                let short =
-                    |lane: &&Growing| self.tree.nodes[lane.node].end - self.tree.nodes[lane.node].start <= SHORT_EDGE;
+                let short = |lane: &&Growing| {
+                    self.tree.nodes[lane.node].end - self.tree.nodes[lane.node].start <= SHORT_EDGE
+                };
                 if prompts.iter().any(short) {
                     prompts.retain(short);
                     outputs.clear();
@@ -83,16 +102,19 @@ impl Scheduler<'_> {
                 }
             }
         }
+
         let mut feeds = Vec::new();
         for lane in outputs {
             feeds.push(Self::output_feed(lane, room));
             room = room.saturating_sub(lane.feed.len());
         }
+
         for lane in prompts {
             let feed = self.prompt_feed(lane, room);
             room -= feed.tokens.len();
             feeds.push(feed);
         }
+
         feeds.retain(|feed| !feed.tokens.is_empty());
         feeds
     }

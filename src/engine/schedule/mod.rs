@@ -6,8 +6,11 @@
 mod admit;
 mod batch;
 mod gather;
+mod limits;
 mod pause;
 mod room;
+mod sequence;
+mod step;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -16,100 +19,13 @@ use std::collections::{BTreeSet, VecDeque};
 
 use anyhow::{Result, bail};
 
-use crate::record::{CacheLayout, Token};
-pub use batch::{Batching, Feed};
+use crate::record::Token;
+pub use batch::Feed;
+pub use limits::{Batching, Limits};
+pub use sequence::Sequence;
+pub use step::{Line, Next, Slot, Step};
 use tree::Node;
 pub use tree::{Tree, Visit};
-
-pub type Slot = u32;
-
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub tokens: Vec<Token>,
-    /// The most cells that its output can take, a side branch included.
-    pub room: usize,
-    /// A guess at the cells that it will take; at most `room`.
-    pub expected: usize,
-    /// It may split off a side branch, one at a time.
-    pub splits: bool,
-    pub dialogue: Option<u64>,
-}
-
-impl Job {
-    /// The room in which its reply will most likely end.
-    pub fn planned_room(&self) -> usize {
-        (self.expected + self.expected / 3).min(self.room)
-    }
-}
-
-/// The main sequence of a job, or its side branch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Line {
-    pub job: usize,
-    pub side: bool,
-}
-
-/// What a line does after reading logits.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Next {
-    Feed(Vec<Token>),
-    Split { main: Vec<Token>, side: Vec<Token> },
-    Done,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Fork {
-        from: Slot,
-        to: Slot,
-    },
-    /// Keeps the first `length` tokens; 0 frees the slot.
-    Truncate {
-        slot: Slot,
-        length: usize,
-    },
-    /// Moves all that the cache holds into one with this many cells.
-    Grow {
-        cells: usize,
-    },
-    /// The line has outgrown the cache, and is left for another scheduler to finish.
-    SetAside {
-        line: Line,
-        /// A side branch that was waiting to fork from it goes too.
-        with_waiting_side: bool,
-    },
-    /// To be followed by [`Scheduler::advance`].
-    Evaluate(Vec<Feed>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limits {
-    pub parallel: usize,
-    pub slots: usize,
-    /// Those of the slots that stay free, to move sequences through.
-    pub spare_slots: usize,
-    pub layout: CacheLayout,
-    /// Cells in each separate cache, or in the unified one, where shared cells count once.
-    pub cells: usize,
-    /// What `cells` may grow to.
-    pub most_cells: usize,
-    /// The most cells that a reply is given before it has begun.
-    pub first_room: usize,
-    pub batch: usize,
-    pub batching: Batching,
-    /// Different prompts share only multiples of this many tokens; with None, nothing is shared.
-    pub grain: Option<usize>,
-    /// The cache can drop a tail.
-    pub rewinds: bool,
-}
-
-impl Limits {
-    /// A kept cache was made in other batches than a fresh prompt would be, so it is not exact.
-    fn keeps_cache_of(&self, job: &Job) -> bool {
-        let is_exact = matches!(self.batching, Batching::Exact { .. });
-        job.dialogue.is_some() && !job.splits && self.grain.is_some() && !is_exact
-    }
-}
 
 /// The cache of a dialogue between its turns.
 pub struct Parked {
@@ -133,8 +49,8 @@ struct OutputCells {
 
 enum Branch {
     Edge(usize),
-    /// A job that has read its prompt's logits.
-    Taker(usize, Next),
+    /// A sequence that has read its prompt's logits.
+    Reply(usize, Next),
 }
 
 /// A fork whose branches have not all started. The roots' has no slot and no node.
@@ -148,7 +64,7 @@ struct Growing {
     slot: Slot,
     node: usize,
     position: usize,
-    /// It is a leaf whose takers all have their room, so the walk need not wait for it.
+    /// It is a leaf whose replies all have their room, so the walk need not wait for it.
     settled: bool,
 }
 
@@ -165,7 +81,7 @@ struct Writing {
 }
 
 pub struct Scheduler<'a> {
-    jobs: &'a [Job],
+    sequences: &'a [Sequence],
     limits: Limits,
     tree: Tree,
     /// For each node, the slots and child nodes that hold its cells.
@@ -176,51 +92,77 @@ pub struct Scheduler<'a> {
     parked: Vec<Parked>,
     free: BTreeSet<Slot>,
     claimed: Claim,
-    /// For each job, the cells that its output holds.
+    /// For each sequence, the cells that its output holds.
     output_cells: Vec<OutputCells>,
     steps: VecDeque<Step>,
     /// Whether `steps` reaches to the next batch, or to the end of the work.
     planned: bool,
-    /// Every job is a turn whose cache can be kept, and none has been set aside.
+    /// Every sequence is a turn whose cache can be kept, and none has been set aside.
     may_pause: bool,
-    /// The batches since the last job started that were well short of full.
+    /// The batches since the last sequence started that were well short of full.
     thin_batches: usize,
     paused: bool,
 }
 
 impl<'a> Scheduler<'a> {
-    /// `parked` is what the last scheduler on this cache left. A dialogue that has no job here has ended.
-    pub fn new(jobs: &'a [Job], limits: Limits, parked: Vec<Parked>) -> Scheduler<'a> {
-        let (parked, ended): (Vec<Parked>, Vec<Parked>) =
-            parked.into_iter().partition(|kept| jobs.iter().any(|job| job.dialogue == Some(kept.dialogue)));
-        let returns = |&job: &usize| parked.iter().any(|kept| Some(kept.dialogue) == jobs[job].dialogue);
-        let (returning, fresh): (Vec<usize>, Vec<usize>) = (0..jobs.len()).partition(returns);
-        let mut tree = Tree::new(jobs, fresh, limits.grain);
-        for job in returning.into_iter().rev() {
+    /// `parked` is what the last scheduler on this cache left. A dialogue that has no sequence here has ended.
+    pub fn new(sequences: &'a [Sequence], limits: Limits, parked: Vec<Parked>) -> Scheduler<'a> {
+        let (parked, ended): (Vec<Parked>, Vec<Parked>) = parked.into_iter().partition(|kept| {
+            sequences
+                .iter()
+                .any(|sequence| sequence.dialogue == Some(kept.dialogue))
+        });
+        let returns = |&sequence: &usize| {
+            parked
+                .iter()
+                .any(|kept| Some(kept.dialogue) == sequences[sequence].dialogue)
+        };
+        let (returning, fresh): (Vec<usize>, Vec<usize>) = (0..sequences.len()).partition(returns);
+        let mut tree = Tree::new(sequences, fresh, limits.grain);
+
+        for sequence in returning.into_iter().rev() {
             tree.roots.insert(0, tree.nodes.len());
-            tree.nodes.push(Node::alone(job, &jobs[job]));
+            tree.nodes.push(Node::alone(sequence, &sequences[sequence]));
         }
+
         let mut scheduler = Scheduler {
-            jobs,
+            sequences,
             limits,
             holders: vec![0; tree.nodes.len()],
-            forks: vec![Fork { at: None, branches: tree.roots.iter().map(|&root| Branch::Edge(root)).collect() }],
+            forks: vec![Fork {
+                at: None,
+                branches: tree.roots.iter().map(|&root| Branch::Edge(root)).collect(),
+            }],
             tree,
             growing: Vec::new(),
             writing: Vec::new(),
-            free: (0..limits.slots as Slot).filter(|&slot| parked.iter().all(|kept| kept.slot != slot)).collect(),
+            free: (0..limits.slots as Slot)
+                .filter(|&slot| parked.iter().all(|kept| kept.slot != slot))
+                .collect(),
             parked,
             claimed: Claim::default(),
-            output_cells: jobs
+            output_cells: sequences
                 .iter()
-                .map(|job| OutputCells { claimed: job.planned_room().min(limits.first_room), used: 0 })
+                .map(|sequence| OutputCells {
+                    claimed: sequence.planned_room().min(limits.first_room),
+                    used: 0,
+                })
                 .collect(),
             planned: false,
-            may_pause: jobs.iter().all(|job| limits.keeps_cache_of(job)),
+            may_pause: sequences
+                .iter()
+                .all(|sequence| limits.keeps_cache_of(sequence)),
             thin_batches: 0,
             paused: false,
-            steps: ended.iter().map(|kept| Step::Truncate { slot: kept.slot, length: 0 }).collect(),
+            steps: ended
+                .iter()
+                .map(|kept| Step::Truncate {
+                    slot: kept.slot,
+                    length: 0,
+                })
+                .collect(),
         };
+
         scheduler.grow_for_prompts();
         scheduler
     }
@@ -229,7 +171,7 @@ impl<'a> Scheduler<'a> {
         self.parked
     }
 
-    /// None when every job is done, set aside or paused.
+    /// None when every sequence is done, set aside or paused.
     pub fn next_step(&mut self) -> Result<Option<Step>> {
         if !self.planned {
             self.plan()?;
@@ -243,6 +185,7 @@ impl<'a> Scheduler<'a> {
         if self.pause_if_that_pays() {
             return Ok(());
         }
+
         loop {
             self.make_room();
             while self.admit() {}
@@ -270,15 +213,24 @@ impl<'a> Scheduler<'a> {
     pub fn advance(&mut self, feeds: &[Feed], mut next: impl FnMut(Line) -> Next) {
         self.planned = false;
         for feed in feeds {
-            let answers: Vec<(usize, Next)> = feed.readers.iter().map(|&line| (line.job, next(line))).collect();
+            let answers: Vec<(usize, Next)> = feed
+                .readers
+                .iter()
+                .map(|&line| (line.sequence, next(line)))
+                .collect();
+
             if let Some(index) = self.writing.iter().position(|lane| lane.slot == feed.slot) {
                 let mut lane = self.writing.remove(index);
                 lane.position += feed.tokens.len();
-                self.output_cells[lane.line.job].used += feed.tokens.len();
+                self.output_cells[lane.line.sequence].used += feed.tokens.len();
                 lane.written.extend(lane.feed.drain(..feed.tokens.len()));
                 let rest = Next::Feed(std::mem::take(&mut lane.feed));
-                self.go_on(lane, answers.into_iter().next().map_or(rest, |(_, next)| next));
-            } else if let Some(index) = self.growing.iter().position(|lane| lane.slot == feed.slot) {
+                self.go_on(
+                    lane,
+                    answers.into_iter().next().map_or(rest, |(_, next)| next),
+                );
+            } else if let Some(index) = self.growing.iter().position(|lane| lane.slot == feed.slot)
+            {
                 self.growing[index].position += feed.tokens.len();
                 if self.growing[index].position == self.tree.nodes[self.growing[index].node].end {
                     let lane = self.growing.remove(index);
@@ -291,7 +243,9 @@ impl<'a> Scheduler<'a> {
     fn hold(&mut self, node: usize) {
         self.holders[node] += 1;
         if self.holders[node] == 1 {
-            let Node { start, end, parent, .. } = self.tree.nodes[node];
+            let Node {
+                start, end, parent, ..
+            } = self.tree.nodes[node];
             self.claimed.cells += end - start;
             parent.inspect(|&parent| self.hold(parent));
         }
@@ -300,7 +254,9 @@ impl<'a> Scheduler<'a> {
     fn let_go(&mut self, node: usize) {
         self.holders[node] -= 1;
         if self.holders[node] == 0 {
-            let Node { start, end, parent, .. } = self.tree.nodes[node];
+            let Node {
+                start, end, parent, ..
+            } = self.tree.nodes[node];
             self.claimed.cells -= end - start;
             parent.inspect(|&parent| self.let_go(parent));
         }
@@ -318,29 +274,68 @@ impl<'a> Scheduler<'a> {
         self.free.insert(slot);
     }
 
-    /// A slot has evaluated its node, and the node's takers have read the logits.
+    /// A slot has evaluated its node, and the node's replies have read the logits.
     fn reach(&mut self, lane: Growing, answers: Vec<(usize, Next)>) {
-        let Growing { slot, node, settled, .. } = lane;
+        let Growing {
+            slot,
+            node,
+            settled,
+            ..
+        } = lane;
+
         if settled {
             let last = answers.len() - 1;
-            for (index, (job, next)) in answers.into_iter().enumerate() {
-                let own = if index == last { slot } else { self.copy(Some(slot)) };
-                self.start(job, own, node, next);
+            for (index, (sequence, next)) in answers.into_iter().enumerate() {
+                let own = if index == last {
+                    slot
+                } else {
+                    self.copy(Some(slot))
+                };
+                self.start(sequence, own, node, next);
             }
             self.let_go(node);
         } else {
             self.claimed.lanes -= 1;
-            let takers = answers.into_iter().map(|(job, next)| Branch::Taker(job, next));
-            let branches =
-                takers.chain(self.tree.nodes[node].children.iter().map(|&child| Branch::Edge(child))).collect();
-            self.forks.push(Fork { at: Some((slot, node)), branches });
+            let replies = answers
+                .into_iter()
+                .map(|(sequence, next)| Branch::Reply(sequence, next));
+
+            let branches = replies
+                .chain(
+                    self.tree.nodes[node]
+                        .children
+                        .iter()
+                        .map(|&child| Branch::Edge(child)),
+                )
+                .collect();
+
+            self.forks.push(Fork {
+                at: Some((slot, node)),
+                branches,
+            });
         }
     }
 
-    fn start(&mut self, job: usize, slot: Slot, node: usize, next: Next) {
+    fn start(&mut self, sequence: usize, slot: Slot, node: usize, next: Next) {
         self.hold(node);
-        let (line, position) = (Line { job, side: false }, self.tree.nodes[node].end);
-        self.go_on(Writing { line, slot, node, position, feed: Vec::new(), side: None, written: Vec::new() }, next);
+        let line = Line {
+            sequence,
+            side: false,
+        };
+        let position = self.tree.nodes[node].end;
+
+        self.go_on(
+            Writing {
+                line,
+                slot,
+                node,
+                position,
+                feed: Vec::new(),
+                side: None,
+                written: Vec::new(),
+            },
+            next,
+        );
     }
 
     fn go_on(&mut self, mut lane: Writing, next: Next) {
@@ -353,28 +348,34 @@ impl<'a> Scheduler<'a> {
     }
 
     fn finish(&mut self, lane: Writing) {
-        let job = &self.jobs[lane.line.job];
+        let sequence = &self.sequences[lane.line.sequence];
         // One with no output may be a fork that llama.cpp has not copied yet.
-        let keeps = self.limits.keeps_cache_of(job) && !lane.written.is_empty();
-        match job.dialogue.filter(|_| keeps) {
+        let keeps = self.limits.keeps_cache_of(sequence) && !lane.written.is_empty();
+        match sequence.dialogue.filter(|_| keeps) {
             Some(dialogue) => self.parked.push(Parked {
                 dialogue,
                 slot: lane.slot,
-                tokens: [job.tokens.as_slice(), &lane.written].concat(),
+                tokens: [sequence.tokens.as_slice(), &lane.written].concat(),
             }),
             None => self.release(lane.slot),
         }
+
         self.give_back_claim(&lane);
     }
 
     /// Takes back what a line held, once it is no longer among those that are writing.
     fn give_back_claim(&mut self, lane: &Writing) {
-        let job = lane.line.job;
+        let sequence = lane.line.sequence;
         if lane.line.side {
-            self.output_cells[job].used -= lane.written.len();
+            self.output_cells[sequence].used -= lane.written.len();
         }
-        if self.writing.iter().all(|other| other.line.job != job) {
-            let claim = self.claim_of(&[job]);
+
+        if self
+            .writing
+            .iter()
+            .all(|other| other.line.sequence != sequence)
+        {
+            let claim = self.claim_of(&[sequence]);
             self.claimed = Claim {
                 lanes: self.claimed.lanes - 1,
                 slots: self.claimed.slots - claim.slots,
@@ -386,12 +387,28 @@ impl<'a> Scheduler<'a> {
 
     fn start_side_branches(&mut self) {
         for index in 0..self.writing.len() {
-            let Writing { line, slot, node, position, .. } = self.writing[index];
+            let Writing {
+                line,
+                slot,
+                node,
+                position,
+                ..
+            } = self.writing[index];
             let line = Line { side: true, ..line };
-            let vacant = self.writing[index].side.is_some() && self.writing.iter().all(|lane| lane.line != line);
+            let vacant = self.writing[index].side.is_some()
+                && self.writing.iter().all(|lane| lane.line != line);
+
             if let Some(feed) = self.writing[index].side.take_if(|_| vacant) {
                 let slot = self.copy(Some(slot));
-                self.writing.push(Writing { line, slot, node, position, feed, side: None, written: Vec::new() });
+                self.writing.push(Writing {
+                    line,
+                    slot,
+                    node,
+                    position,
+                    feed,
+                    side: None,
+                    written: Vec::new(),
+                });
             }
         }
     }

@@ -14,22 +14,29 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn pause_if_that_pays(&mut self) -> bool {
-        let is_thinning =
-            !self.writing.is_empty() && 4 * self.writing.len() <= 3 * self.limits.parallel.min(self.jobs.len());
-        let all_started = self.growing.is_empty() && self.forks.iter().all(|fork| fork.branches.is_empty());
+        let is_thinning = !self.writing.is_empty()
+            && 4 * self.writing.len() <= 3 * self.limits.parallel.min(self.sequences.len());
+        let all_started =
+            self.growing.is_empty() && self.forks.iter().all(|fork| fork.branches.is_empty());
         if !(self.may_pause && is_thinning && all_started) {
             return false;
         }
+
         self.thin_batches += 1;
         if self.thin_batches <= PATIENCE {
             return false;
         }
 
         for lane in std::mem::take(&mut self.writing) {
-            let job = &self.jobs[lane.line.job];
-            let tokens = [job.tokens.as_slice(), &lane.written].concat();
-            self.parked.extend(job.dialogue.map(|dialogue| Parked { dialogue, slot: lane.slot, tokens }));
+            let sequence = &self.sequences[lane.line.sequence];
+            let tokens = [sequence.tokens.as_slice(), &lane.written].concat();
+            self.parked.extend(sequence.dialogue.map(|dialogue| Parked {
+                dialogue,
+                slot: lane.slot,
+                tokens,
+            }));
         }
+
         self.paused = true;
         true
     }

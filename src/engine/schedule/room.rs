@@ -1,12 +1,16 @@
 //! Finds room for replies as they grow: in a larger cache if memory allows, or else in a later one.
 
 use super::{Scheduler, Step};
-use crate::record::CacheLayout;
+use crate::options::CacheLayout;
 
 impl Scheduler<'_> {
     /// A cache that is kept from a dialogue's last turn was sized for shorter prompts.
     pub(super) fn grow_for_prompts(&mut self) {
-        let needs = self.jobs.iter().zip(&self.output_cells).map(|(job, output)| job.tokens.len() + output.claimed);
+        let needs = self
+            .sequences
+            .iter()
+            .zip(&self.output_cells)
+            .map(|(sequence, output)| sequence.tokens.len() + output.claimed);
         let needed = match self.limits.layout {
             CacheLayout::Unified if !self.parked.is_empty() => needs.sum(),
             _ => needs.max().unwrap_or(0),
@@ -24,8 +28,12 @@ impl Scheduler<'_> {
                 index += 1;
                 continue;
             }
+
             let lane = self.writing.remove(index);
-            self.steps.push_back(Step::SetAside { line: lane.line, with_waiting_side: lane.side.is_some() });
+            self.steps.push_back(Step::SetAside {
+                line: lane.line,
+                with_waiting_side: lane.side.is_some(),
+            });
             self.release(lane.slot);
             self.give_back_claim(&lane);
             self.may_pause = false;
@@ -39,16 +47,20 @@ impl Scheduler<'_> {
             return self.grow_to(lane.position + lane.feed.len());
         }
 
-        let job = lane.line.job;
-        let own_lanes = self.writing.iter().filter(|other| other.line.job == job);
-        let needed = self.output_cells[job].used + own_lanes.map(|own| own.feed.len()).sum::<usize>();
-        let extra = needed.saturating_sub(self.output_cells[job].claimed);
+        let sequence = lane.line.sequence;
+        let own_lanes = self
+            .writing
+            .iter()
+            .filter(|other| other.line.sequence == sequence);
+        let needed =
+            self.output_cells[sequence].used + own_lanes.map(|own| own.feed.len()).sum::<usize>();
+        let extra = needed.saturating_sub(self.output_cells[sequence].claimed);
         while extra > 0 && !self.grow_to(self.cells_taken() + extra) {
             if !self.drop_parked() {
                 return false;
             }
         }
-        self.output_cells[job].claimed += extra;
+        self.output_cells[sequence].claimed += extra;
         self.claimed.cells += extra;
         true
     }
@@ -61,11 +73,15 @@ impl Scheduler<'_> {
         if needed > self.limits.most_cells {
             return false;
         }
-        self.limits.cells = needed.max(2 * self.limits.cells).min(self.limits.most_cells);
+        self.limits.cells = needed
+            .max(2 * self.limits.cells)
+            .min(self.limits.most_cells);
 
         // llama.cpp copies a fork only with the next batch, so the cache is moved before any new fork.
         self.steps.retain(|step| !matches!(step, Step::Grow { .. }));
-        self.steps.push_front(Step::Grow { cells: self.limits.cells });
+        self.steps.push_front(Step::Grow {
+            cells: self.limits.cells,
+        });
         true
     }
 

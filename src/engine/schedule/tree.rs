@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use super::Job;
+use super::sequence::Sequence;
 
 pub struct Node {
-    /// The first job below this node. Its prompt spells the node, and it pays for it.
-    pub job: usize,
+    /// The first sequence below this node. Its prompt spells the node, and it pays for it.
+    pub sequence: usize,
     /// The prompt positions that this node adds to its parent.
     pub start: usize,
     pub end: usize,
@@ -14,9 +14,9 @@ pub struct Node {
     /// Those with the longest expected reply come first, so that no long one is left to run alone. Among
     /// equals small subtrees come first: the last takes over the parent's slot, so few slots wait at once.
     pub children: Vec<usize>,
-    /// The jobs whose prompts end here.
-    pub takers: Vec<usize>,
-    jobs_below: usize,
+    /// The sequences whose prompts end here.
+    pub replies: Vec<usize>,
+    sequences_below: usize,
     longest: usize,
     /// The longest reply that is expected below it.
     expected: usize,
@@ -26,18 +26,18 @@ pub struct Node {
 
 impl Node {
     /// A prompt that shares nothing.
-    pub fn alone(index: usize, job: &Job) -> Node {
-        let length = job.tokens.len();
+    pub fn alone(index: usize, sequence: &Sequence) -> Node {
+        let length = sequence.tokens.len();
         Node {
-            job: index,
+            sequence: index,
             start: 0,
             end: length,
             parent: None,
             children: Vec::new(),
-            takers: vec![index],
-            jobs_below: 1,
+            replies: vec![index],
+            sequences_below: 1,
             longest: length,
-            expected: job.expected,
+            expected: sequence.expected,
             slots: 1,
         }
     }
@@ -55,66 +55,103 @@ pub fn common_length<T: PartialEq>(a: &[T], b: &[T]) -> usize {
 
 impl Tree {
     /// Different prompts share only multiples of `grain` tokens; with None, nothing is shared.
-    pub fn new(jobs: &[Job], mut members: Vec<usize>, grain: Option<usize>) -> Tree {
+    pub fn new(sequences: &[Sequence], mut members: Vec<usize>, grain: Option<usize>) -> Tree {
         if grain.is_some() {
-            members.sort_by_key(|&job| &jobs[job].tokens);
+            members.sort_by_key(|&sequence| &sequences[sequence].tokens);
         }
+
         let shared = |pair: &[usize]| {
-            let (a, b) = (&jobs[pair[0]].tokens, &jobs[pair[1]].tokens);
-            grain.map_or(0, |grain| if a == b { a.len() } else { common_length(a, b) / grain * grain })
+            let a = &sequences[pair[0]].tokens;
+            let b = &sequences[pair[1]].tokens;
+            grain.map_or(0, |grain| {
+                if a == b {
+                    a.len()
+                } else {
+                    common_length(a, b) / grain * grain
+                }
+            })
         };
+
         let overlaps: Vec<usize> = members.windows(2).map(shared).collect();
         let mut tree = Tree::default();
-        tree.roots = tree.branch(jobs, &members, &overlaps, 0).0;
-        tree.roots.sort_by_key(|&root| (Reverse(tree.nodes[root].expected), tree.nodes[root].job));
+        tree.roots = tree.branch(sequences, &members, &overlaps, 0).0;
+        tree.roots.sort_by_key(|&root| {
+            (
+                Reverse(tree.nodes[root].expected),
+                tree.nodes[root].sequence,
+            )
+        });
+
         tree
     }
 
-    /// The children and the takers at a point where all `members` have `depth` tokens in common.
+    /// The children and the replies at a point where all `members` have `depth` tokens in common.
     /// `overlaps[i]` is what members `i` and `i + 1` share.
     fn branch(
         &mut self,
-        jobs: &[Job],
+        sequences: &[Sequence],
         members: &[usize],
         overlaps: &[usize],
         depth: usize,
     ) -> (Vec<usize>, Vec<usize>) {
-        let (mut children, mut takers, mut first) = (Vec::new(), Vec::new(), 0);
-        for last in (0..members.len()).filter(|&at| overlaps.get(at).is_none_or(|&shared| shared == depth)) {
-            let (group, inner) = (&members[first..=last], &overlaps[first..last]);
+        let mut children = Vec::new();
+        let mut replies = Vec::new();
+        let mut first = 0;
+        for last in
+            (0..members.len()).filter(|&at| overlaps.get(at).is_none_or(|&shared| shared == depth))
+        {
+            let group = &members[first..=last];
+            let inner = &overlaps[first..last];
             first = last + 1;
-            let end = inner.iter().copied().min().unwrap_or(jobs[group[0]].tokens.len());
+
+            let end = inner
+                .iter()
+                .copied()
+                .min()
+                .unwrap_or(sequences[group[0]].tokens.len());
             if end == depth {
-                takers.push(group[0]);
+                replies.push(group[0]);
                 continue;
             }
-            let (below, ending) = self.branch(jobs, group, inner, end);
+
+            let (below, ending) = self.branch(sequences, group, inner, end);
             let id = self.nodes.len();
             let mut slots = if ending.len() + below.len() > 1 { 2 } else { 1 };
             for (index, &child) in below.iter().enumerate() {
                 self.nodes[child].parent = Some(id);
                 slots = slots.max(self.nodes[child].slots + usize::from(index + 1 < below.len()));
             }
+
             self.nodes.push(Node {
-                job: group.iter().copied().min().unwrap_or_default(),
+                sequence: group.iter().copied().min().unwrap_or_default(),
                 start: depth,
                 end,
                 parent: None,
                 children: below,
-                takers: ending,
-                jobs_below: group.len(),
-                longest: group.iter().map(|&job| jobs[job].tokens.len()).max().unwrap_or_default(),
-                expected: group.iter().map(|&job| jobs[job].expected).max().unwrap_or_default(),
+                replies: ending,
+                sequences_below: group.len(),
+                longest: group
+                    .iter()
+                    .map(|&sequence| sequences[sequence].tokens.len())
+                    .max()
+                    .unwrap_or_default(),
+                expected: group
+                    .iter()
+                    .map(|&sequence| sequences[sequence].expected)
+                    .max()
+                    .unwrap_or_default(),
                 slots,
             });
+
             children.push(id);
         }
+
         children.sort_by_key(|&child| {
             let node = &self.nodes[child];
-            (Reverse(node.expected), node.jobs_below, node.longest)
+            (Reverse(node.expected), node.sequences_below, node.longest)
         });
-        takers.sort_by_key(|&job| Reverse(jobs[job].expected));
-        (children, takers)
+        replies.sort_by_key(|&sequence| Reverse(sequences[sequence].expected));
+        (children, replies)
     }
 
     /// The tokens that must be evaluated.
@@ -124,10 +161,14 @@ impl Tree {
 
     /// The most slots that wait at forks while others work.
     pub fn waiting_slots(&self) -> usize {
-        self.roots.iter().map(|&root| self.nodes[root].slots - 1).max().unwrap_or(0)
+        self.roots
+            .iter()
+            .map(|&root| self.nodes[root].slots - 1)
+            .max()
+            .unwrap_or(0)
     }
 
-    /// The jobs in the order in which they start, each with the prompt tokens that no earlier one has.
+    /// The sequences in the order in which they start, each with the prompt tokens that no earlier one has.
     pub fn walk(&self) -> Vec<Visit> {
         let mut visits = Vec::new();
         let mut ahead: Vec<usize> = self.roots.iter().rev().copied().collect();
@@ -138,20 +179,25 @@ impl Tree {
             let node = &self.nodes[node];
             new_tokens += node.end - node.start;
             new_nodes += 1;
-            for &job in &node.takers {
-                visits.push(Visit { job, new_tokens, new_nodes });
+            for &sequence in &node.replies {
+                visits.push(Visit {
+                    sequence,
+                    new_tokens,
+                    new_nodes,
+                });
                 new_tokens = 0;
                 new_nodes = 0;
             }
+
             ahead.extend(node.children.iter().rev());
         }
         visits
     }
 }
 
-/// A job's turn in the walk of a tree.
+/// A sequence's turn in the walk of a tree.
 pub struct Visit {
-    pub job: usize,
+    pub sequence: usize,
     pub new_tokens: usize,
     /// The nodes that those tokens are in. Each ends a batch.
     pub new_nodes: usize,

@@ -6,9 +6,10 @@
 //! of rates stands for each kind of device. `docs/performance.md` says where they come from.
 
 use super::workload::{Wave, Workload};
-use crate::engine::context::Shape;
 use crate::engine::schedule::{Batching, Limits, Visit};
-use crate::record::{CacheLayout, DeviceKind, Flash};
+use crate::engine::shape::Shape;
+use crate::options::{CacheLayout, Flash};
+use crate::record::DeviceKind;
 
 /// llama.cpp attends over a multiple of this many cells.
 const PADDING: f64 = 256.0;
@@ -64,10 +65,26 @@ impl Hardware {
     }
 
     fn sides(&self) -> impl Iterator<Item = Side> {
-        let Shares { layers, experts, attention } = self.on_gpu;
-        let rest = Shares { layers: 1.0 - layers, experts: 1.0 - experts, attention: 1.0 - attention };
-        let gpu = self.gpu.map(|kind| Side { rates: Rates::of_gpu(kind), shares: self.on_gpu });
-        std::iter::once(Side { rates: Rates::of_cpu(self.threads), shares: rest }).chain(gpu)
+        let Shares {
+            layers,
+            experts,
+            attention,
+        } = self.on_gpu;
+        let rest = Shares {
+            layers: 1.0 - layers,
+            experts: 1.0 - experts,
+            attention: 1.0 - attention,
+        };
+        let gpu = self.gpu.map(|kind| Side {
+            rates: Rates::of_gpu(kind),
+            shares: self.on_gpu,
+        });
+
+        std::iter::once(Side {
+            rates: Rates::of_cpu(self.threads),
+            shares: rest,
+        })
+        .chain(gpu)
     }
 }
 
@@ -97,6 +114,8 @@ struct Rates {
     flash_tile: f64,
     /// How much slower it then reads cells that lie interleaved with other sequences'.
     scatter: f64,
+    /// What it pays for a cell that is masked for a whole block of rows, as a share of a real one at a head of 64.
+    masked: f64,
 }
 
 impl Rates {
@@ -109,16 +128,28 @@ impl Rates {
             allocate: 1.5e9,
             copy: 0.0,
             multiply: 28e9 * threads,
-            flash: AttentionRates { alone: 3.5e9 * threads, together: 14e9 * threads },
-            plain: AttentionRates { alone: 4e9 * threads, together: 14e9 * threads },
+            flash: AttentionRates {
+                alone: 3.5e9 * threads,
+                together: 14e9 * threads,
+            },
+            plain: AttentionRates {
+                alone: 4e9 * threads,
+                together: 10e9 * threads,
+            },
             flash_tile: 64.0,
             scatter: 4.0,
+            masked: 0.3,
         }
     }
 
     fn of_gpu(kind: DeviceKind) -> Rates {
         // An integrated GPU has about a quarter of a card's bandwidth, and of its arithmetic.
-        let scale = if kind == DeviceKind::Integrated { 0.25 } else { 1.0 };
+        let scale = if kind == DeviceKind::Integrated {
+            0.25
+        } else {
+            1.0
+        };
+
         Rates {
             layer: 100e-6,
             read: 800e9 * scale,
@@ -126,10 +157,17 @@ impl Rates {
             allocate: 20e9,
             copy: 200e-6,
             multiply: 30e12 * scale,
-            flash: AttentionRates { alone: 2e12 * scale, together: 15e12 * scale },
-            plain: AttentionRates { alone: 0.5e12 * scale, together: 4e12 * scale },
+            flash: AttentionRates {
+                alone: 2e12 * scale,
+                together: 15e12 * scale,
+            },
+            plain: AttentionRates {
+                alone: 0.5e12 * scale,
+                together: 4e12 * scale,
+            },
             flash_tile: 1.0,
             scatter: 1.0,
+            masked: 0.05,
         }
     }
 }
@@ -166,11 +204,18 @@ impl Pricing<'_> {
     pub fn seconds(&self, work: &Workload) -> f64 {
         let parked = work.parked_cells(self.limits.parallel);
         let wave_seconds = |(wave, visits): (Wave, &[Visit])| {
-            let prompts: f64 =
-                visits.iter().map(|visit| self.prompt(&wave, visit, work.prompt_length(visit), parked)).sum();
+            let prompts: f64 = visits
+                .iter()
+                .map(|visit| self.prompt(&wave, visit, work.prompt_length(visit), parked))
+                .sum();
             prompts + wave.mean_reply * self.step(&wave, parked)
         };
-        self.setting_up() + work.waves(self.limits.parallel).map(wave_seconds).sum::<f64>()
+
+        self.setting_up()
+            + work
+                .waves(self.limits.parallel)
+                .map(wave_seconds)
+                .sum::<f64>()
     }
 
     fn is_unified(&self) -> bool {
@@ -191,8 +236,21 @@ impl Pricing<'_> {
             true => wave.distinct_prompt as f64 + rows * written + parked,
             false => wave.longest_prompt as f64 + written,
         };
-        let interleaved = if self.is_unified() && wave.rows > 1 { written } else { 0.0 };
-        let attention = Attention { rows, is_prompt: false, own: wave.mean_prompt + written, interleaved, span };
+
+        let interleaved = if self.is_unified() && wave.rows > 1 {
+            written
+        } else {
+            0.0
+        };
+
+        let attention = Attention {
+            rows,
+            is_prompt: false,
+            own: wave.mean_prompt + written,
+            interleaved,
+            span,
+        };
+
         self.pass(rows, rows) + self.products(rows, rows) + self.attention(attention)
     }
 
@@ -200,8 +258,11 @@ impl Pricing<'_> {
     fn prompt(&self, wave: &Wave, visit: &Visit, length: usize, parked: f64) -> f64 {
         let is_fork = visit.new_tokens < length;
         // A reply that ends leaves a gap about half the time.
-        let copies =
-            if self.is_unified() { 0.0 } else { f64::from(u8::from(is_fork)) + 0.5 * (1.0 - 1.0 / wave.rows as f64) };
+        let copies = if self.is_unified() {
+            0.0
+        } else {
+            f64::from(u8::from(is_fork)) + 0.5 * (1.0 - 1.0 / wave.rows as f64)
+        };
         if visit.new_tokens == 0 {
             return copies * self.copy();
         }
@@ -221,7 +282,13 @@ impl Pricing<'_> {
             true => (wave.rows - 1) as f64 * (wave.mean_new_prompt + wave.mean_written) + parked,
             false => 0.0,
         };
-        let attention = Attention { rows, is_prompt: true, own, interleaved: 0.0, span: own + rows / 2.0 + neighbours };
+        let attention = Attention {
+            rows,
+            is_prompt: true,
+            own,
+            interleaved: 0.0,
+            span: own + rows / 2.0 + neighbours,
+        };
 
         passes * self.pass(rows, 1.0)
             + self.products(tokens, 1.0)
@@ -235,12 +302,17 @@ impl Pricing<'_> {
         let experts_touched = 1.0 - (1.0 - model.experts_used.min(1.0)).powf(rows);
         let dense = model.dense_weights + outputs.min(1.0) * model.output_weights;
         let own = |Side { rates, shares }: Side| {
-            let dense_read = if rows > 1.0 { rates.read_for_batch } else { rates.read };
+            let dense_read = if rows > 1.0 {
+                rates.read_for_batch
+            } else {
+                rates.read
+            };
             // An expert has few rows even in a batch, and takes them one by one.
             let experts = shares.experts * experts_touched * model.expert_weights / rates.read;
             let reading = (shares.layers * dense / dense_read + experts) * model.bytes_per_weight;
             shares.layers * model.layers * rates.layer + reading
         };
+
         self.hardware.sides().map(own).sum()
     }
 
@@ -249,7 +321,9 @@ impl Pricing<'_> {
         let model = self.model;
         let dense = rows * model.dense_weights + outputs * model.output_weights;
         let experts = rows * model.experts_used * model.expert_weights;
-        let own = |Side { rates, shares }: Side| (shares.layers * dense + shares.experts * experts) / rates.multiply;
+        let own = |Side { rates, shares }: Side| {
+            (shares.layers * dense + shares.experts * experts) / rates.multiply
+        };
         self.hardware.sides().map(own).sum()
     }
 
@@ -266,20 +340,35 @@ impl Pricing<'_> {
         let model = self.model;
         // Every fork has a window of its own, even in a unified cache.
         let own = attention.own.min(model.window);
-        let sequences = if self.is_unified() { self.limits.parallel as f64 } else { 1.0 };
-        let windowed =
-            Attention { own, interleaved: attention.interleaved.min(own), span: own * sequences, ..attention };
+        let sequences = if self.is_unified() {
+            self.limits.parallel as f64
+        } else {
+            1.0
+        };
+        let windowed = Attention {
+            own,
+            interleaved: attention.interleaved.min(own),
+            span: own * sequences,
+            ..attention
+        };
 
         let own = |Side { rates, shares }: Side| {
             let whole = model.cell_bytes * self.attention_per_byte(&rates, attention);
-            shares.attention * (whole + model.window_cell_bytes * self.attention_per_byte(&rates, windowed))
+            shares.attention
+                * (whole + model.window_cell_bytes * self.attention_per_byte(&rates, windowed))
         };
         self.hardware.sides().map(own).sum()
     }
 
     /// The seconds of one pass's attention, for each byte of a cell.
     fn attention_per_byte(&self, rates: &Rates, attention: Attention) -> f64 {
-        let Attention { rows, is_prompt, own, interleaved, span } = attention;
+        let Attention {
+            rows,
+            is_prompt,
+            own,
+            interleaved,
+            span,
+        } = attention;
         let is_flash = self.shape.flash != Flash::Off;
         let kernel = if is_flash { rates.flash } else { rates.plain };
 
@@ -290,9 +379,14 @@ impl Pricing<'_> {
         let padded = span.max(PADDING / 2.0) + PADDING / 2.0;
 
         match (is_flash, is_prompt || self.is_unified()) {
-            (true, _) if rows < rates.flash_tile => rows * alone * (own + interleaved * (rates.scatter - 1.0)),
-            // It passes over blocks of cells that are masked for all of its rows.
-            (true, true) if is_prompt => together * own,
+            (true, _) if rows < rates.flash_tile => {
+                rows * alone * (own + interleaved * (rates.scatter - 1.0))
+            }
+            // It passes over the blocks of other sequences' cells, but each head must read their mask to know them.
+            (true, true) if is_prompt => {
+                let masked = (span - own).max(0.0) * rates.masked * 64.0 / self.model.head_size;
+                together * (own + masked)
+            }
             (true, false) => rows * alone * own,
             (_, true) => together * padded,
             (false, false) => rows * alone * padded,

@@ -1,29 +1,35 @@
 //! Chooses the contexts that do some work soonest: their layout, streams, flash attention and cells.
 //!
-//! It is a pure function of a described model, described devices and the jobs. Each candidate that the memory
+//! It is a pure function of a described model, described devices and the sequences. Each candidate that the memory
 //! affords is priced by [`cost`], and the cheapest wins.
 
 mod cost;
-mod jobs;
+mod demand;
+#[cfg(test)]
+mod described;
 mod room;
+mod sequences;
 #[cfg(test)]
 mod tests;
 mod workload;
 
 use anyhow::{Result, ensure};
 
-use super::context::Shape;
-use super::schedule::{Batching, Job, Limits};
-use crate::record::{CacheLayout, Flash, Settings, Sharing};
+use super::schedule::{Batching, Limits, Sequence};
+use super::shape::Shape;
+use crate::options::{CacheLayout, Flash, Settings, Sharing};
 pub use cost::{Dimensions, Hardware, Shares};
-pub use jobs::{job_of, most_thinking, resumed};
+pub use demand::Demand;
 use room::Allowance;
 pub use room::{Footprint, Room};
+pub use sequences::{most_thinking, resumed, sequence_of};
 use workload::Workload;
 
 /// llama.cpp's limit on sequences.
 const MOST_SLOTS: usize = 256;
-const STREAMS: [usize; 19] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64];
+const STREAMS: [usize; 19] = [
+    1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64,
+];
 /// `--exact` tries each width before it starts, and few kernels stay exact beyond this one.
 const MOST_EXACT_STREAMS: usize = 8;
 /// The cells that a reply of unknown length starts with.
@@ -33,7 +39,7 @@ const COARSE_GRAIN: usize = 256;
 /// Costs this close are within the model's error, so the candidate with fewer streams wins.
 const TIE: f64 = 1.015;
 
-/// All that the choice depends on, beside the jobs.
+/// All that the choice depends on, beside the sequences.
 pub struct Sizer<'a> {
     pub model: &'a Dimensions,
     pub hardware: &'a Hardware,
@@ -53,10 +59,10 @@ pub struct Choice {
     pub seconds: f64,
 }
 
-/// Jobs that run in one context.
+/// Sequences that run in one context.
 #[derive(Clone, Debug)]
 pub struct Part {
-    pub jobs: Vec<usize>,
+    pub sequences: Vec<usize>,
     pub choice: Choice,
 }
 
@@ -68,14 +74,14 @@ struct Candidate {
 }
 
 impl Sizer<'_> {
-    /// The parts of the work, the longest sequences first. Jobs of very different lengths get a context each if
+    /// The parts of the work, the longest sequences first. Sequences of very different lengths get a context each if
     /// that pays for evaluating their shared prefix again.
-    pub fn plan(&self, jobs: &[Job]) -> Result<Vec<Part>> {
+    pub fn plan(&self, sequences: &[Sequence]) -> Result<Vec<Part>> {
         ensure!(
             !(self.sharing.exact && self.settings.cache_layout == Some(CacheLayout::Unified)),
             "--exact needs separate caches; leave out --cache-layout unified"
         );
-        let classes = self.length_classes(jobs);
+        let classes = self.length_classes(sequences);
 
         // `best[end]` is the cheapest way to do the first `end` classes.
         let mut best: Vec<Vec<Part>> = vec![Vec::new()];
@@ -83,12 +89,21 @@ impl Sizer<'_> {
             let ending_with = |start: usize| {
                 let mut members = classes[start..end].concat();
                 members.sort_unstable();
-                let choice = self.choose(jobs, &members);
-                [best[start].as_slice(), &[Part { jobs: members, choice }]].concat()
+                let choice = self.choose(sequences, &members);
+                [
+                    best[start].as_slice(),
+                    &[Part {
+                        sequences: members,
+                        choice,
+                    }],
+                ]
+                .concat()
             };
+
             let seconds = |parts: &Vec<Part>| parts.iter().map(|part| part.choice.seconds).sum();
             best.push(cheapest((0..end).map(ending_with).collect(), seconds).unwrap_or_default());
         }
+
         Ok(best.pop().unwrap_or_default())
     }
 
@@ -96,66 +111,109 @@ impl Sizer<'_> {
         self.sharing.is_exact()
     }
 
-    /// The jobs by their expected length, to within a factor of two, the longest first.
-    fn length_classes(&self, jobs: &[Job]) -> Vec<Vec<usize>> {
+    /// The sequences by their expected length, to within a factor of two, the longest first.
+    fn length_classes(&self, sequences: &[Sequence]) -> Vec<Vec<usize>> {
         // A haystack's rates and a dialogue's cache belong to one context.
-        let inseparable = self.timed || jobs.iter().any(|job| job.dialogue.is_some());
-        let class =
-            |job: usize| if inseparable { 0 } else { (jobs[job].tokens.len() + jobs[job].expected).max(256).ilog2() };
+        let inseparable =
+            self.timed || sequences.iter().any(|sequence| sequence.dialogue.is_some());
+        let class = |sequence: usize| {
+            if inseparable {
+                0
+            } else {
+                (sequences[sequence].tokens.len() + sequences[sequence].expected)
+                    .max(256)
+                    .ilog2()
+            }
+        };
 
-        let mut all: Vec<usize> = (0..jobs.len()).collect();
-        all.sort_by_key(|&job| std::cmp::Reverse(class(job)));
-        all.chunk_by(|&a, &b| class(a) == class(b)).map(<[usize]>::to_vec).collect()
+        let mut all: Vec<usize> = (0..sequences.len()).collect();
+        all.sort_by_key(|&sequence| std::cmp::Reverse(class(sequence)));
+        all.chunk_by(|&a, &b| class(a) == class(b))
+            .map(<[usize]>::to_vec)
+            .collect()
     }
 
-    fn choose(&self, jobs: &[Job], members: &[usize]) -> Choice {
+    fn choose(&self, sequences: &[Sequence], members: &[usize]) -> Choice {
         let grain = (!self.sharing.no_reuse).then(|| self.exact_grain().unwrap_or(1));
-        let fine = Workload::new(jobs, members.to_vec(), grain);
-        let coarse = std::cell::LazyCell::new(|| Workload::new(jobs, members.to_vec(), Some(COARSE_GRAIN)));
+        let fine = Workload::new(sequences, members.to_vec(), grain);
+        let coarse = std::cell::LazyCell::new(|| {
+            Workload::new(sequences, members.to_vec(), Some(COARSE_GRAIN))
+        });
 
         let afforded = |streams: usize| -> Vec<Choice> {
             let price = |candidate: Candidate| {
                 let saves_slots = candidate.layout == CacheLayout::Separate && grain == Some(1);
                 self.afford(&fine, candidate, Allowance::Comfortable)
-                    .or_else(|| saves_slots.then(|| self.afford(&coarse, candidate, Allowance::Comfortable))?)
+                    .or_else(|| {
+                        saves_slots
+                            .then(|| self.afford(&coarse, candidate, Allowance::Comfortable))?
+                    })
             };
             self.candidates(streams).filter_map(price).collect()
         };
 
-        let most = if self.is_exact() { MOST_EXACT_STREAMS } else { self.hardware.most_streams() };
-        let mut widths: Vec<usize> = STREAMS.into_iter().filter(|&streams| streams <= most).collect();
+        let most = if self.is_exact() {
+            MOST_EXACT_STREAMS
+        } else {
+            self.hardware.most_streams()
+        };
+
+        let mut widths: Vec<usize> = STREAMS
+            .into_iter()
+            .filter(|&streams| streams <= most)
+            .collect();
+
         let choices = match self.sharing.parallel {
             // What was asked for, or as near to it as the memory allows.
             Some(asked) => {
                 let asked = (asked as usize).min(fine.len());
-                (1..=asked).rev().map(afforded).find(|choices| !choices.is_empty()).unwrap_or_default()
+                (1..=asked)
+                    .rev()
+                    .map(afforded)
+                    .find(|choices| !choices.is_empty())
+                    .unwrap_or_default()
             }
             None => {
                 // The counts that leave no short wave at the end.
-                widths.extend((1..=4).map(|waves| fine.len().div_ceil(waves)).filter(|&streams| streams <= most));
+                widths.extend(
+                    (1..=4)
+                        .map(|waves| fine.len().div_ceil(waves))
+                        .filter(|&streams| streams <= most),
+                );
                 widths.retain(|&streams| streams <= fine.len());
                 widths.sort_unstable();
                 widths.dedup();
                 widths.into_iter().flat_map(afforded).collect()
             }
         };
+
         cheapest(choices, |choice| choice.seconds).unwrap_or_else(|| self.last_resort(&fine))
     }
 
     /// One stream, in the shape that takes the least memory. Whether even that can be had shows when it is made.
     fn last_resort(&self, work: &Workload) -> Choice {
         let by_memory = |candidate: &Candidate| {
-            let memory = self.room.memory_with(&self.shape(work, *candidate, |job| job.expected));
+            let memory = self
+                .room
+                .memory_with(&self.shape(work, *candidate, |sequence| sequence.expected));
             memory.pools().map(|pool| pool.working).sum::<u64>()
         };
-        let candidate = self.candidates(1).min_by_key(by_memory).expect("there is always a layout and an attention");
+        let candidate = self
+            .candidates(1)
+            .min_by_key(by_memory)
+            .expect("there is always a layout and an attention");
 
-        self.afford(work, candidate, Allowance::Everything).unwrap_or_else(|| {
-            let mut shape = self.shape(work, candidate, |job| self.reply_room(job, job.planned_room().min(256)));
-            let wanted = self.shape(work, candidate, |job| self.planned_room(job)).cells;
-            shape.cells = self.room.largest(&shape, wanted, 0, Allowance::Everything);
-            self.priced(work, candidate, shape, shape.cells, 256)
-        })
+        self.afford(work, candidate, Allowance::Everything)
+            .unwrap_or_else(|| {
+                let mut shape = self.shape(work, candidate, |sequence| {
+                    self.reply_room(sequence, sequence.planned_room().min(256))
+                });
+                let wanted = self
+                    .shape(work, candidate, |sequence| self.planned_room(sequence))
+                    .cells;
+                shape.cells = self.room.largest(&shape, wanted, 0, Allowance::Everything);
+                self.priced(work, candidate, shape, shape.cells, 256)
+            })
     }
 
     fn candidates(&self, streams: usize) -> impl Iterator<Item = Candidate> {
@@ -165,6 +223,7 @@ impl Sizer<'_> {
             None if self.model.needs_separate_flash => vec![CacheLayout::Separate],
             None => vec![CacheLayout::Unified, CacheLayout::Separate],
         };
+
         // A timed run's rates are read beside those of `dyno speed`, so it keeps llama.cpp's choice.
         let must_flash = self.settings.quantized_values() || self.model.needs_separate_flash;
         let flashes = match self.settings.flash_attn {
@@ -173,72 +232,136 @@ impl Sizer<'_> {
             Flash::Auto if !self.timed => vec![Flash::Auto, Flash::Off],
             chosen => vec![chosen],
         };
-        layouts
-            .into_iter()
-            .flat_map(move |layout| flashes.clone().into_iter().map(move |flash| Candidate { layout, flash, streams }))
+
+        layouts.into_iter().flat_map(move |layout| {
+            flashes.clone().into_iter().map(move |flash| Candidate {
+                layout,
+                flash,
+                streams,
+            })
+        })
     }
 
     /// Prompts share only whole chunks in exact mode, so these are as short as the device can bear.
     fn exact_grain(&self) -> Option<usize> {
         let bearable = if self.hardware.gpu.is_none() { 64 } else { 256 };
-        self.is_exact().then(|| self.settings.batch_size.min(self.settings.ubatch_size).min(bearable) as usize)
+        self.is_exact().then(|| {
+            self.settings
+                .batch_size
+                .min(self.settings.ubatch_size)
+                .min(bearable) as usize
+        })
     }
 
     /// Moving a sequence to another cache can change its rounding, so exact mode reserves the worst case.
-    fn reply_room(&self, job: &Job, wanted: usize) -> usize {
-        if self.is_exact() { job.room } else { wanted.min(job.room) }
+    fn reply_room(&self, sequence: &Sequence, wanted: usize) -> usize {
+        if self.is_exact() {
+            sequence.room
+        } else {
+            wanted.min(sequence.room)
+        }
     }
 
     /// The room in which most replies will end.
-    fn planned_room(&self, job: &Job) -> usize {
-        self.reply_room(job, job.planned_room())
+    fn planned_room(&self, sequence: &Sequence) -> usize {
+        self.reply_room(sequence, sequence.planned_room())
     }
 
-    fn shape(&self, work: &Workload, candidate: Candidate, reply: impl Fn(&Job) -> usize) -> Shape {
-        let Candidate { layout, flash, streams } = candidate;
+    fn shape(
+        &self,
+        work: &Workload,
+        candidate: Candidate,
+        reply: impl Fn(&Sequence) -> usize,
+    ) -> Shape {
+        let Candidate {
+            layout,
+            flash,
+            streams,
+        } = candidate;
         let kept = work.dialogues.min(4 * streams).saturating_sub(streams);
-        let mut slots = (streams * work.slots_per_job + work.waiting_slots + kept).min(work.len() * work.slots_per_job);
+        let mut slots = (streams * work.slots_per_sequence + work.waiting_slots + kept)
+            .min(work.len() * work.slots_per_sequence);
         slots += self.spare_slots(work, candidate);
 
-        let cells = work.cells(layout, streams, reply).next_multiple_of(256).min(1 << 30);
-        Shape { cells: cells as u32, slots: slots.min(MOST_SLOTS) as u32, layout, flash }
+        let cells = work
+            .cells(layout, streams, reply)
+            .next_multiple_of(256)
+            .min(1 << 30);
+        Shape {
+            cells: cells as u32,
+            slots: slots.min(MOST_SLOTS) as u32,
+            layout,
+            flash,
+        }
     }
 
     /// Separate caches need a free slot to move an idle sequence out from among those that generate.
     fn spare_slots(&self, work: &Workload, candidate: Candidate) -> usize {
         let waits = work.waiting_slots > 0 && work.len() > candidate.streams;
-        let idles = waits || work.dialogues > 0 || work.slots_per_job > 1;
+        let idles = waits || work.dialogues > 0 || work.slots_per_sequence > 1;
         usize::from(candidate.layout == CacheLayout::Separate && candidate.streams > 1 && idles)
     }
 
     /// None unless the memory has room for replies of the expected length.
-    fn afford(&self, work: &Workload, candidate: Candidate, allowance: Allowance) -> Option<Choice> {
-        let planned = self.shape(work, candidate, |job| self.planned_room(job));
+    fn afford(
+        &self,
+        work: &Workload,
+        candidate: Candidate,
+        allowance: Allowance,
+    ) -> Option<Choice> {
+        let planned = self.shape(work, candidate, |sequence| self.planned_room(sequence));
         if !self.room.affords(&planned, allowance) {
             return None;
         }
 
-        let longest = self.shape(work, candidate, |job| job.room).cells;
+        let longest = self.shape(work, candidate, |sequence| sequence.room).cells;
         // A dialogue's later turns may be of any length.
         let mut worst = if work.dialogues > 0 { 1 << 30 } else { longest };
-        if candidate.layout == CacheLayout::Unified && candidate.streams > 1 && self.settings.cache_layout.is_none() {
+        if candidate.layout == CacheLayout::Unified
+            && candidate.streams > 1
+            && self.settings.cache_layout.is_none()
+        {
             // Every sequence pays for every cell. Replies far longer than expected are better off elsewhere.
-            worst = worst.min(planned.cells.saturating_mul(if work.dialogues > 0 { 8 } else { 2 }));
+            worst = worst.min(
+                planned
+                    .cells
+                    .saturating_mul(if work.dialogues > 0 { 8 } else { 2 }),
+            );
         }
 
         // Copying a long prompt's cache costs more than leaving it some room.
-        let early = |job: &Job| if job.expected == job.room { job.room } else { FIRST_ROOM.max(job.tokens.len() / 4) };
-        let mut first_room = work.jobs().map(early).max().unwrap_or(FIRST_ROOM);
-        let mut start = self.shape(work, candidate, |job| self.reply_room(job, self.planned_room(job).min(first_room)));
+        let early = |sequence: &Sequence| {
+            if sequence.expected == sequence.room {
+                sequence.room
+            } else {
+                FIRST_ROOM.max(sequence.tokens.len() / 4)
+            }
+        };
+        let mut first_room = work.sequences().map(early).max().unwrap_or(FIRST_ROOM);
+        let mut start = self.shape(work, candidate, |sequence| {
+            self.reply_room(sequence, self.planned_room(sequence).min(first_room))
+        });
+
         if self.room.reach(&start, planned.cells, allowance) < planned.cells {
             start = planned;
             first_room = usize::MAX;
         }
-        let whole = Shape { cells: longest, ..start };
+
+        let whole = Shape {
+            cells: longest,
+            ..start
+        };
         if longest <= worst.min(2 * start.cells) && self.room.affords(&whole, allowance) {
             start = whole;
         }
-        Some(self.priced(work, candidate, start, self.room.reach(&start, worst, allowance), first_room))
+
+        Some(self.priced(
+            work,
+            candidate,
+            start,
+            self.room.reach(&start, worst, allowance),
+            first_room,
+        ))
     }
 
     fn priced(
@@ -252,9 +375,12 @@ impl Sizer<'_> {
         let batching = match self.exact_grain() {
             Some(grain) => Batching::Exact { grain },
             None if self.timed => Batching::Timed,
-            None if candidate.layout == CacheLayout::Unified && candidate.streams > 1 => Batching::Mixed,
+            None if candidate.layout == CacheLayout::Unified && candidate.streams > 1 => {
+                Batching::Mixed
+            }
             None => Batching::PromptsFirst,
         };
+
         let limits = Limits {
             parallel: candidate.streams,
             slots: shape.slots as usize,
@@ -268,6 +394,7 @@ impl Sizer<'_> {
             grain: work.grain,
             rewinds: self.model.rewinds,
         };
+
         let pricing = cost::Pricing {
             model: self.model,
             hardware: self.hardware,
@@ -276,38 +403,19 @@ impl Sizer<'_> {
             ubatch_size: self.settings.ubatch_size as usize,
             cache_bytes: self.room.memory_with(&shape).cache as f64,
         };
-        Choice { shape, limits, seconds: pricing.seconds(work) }
+
+        Choice {
+            shape,
+            limits,
+            seconds: pricing.seconds(work),
+        }
     }
 }
 
 /// The first of those that tie with the cheapest.
 fn cheapest<T>(options: Vec<T>, seconds: impl Fn(&T) -> f64) -> Option<T> {
     let least = options.iter().map(&seconds).fold(f64::INFINITY, f64::min);
-    options.into_iter().find(|option| seconds(option) <= least * TIE)
-}
-
-/// The contexts that a placement of the weights is judged by.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Demand {
-    /// If this fits beside all the weights, they stay on the GPUs.
-    pub least: Shape,
-    /// If some must go to the host anyway, room is left for this many cells, or a quarter of the GPUs' memory.
-    pub wanted_cells: u32,
-}
-
-impl Demand {
-    /// A model that is partly on the host gains more from this many streams than from a few more layers.
-    const STREAMS: usize = 16;
-
-    pub fn of(jobs: &[Job], settings: &Settings, sharing: Sharing) -> Demand {
-        let work = Workload::new(jobs, (0..jobs.len()).collect(), (!sharing.no_reuse).then_some(1));
-        let reply = |job: &Job| if sharing.is_exact() { job.room } else { job.expected };
-        let least = work.cells(CacheLayout::Separate, 1, reply).min(1 << 30) as u32;
-        let least = least.max(settings.ctx_size.unwrap_or(0)).max(settings.offload.least_context());
-
-        let streams = sharing.parallel.map_or(Demand::STREAMS, |asked| asked as usize).min(work.len());
-        let mean = (work.prompt_tokens() + work.jobs().map(reply).sum::<usize>()) / work.len().max(1);
-        let others = (streams.saturating_sub(1) * mean).min(1 << 30) as u32;
-        Demand { least: Shape::of(settings, least, 1), wanted_cells: least + others }
-    }
+    options
+        .into_iter()
+        .find(|option| seconds(option) <= least * TIE)
 }

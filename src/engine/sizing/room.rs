@@ -1,7 +1,8 @@
 //! What a context of any shape would take of each pool of memory, and which shapes the machine can afford.
 
-use crate::engine::context::Shape;
-use crate::record::{Flash, Memory};
+use crate::engine::shape::Shape;
+use crate::options::Flash;
+use crate::record::Memory;
 
 /// The bytes that a context takes of one pool, by what they grow with.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,8 +52,13 @@ impl Room {
         let mut all_caches = 0.0;
         for (pool, own) in memory.pools_mut().zip(&self.footprints) {
             let cache = slots * own.cache_per_slot + cells * own.cache_per_cell;
-            let scores = if shape.flash == Flash::Off { own.scores_per_cell } else { 0.0 };
-            let compute = own.fixed + slots * own.logits_per_slot + attended * (own.mask_per_cell + scores);
+            let scores = if shape.flash == Flash::Off {
+                own.scores_per_cell
+            } else {
+                0.0
+            };
+            let compute =
+                own.fixed + slots * own.logits_per_slot + attended * (own.mask_per_cell + scores);
             pool.working = (cache + compute) as u64;
             all_caches += cache;
         }
@@ -92,8 +98,15 @@ impl Room {
     }
 
     /// The most cells, from those of `shape` up to `wanted`, that it can have beside a copy of this many bytes.
-    pub fn largest(&self, shape: &Shape, wanted: u32, copy_on_host: u64, allowance: Allowance) -> u32 {
-        let affords = |cells: u32| self.affords_beside(&Shape { cells, ..*shape }, copy_on_host, allowance);
+    pub fn largest(
+        &self,
+        shape: &Shape,
+        wanted: u32,
+        copy_on_host: u64,
+        allowance: Allowance,
+    ) -> u32 {
+        let affords =
+            |cells: u32| self.affords_beside(&Shape { cells, ..*shape }, copy_on_host, allowance);
         if affords(wanted) {
             return wanted;
         }
@@ -122,6 +135,7 @@ impl Room {
                 break;
             }
         }
+
         shape.cells
     }
 }

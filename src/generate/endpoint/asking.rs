@@ -3,55 +3,30 @@
 //! No server says beforehand whether a model thinks. So a level starts as one that does not, and the first reply
 //! that shows thinking is asked for again, with the room and the sampling that thinking needs.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::Remote;
 use super::body::{self, LIMIT, OTHER_LIMIT};
 use super::client::Fault;
 use super::cut_prompt::{self, Suspicion};
+use super::lessons::{Habit, Known};
 use super::refusal::Refusal;
+use super::remote::Remote;
 use super::reply::{self, Reading, Received};
 use crate::digest;
 use crate::generate::{Prompt, Request};
-use crate::record::{Answer, Completion, Finish, Sampling, Values};
+use crate::options::Sampling;
+use crate::record::{Answer, Completion, Finish, JsonObject};
 
 const PATH: &str = "chat/completions";
-
-/// What the model does at one level of effort.
-#[derive(Clone, Copy, Default)]
-struct Habit {
-    /// None until a reply has shown thinking, or one with ample room has shown none.
-    thinks: Option<bool>,
-    prompt_opens: bool,
-}
-
-#[derive(Default)]
-struct Known {
-    /// By the level, and whether it was sent as `reasoning_effort`.
-    habits: HashMap<(String, bool), Habit>,
-    takes_other_limit: bool,
-    most_output: Option<u32>,
-    /// Template variables do not switch its thinking off.
-    needs_effort_none: bool,
-}
-
-/// What one request has found out, for the others.
-#[derive(Default)]
-pub struct Lessons {
-    known: Mutex<Known>,
-    /// Held while a reply that was cut off is tried with more room.
-    looking_further: Mutex<()>,
-}
 
 pub struct Asking<'a> {
     remote: &'a Remote,
     request: &'a Request,
     messages: &'a [Value],
-    values: &'a Values,
+    values: &'a JsonObject,
     closed: bool,
     /// Names the level among the habits.
     level: String,
@@ -66,28 +41,55 @@ struct Attempt {
 
 impl<'a> Asking<'a> {
     pub fn new(remote: &'a Remote, request: &'a Request) -> Result<Asking<'a>> {
-        let Prompt::Chat { messages, values, closed } = &request.prompt else {
+        let Prompt::Chat {
+            messages,
+            values,
+            closed,
+        } = &request.prompt
+        else {
             bail!("an endpoint cannot take token ids")
         };
+
         let fields: Vec<_> = values.iter().filter(|(key, _)| *key != "tools").collect();
-        let asking =
-            Asking { remote, request, messages, values, closed: *closed, level: digest::id(&(&fields, closed)) };
+        let asking = Asking {
+            remote,
+            request,
+            messages,
+            values,
+            closed: *closed,
+            level: digest::id(&(&fields, closed)),
+        };
+
         if !fields.is_empty() && !closed {
             asking.learn(Attempt::default(), |habit| habit.thinks = Some(true));
         }
+
         Ok(asking)
     }
 
     fn known(&self) -> MutexGuard<'a, Known> {
-        self.remote.lessons.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.remote
+            .lessons
+            .known
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn habit(&self, attempt: Attempt) -> Habit {
-        self.known().habits.get(&(self.level.clone(), attempt.effort_none)).copied().unwrap_or_default()
+        self.known()
+            .habits
+            .get(&(self.level.clone(), attempt.effort_none))
+            .copied()
+            .unwrap_or_default()
     }
 
     fn learn(&self, attempt: Attempt, change: impl FnOnce(&mut Habit)) {
-        change(self.known().habits.entry((self.level.clone(), attempt.effort_none)).or_default());
+        change(
+            self.known()
+                .habits
+                .entry((self.level.clone(), attempt.effort_none))
+                .or_default(),
+        );
     }
 
     /// It is `--effort off` with no table, so the switch is dyno's guess.
@@ -97,26 +99,37 @@ impl<'a> Asking<'a> {
 
     fn next_attempt(&self) -> Attempt {
         let effort_none = self.guesses_the_switch() && self.known().needs_effort_none;
-        let attempt = Attempt { thinks: false, effort_none };
-        Attempt { thinks: self.habit(attempt).thinks == Some(true), ..attempt }
+        let attempt = Attempt {
+            thinks: false,
+            effort_none,
+        };
+        Attempt {
+            thinks: self.habit(attempt).thinks == Some(true),
+            ..attempt
+        }
     }
 
     /// An error means that the endpoint as a whole is out of reach.
     pub fn answer(&self) -> Result<Answer> {
-        let fault = match self.settled().and_then(|completion| self.of_whole_prompt(completion)) {
+        let fault = match self
+            .settled()
+            .and_then(|completion| self.of_whole_prompt(completion))
+        {
             Ok(answer) => return Ok(answer),
             Err(fault) => fault,
         };
         let Fault { refusal, said, .. } = fault;
+
         Ok(match refusal {
             Refusal::Lasting(remedy) => bail!("{said}; {remedy}"),
-            Refusal::PromptTooLong | Refusal::LimitBeyondContext(_) => {
-                Answer::TooLong { prompt_tokens: None, reason: said }
-            }
+            Refusal::PromptTooLong | Refusal::LimitBeyondContext(_) => Answer::TooLong {
+                prompt_tokens: None,
+                reason: said,
+            },
             Refusal::Filtered => Answer::Filtered(said),
-            Refusal::Invalid => {
-                Answer::Error(format!("{said}; a field that it refuses can be set to \"omit\" in models.toml"))
-            }
+            Refusal::Invalid => Answer::Error(format!(
+                "{said}; a field that it refuses can be set to \"omit\" in models.toml"
+            )),
             _ => Answer::Error(said),
         })
     }
@@ -129,7 +142,8 @@ impl<'a> Asking<'a> {
                 Err(fault) if self.learns_from(&fault, attempt) => continue,
                 other => other?,
             };
-            let shows_thinking = |completion: &Completion| completion.has_thought() || completion.cut_off_thinking;
+            let shows_thinking =
+                |completion: &Completion| completion.has_thought() || completion.cut_off_thinking;
 
             if !attempt.thinks && completion.is_cut_off() && !shows_thinking(&completion) {
                 match self.with_more_room(attempt)? {
@@ -152,7 +166,8 @@ impl<'a> Asking<'a> {
             }
 
             self.learn(attempt, |habit| habit.thinks = Some(true));
-            let needs_other_sampling = self.remote.samples_alike && self.request.decoding.if_thinking.is_some();
+            let needs_other_sampling =
+                self.remote.samples_alike && self.request.decoding.if_thinking.is_some();
             if attempt.thinks || !(completion.is_cut_off() || needs_other_sampling) {
                 return Ok(completion);
             }
@@ -170,7 +185,13 @@ impl<'a> Asking<'a> {
         }
         // OpenAI's models that think take no temperature, and may have no reply at all if thinking fills the limit.
         let is_thinkers = refuses("Could not finish the message")
-            || (refuses("temperature") && self.request.decoding.if_thinking.as_ref().is_some_and(could_leave));
+            || (refuses("temperature")
+                && self
+                    .request
+                    .decoding
+                    .if_thinking
+                    .as_ref()
+                    .is_some_and(could_leave));
         if is_thinkers && !attempt.thinks {
             self.learn(attempt, |habit| habit.thinks = Some(true));
             return true;
@@ -186,18 +207,27 @@ impl<'a> Asking<'a> {
             return Ok(None);
         }
 
-        let longer = self.attempt(Attempt { thinks: true, ..attempt })?;
+        let longer = self.attempt(Attempt {
+            thinks: true,
+            ..attempt
+        })?;
         let thinks = longer.has_thought();
-        self.learn(attempt, |habit| habit.thinks = Some(thinks || habit.thinks == Some(true)));
+        self.learn(attempt, |habit| {
+            habit.thinks = Some(thinks || habit.thinks == Some(true))
+        });
         Ok(thinks.then_some(longer))
     }
 
     fn sampling(&self, attempt: Attempt) -> &Sampling {
         let decoding = &self.request.decoding;
-        decoding.if_thinking.as_ref().filter(|_| attempt.thinks).unwrap_or(&decoding.sampling)
+        decoding
+            .if_thinking
+            .as_ref()
+            .filter(|_| attempt.thinks)
+            .unwrap_or(&decoding.sampling)
     }
 
-    fn body(&self, attempt: Attempt) -> Values {
+    fn body(&self, attempt: Attempt) -> JsonObject {
         let sampling = self.sampling(attempt);
         // Servers have one limit for thinking and answer.
         let thinking = match self.remote.max_thinking {
@@ -205,14 +235,22 @@ impl<'a> Asking<'a> {
             most => Some(most.filter(|_| attempt.thinks).unwrap_or(0)),
         };
 
-        let mut body = Values::new();
+        let mut body = JsonObject::new();
         body.insert("model".to_owned(), json!(self.remote.model));
         body.insert("messages".to_owned(), json!(self.messages));
         body.insert("seed".to_owned(), json!(self.request.seed));
-        body.extend(thinking.map(|thinking| (LIMIT.to_owned(), json!(sampling.max_tokens + thinking))));
+        body.extend(
+            thinking.map(|thinking| (LIMIT.to_owned(), json!(sampling.max_tokens + thinking))),
+        );
         body.extend(body::sampling_fields(sampling));
-        if let Some(schema) = self.request.schema.as_ref().and_then(|text| serde_json::from_str::<Value>(text).ok()) {
-            let format = json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+        if let Some(schema) = self
+            .request
+            .schema
+            .as_ref()
+            .and_then(|text| serde_json::from_str::<Value>(text).ok())
+        {
+            let format =
+                json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
             body.insert("response_format".to_owned(), format);
         }
 
@@ -227,7 +265,8 @@ impl<'a> Asking<'a> {
 
         let known = self.known();
         if known.takes_other_limit || known.most_output.is_some() {
-            let limit = body::limit_of(&body).map(|limit| limit.min(known.most_output.unwrap_or(limit)));
+            let limit =
+                body::limit_of(&body).map(|limit| limit.min(known.most_output.unwrap_or(limit)));
             set_limit(&mut body, limit, known.takes_other_limit);
         }
         body
@@ -245,13 +284,22 @@ impl<'a> Asking<'a> {
         let mut has_lowered = false;
         let mut is_cramped = false;
 
-        let Received { mut completion, prompt_opens } = loop {
+        let Received {
+            mut completion,
+            prompt_opens,
+        } = loop {
             let read = |reply: Value, took| reply::read(&reply, took, &reading);
-            let fault = match self.remote.client.ask(PATH, Some(&body.clone().into()), read) {
+            let fault = match self
+                .remote
+                .client
+                .ask(PATH, Some(&body.clone().into()), read)
+            {
                 Ok(received) => break received,
                 Err(fault) => fault,
             };
-            let Some(limit) = body::limit_of(&body) else { return Err(fault) };
+            let Some(limit) = body::limit_of(&body) else {
+                return Err(fault);
+            };
             let is_other = body.contains_key(OTHER_LIMIT);
 
             match fault.refusal {
@@ -279,12 +327,19 @@ impl<'a> Asking<'a> {
         if is_cramped && completion.finish == Some(Finish::Length) {
             completion.finish = Some(Finish::Context);
         }
-        let overran = completion.is_cut_off() && completion.output_tokens > Some(sampling.max_tokens);
-        if attempt.thinks && overran && !completion.has_thought() && self.habit(attempt).thinks == Some(true) {
+
+        let overran =
+            completion.is_cut_off() && completion.output_tokens > Some(sampling.max_tokens);
+        if attempt.thinks
+            && overran
+            && !completion.has_thought()
+            && self.habit(attempt).thinks == Some(true)
+        {
             // No answer may be this long, so it is thinking that the prompt opened and that never closed.
             completion.thinking = Some(std::mem::take(&mut completion.reply));
             completion.cut_off_thinking = true;
         }
+
         completion.sampling = Some(body::sampling_of(&body, sampling).into());
         Ok(completion)
     }
@@ -301,11 +356,16 @@ impl<'a> Asking<'a> {
             return Ok(Answer::Given(Box::new(completion)));
         }
 
-        let characters: usize = cut_prompt::texts(self.messages).map(|text| text.chars().count()).sum();
+        let characters: usize = cut_prompt::texts(self.messages)
+            .map(|text| text.chars().count())
+            .sum();
         let reason = format!(
             "the server cut the prompt: it counted {counted} tokens for {characters} characters; raise its context length"
         );
-        Ok(Answer::TooLong { prompt_tokens: None, reason })
+        Ok(Answer::TooLong {
+            prompt_tokens: None,
+            reason,
+        })
     }
 
     fn counts_a_longer_prompt(&self, counted: u32) -> Result<bool, Fault> {
@@ -315,9 +375,16 @@ impl<'a> Asking<'a> {
         let is_other = body.contains_key(OTHER_LIMIT);
         set_limit(&mut body, Some(1), is_other);
 
-        match self.remote.client.ask(PATH, Some(&body.into()), |reply, _| Ok(counted_prompt(&reply::usage(&reply)))) {
+        match self
+            .remote
+            .client
+            .ask(PATH, Some(&body.into()), |reply, _| {
+                Ok(counted_prompt(&reply::usage(&reply)))
+            }) {
             Ok(longer) => Ok(longer >= counted + more / 2),
-            Err(fault) if matches!(fault.refusal, Refusal::Lasting(_) | Refusal::Passing) => Err(fault),
+            Err(fault) if matches!(fault.refusal, Refusal::Lasting(_) | Refusal::Passing) => {
+                Err(fault)
+            }
             // A server that refuses a long prompt cuts none.
             Err(_) => Ok(true),
         }
@@ -327,10 +394,20 @@ impl<'a> Asking<'a> {
 /// Some servers leave the cached tokens out of their count.
 fn counted_prompt(completion: &Completion) -> u32 {
     let prompt = completion.prompt_tokens.unwrap_or(0);
-    prompt.saturating_add(completion.cached_tokens.filter(|&cached| cached > prompt).unwrap_or(0))
+    prompt.saturating_add(
+        completion
+            .cached_tokens
+            .filter(|&cached| cached > prompt)
+            .unwrap_or(0),
+    )
 }
 
-fn set_limit(body: &mut Values, limit: Option<u32>, is_other: bool) {
+fn set_limit(body: &mut JsonObject, limit: Option<u32>, is_other: bool) {
     body.retain(|key, _| key != LIMIT && key != OTHER_LIMIT);
-    body.extend(limit.map(|limit| (if is_other { OTHER_LIMIT } else { LIMIT }.to_owned(), json!(limit))));
+    body.extend(limit.map(|limit| {
+        (
+            if is_other { OTHER_LIMIT } else { LIMIT }.to_owned(),
+            json!(limit),
+        )
+    }));
 }

@@ -29,14 +29,21 @@ pub struct Fault {
 
 impl Fault {
     pub fn new(refusal: Refusal, said: String) -> Fault {
-        Fault { refusal, said, wait: None }
+        Fault {
+            refusal,
+            said,
+            wait: None,
+        }
     }
 
     /// For an error inside a reply whose status is 200.
     pub fn inside(error: &Value) -> Fault {
         let text = error.to_string();
         let refusal = Refusal::of(refusal::status_of(error), &text, false);
-        Fault::new(refusal, format!("the endpoint's reply is an error: {}", excerpt(&text, 300)))
+        Fault::new(
+            refusal,
+            format!("the endpoint's reply is an error: {}", excerpt(&text, 300)),
+        )
     }
 }
 
@@ -54,19 +61,39 @@ fn retry_after(header: &str) -> Option<Duration> {
     if let Ok(seconds) = header.trim().parse() {
         return Duration::try_from_secs_f64(seconds).ok();
     }
-    let until = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
-    Some(until.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+
+    let until = jiff::fmt::rfc2822::DateTimeParser::new()
+        .parse_timestamp(header)
+        .ok()?;
+    Some(
+        until
+            .duration_since(jiff::Timestamp::now())
+            .try_into()
+            .unwrap_or_default(),
+    )
 }
 
 impl Client {
     pub fn new(endpoint: &Endpoint, offline: bool) -> Result<Client> {
         let url = endpoint.url.clone();
-        ensure!(!offline || http::is_loopback(&url), "--offline allows only loopback endpoints, not {url}");
+        ensure!(
+            !offline || http::is_loopback(&url),
+            "--offline allows only loopback endpoints, not {url}"
+        );
 
         let timeout = Duration::from_secs_f64(endpoint.timeout_seconds);
         // A redirect could carry the request off this machine.
-        let agent = http::config(&url).max_redirects(0).timeout_global(Some(timeout)).build().into();
-        let key = endpoint.api_key_env.as_deref().map(Key::from_environment).transpose()?;
+        let agent = http::config(&url)
+            .max_redirects(0)
+            .timeout_global(Some(timeout))
+            .build()
+            .into();
+        let key = endpoint
+            .api_key_env
+            .as_deref()
+            .map(Key::from_environment)
+            .transpose()?;
+
         Ok(Client {
             url,
             key,
@@ -89,7 +116,10 @@ impl Client {
         let mut attempts = 0;
         loop {
             let begun = Instant::now();
-            let fault = match self.exchange(path, body).and_then(|reply| read(reply, begun.elapsed())) {
+            let fault = match self
+                .exchange(path, body)
+                .and_then(|reply| read(reply, begun.elapsed()))
+            {
                 Ok(found) => {
                     self.has_answered.store(true, Relaxed);
                     return Ok(found);
@@ -99,19 +129,31 @@ impl Client {
 
             match fault.refusal {
                 Refusal::Loading if first_try.elapsed() < self.timeout.min(LONGEST_LOADING) => {
-                    self.has_told_of_loading.call_once(|| text::tell("waiting for the server to load its model"));
+                    self.has_told_of_loading
+                        .call_once(|| text::tell("waiting for the server to load its model"));
                     std::thread::sleep(LOADING_TICK);
                 }
                 Refusal::Loading => {
-                    return Err(Fault::new(Refusal::Lasting("resume the run once it has loaded"), fault.said));
+                    return Err(Fault::new(
+                        Refusal::Lasting("resume the run once it has loaded"),
+                        fault.said,
+                    ));
                 }
                 Refusal::Passing => {
-                    let wait = fault.wait.unwrap_or(Duration::from_millis(500 << attempts.min(6)));
+                    let wait = fault
+                        .wait
+                        .unwrap_or(Duration::from_millis(500 << attempts.min(6)));
                     attempts += 1;
+
                     if attempts > self.retries || wait > LONGEST_WAIT {
-                        let said = format!("{} (after {})", fault.said, count(attempts as usize, "attempt"));
+                        let said = format!(
+                            "{} (after {})",
+                            fault.said,
+                            count(attempts as usize, "attempt")
+                        );
                         return Err(Fault { said, ..fault });
                     }
+
                     std::thread::sleep(wait);
                 }
                 _ => return Err(fault),
@@ -126,19 +168,38 @@ impl Client {
         let own = uri.host().unwrap_or_default();
         let hide = |word: &regex::Captures| {
             let is_address =
-                pattern!(r"\A(\d{1,3}(\.\d{1,3}){3}(:\d+)?|[A-Za-z][\w.-]*:\d{4,5})\.?\z").is_match(&word[0]);
-            let is_own = word[0].split(':').next().is_some_and(|name| name.trim_end_matches('.') == own);
-            if is_address || is_own { "HOST".to_owned() } else { word[0].to_owned() }
+                pattern!(r"\A(\d{1,3}(\.\d{1,3}){3}(:\d+)?|[A-Za-z][\w.-]*:\d{4,5})\.?\z")
+                    .is_match(&word[0]);
+            let is_own = word[0]
+                .split(':')
+                .next()
+                .is_some_and(|name| name.trim_end_matches('.') == own);
+
+            if is_address || is_own {
+                "HOST".to_owned()
+            } else {
+                word[0].to_owned()
+            }
         };
+
         let said = pattern!(r"https?://[^\s/]+|[\w.-]+(:\d+)?").replace_all(&fault.said, hide);
-        let said = self.key.as_ref().map_or_else(|| said.to_string(), |key| key.parts_hidden_in(&said));
+        let said = self
+            .key
+            .as_ref()
+            .map_or_else(|| said.to_string(), |key| key.parts_hidden_in(&said));
         Fault { said, ..fault }
     }
 
     fn send(&self, url: &str, body: Option<&Value>) -> Result<Response<ureq::Body>, ureq::Error> {
-        fn signed<B>(request: ureq::RequestBuilder<B>, key: Option<&Key>) -> ureq::RequestBuilder<B> {
-            key.into_iter().fold(request, |request, key| request.header("Authorization", key.header()))
+        fn signed<B>(
+            request: ureq::RequestBuilder<B>,
+            key: Option<&Key>,
+        ) -> ureq::RequestBuilder<B> {
+            key.into_iter().fold(request, |request, key| {
+                request.header("Authorization", key.header())
+            })
         }
+
         match body {
             Some(body) => signed(self.agent.post(url), self.key.as_ref()).send_json(body),
             None => signed(self.agent.get(url), self.key.as_ref()).call(),
@@ -147,21 +208,43 @@ impl Client {
 
     fn exchange(&self, path: &str, body: Option<&Value>) -> Result<Value, Fault> {
         let url = format!("{}/{path}", self.url);
-        let mut response = self.send(&url, body).map_err(|error| self.broken(&url, error))?;
-        let text = response.body_mut().with_config().limit(BODY_LIMIT).lossy_utf8(true).read_to_string();
+        let mut response = self
+            .send(&url, body)
+            .map_err(|error| self.broken(&url, error))?;
+
+        let text = response
+            .body_mut()
+            .with_config()
+            .limit(BODY_LIMIT)
+            .lossy_utf8(true)
+            .read_to_string();
         let text = text.map_err(|error| self.broken(&url, error))?;
-        let text = self.key.as_ref().map_or(text.as_str().into(), |key| key.hidden_in(&text));
+        let text = self
+            .key
+            .as_ref()
+            .map_or(text.as_str().into(), |key| key.hidden_in(&text));
 
         let status = response.status().as_u16();
         let said = || format!("the endpoint answered {status}: {}", excerpt(&text, 300));
         if status != 200 {
-            let wait = response.headers().get("retry-after").and_then(|header| retry_after(header.to_str().ok()?));
+            let wait = response
+                .headers()
+                .get("retry-after")
+                .and_then(|header| retry_after(header.to_str().ok()?));
+
             let refusal = match Refusal::of(status, &text, wait.is_some()) {
                 // The key has worked, so it is this prompt that is forbidden.
-                Refusal::Lasting(_) if status == 403 && self.has_answered.load(Relaxed) => Refusal::Unreadable,
+                Refusal::Lasting(_) if status == 403 && self.has_answered.load(Relaxed) => {
+                    Refusal::Unreadable
+                }
                 other => other,
             };
-            return Err(Fault { refusal, said: said(), wait });
+
+            return Err(Fault {
+                refusal,
+                said: said(),
+                wait,
+            });
         }
 
         let not_json = |_| Fault::new(Refusal::Passing, format!("{}, which is not JSON", said()));
@@ -176,11 +259,17 @@ impl Client {
     fn broken(&self, url: &str, error: ureq::Error) -> Fault {
         match error {
             ureq::Error::Timeout(_) => {
-                let said = format!("no reply in {} s; raise `timeout` in models.toml", self.timeout.as_secs_f64());
+                let said = format!(
+                    "no reply in {} s; raise `timeout` in models.toml",
+                    self.timeout.as_secs_f64()
+                );
                 Fault::new(Refusal::Passing, said)
             }
             ureq::Error::Io(io) if io.kind() == std::io::ErrorKind::ConnectionRefused => {
-                Fault::new(Refusal::Lasting("start the server"), format!("nothing listens at {url}"))
+                Fault::new(
+                    Refusal::Lasting("start the server"),
+                    format!("nothing listens at {url}"),
+                )
             }
             other => Fault::new(Refusal::Passing, format!("{url}: {other}")),
         }

@@ -17,12 +17,16 @@ pub enum Suspicion {
 }
 
 pub fn texts(messages: &[Value]) -> impl Iterator<Item = &str> {
-    messages.iter().filter_map(|message| message["content"].as_str())
+    messages
+        .iter()
+        .filter_map(|message| message["content"].as_str())
 }
 
 /// Each word takes a token, and more if it is longer than any token or in a script that has no spaces.
 fn fewest_tokens(text: &str) -> usize {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.map(|word| word.len().div_ceil(16)).sum()
 }
 
@@ -36,7 +40,9 @@ pub fn suspicion(messages: &[Value], counted: u32) -> Suspicion {
         _ if counted < SMALLEST_CUT => Suspicion::None,
         // A few vocabularies have tokens of several words.
         counted if counted < fewest / 2 => Suspicion::Certain,
-        counted if counted < fewest || counted < bytes / 8 || (is_round && counted < bytes) => Suspicion::Possible,
+        counted if counted < fewest || counted < bytes / 8 || (is_round && counted < bytes) => {
+            Suspicion::Possible
+        }
         _ => Suspicion::None,
     }
 }
@@ -46,8 +52,14 @@ pub fn lengthened(messages: &[Value]) -> (Vec<Value>, u32) {
     const WORDS: u32 = 100;
     let mut messages = messages.to_vec();
     if let Some(last) = messages.last_mut() {
-        last["content"] = format!("{}\n{}", text::join(1..=WORDS, " "), text::plain(&last["content"])).into();
+        last["content"] = format!(
+            "{}\n{}",
+            text::join(1..=WORDS, " "),
+            text::plain(&last["content"])
+        )
+        .into();
     }
+
     (messages, WORDS)
 }
 
@@ -58,10 +70,16 @@ mod tests {
 
     #[test]
     fn a_count_is_suspected_only_when_it_is_too_small_or_round() {
-        let prose = [message("user", &"The ferry left the harbour at seven. ".repeat(1000))];
+        let prose = [message(
+            "user",
+            &"The ferry left the harbour at seven. ".repeat(1000),
+        )];
         assert_eq!(suspicion(&prose, 2050), Suspicion::Certain);
         assert_eq!(suspicion(&prose, 8194), Suspicion::Possible);
         assert_eq!(suspicion(&prose, 8400), Suspicion::None);
-        assert_eq!(suspicion(&[message("user", &"-".repeat(38_000))], 600), Suspicion::Possible);
+        assert_eq!(
+            suspicion(&[message("user", &"-".repeat(38_000))], 600),
+            Suspicion::Possible
+        );
     }
 }

@@ -21,14 +21,21 @@ fn any_spelling(c: char) -> String {
     let code = u32::from(c);
     let slashes = if c.is_alphanumeric() { "" } else { r"\\*" };
     let plain = regex::escape(&c.to_string());
-    format!(r"(?:{slashes}{plain}|(?i:%(?:25)*{code:02x}|\\+u{code:04x}|&#x0*{code:x};)|&#0*{code};)")
+    format!(
+        r"(?:{slashes}{plain}|(?i:%(?:25)*{code:02x}|\\+u{code:04x}|&#x0*{code:x};)|&#0*{code};)"
+    )
 }
 
 impl Key {
     pub fn from_environment(variable: &str) -> Result<Key> {
-        let text = std::env::var(variable).ok().filter(|key| !key.trim().is_empty());
+        let text = std::env::var(variable)
+            .ok()
+            .filter(|key| !key.trim().is_empty());
         Key::new(
-            text.with_context(|| format!("the key's environment variable {variable} is not set; export it"))?.trim(),
+            text.with_context(|| {
+                format!("the key's environment variable {variable} is not set; export it")
+            })?
+            .trim(),
         )
     }
 
@@ -36,7 +43,10 @@ impl Key {
         let pattern: String = text.chars().map(any_spelling).collect();
         // The error would quote the pattern, and so the key.
         let spellings = Regex::new(&pattern).ok().context("the key is too long")?;
-        Ok(Key { text: text.to_owned(), spellings })
+        Ok(Key {
+            text: text.to_owned(),
+            spellings,
+        })
     }
 
     pub fn header(&self) -> String {
@@ -46,15 +56,33 @@ impl Key {
     /// For an error's text, where a word that has a part of the key can go as a whole.
     pub fn parts_hidden_in(&self, text: &str) -> String {
         let has_part = |word: &[u8]| {
-            word.windows(LONGEST_PART).any(|part| self.text.as_bytes().windows(LONGEST_PART).any(|own| own == part))
+            word.windows(LONGEST_PART).any(|part| {
+                self.text
+                    .as_bytes()
+                    .windows(LONGEST_PART)
+                    .any(|own| own == part)
+            })
         };
-        let hide =
-            |word: &regex::Captures| if has_part(word[0].as_bytes()) { "[key]".to_owned() } else { word[0].to_owned() };
-        crate::text::pattern!(r"[\w./+=%\\-]+").replace_all(text, hide).into_owned()
+
+        let hide = |word: &regex::Captures| {
+            if has_part(word[0].as_bytes()) {
+                "[key]".to_owned()
+            } else {
+                word[0].to_owned()
+            }
+        };
+
+        crate::text::pattern!(r"[\w./+=%\\-]+")
+            .replace_all(text, hide)
+            .into_owned()
     }
 
     pub fn hidden_in<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.text.len() < SHORTEST_SECRET { text.into() } else { self.spellings.replace_all(text, "[key]") }
+        if self.text.len() < SHORTEST_SECRET {
+            text.into()
+        } else {
+            self.spellings.replace_all(text, "[key]")
+        }
     }
 }
 
@@ -64,7 +92,12 @@ mod tests {
 
     #[test]
     fn a_key_that_is_cut_short_is_hidden_too() {
-        assert_eq!(Key::new("sk-0123456789abcdef").unwrap().parts_hidden_in("bad: sk-0123456789ab..."), "bad: [key]");
+        assert_eq!(
+            Key::new("sk-0123456789abcdef")
+                .unwrap()
+                .parts_hidden_in("bad: sk-0123456789ab..."),
+            "bad: [key]"
+        );
     }
 
     #[test]
@@ -78,7 +111,11 @@ mod tests {
             "ab%252Fcd+ef=",
             "ab&#x2F;cd&#43;ef=",
         ] {
-            assert_eq!(key.hidden_in(&format!("bad key {echo}.")), "bad key [key].", "{echo}");
+            assert_eq!(
+                key.hidden_in(&format!("bad key {echo}.")),
+                "bad key [key].",
+                "{echo}"
+            );
         }
     }
 }

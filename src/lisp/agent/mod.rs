@@ -12,9 +12,9 @@ use shape::Shape;
 use super::{
     collections::Map,
     error::Error,
+    interpreter::{End, Evaluation, Interpreter},
     machine::Turns,
     print::{Style, abbreviate, cut, preview},
-    session::{End, Run, Session},
     value::Value,
     world::World,
 };
@@ -67,27 +67,50 @@ pub enum Next {
 
 pub struct Agent {
     task: Task,
-    session: Session,
+    interpreter: Interpreter,
     used: u32,
 }
 
 impl Agent {
     pub fn new(world: Arc<World>, task: Task) -> Self {
-        Self { task, session: Session::new(world), used: 0 }
+        Self {
+            task,
+            interpreter: Interpreter::new(world),
+            used: 0,
+        }
     }
 
     pub fn turn(&mut self, reply: &str) -> Turn {
         self.used = self.used.saturating_add(1);
         match extract::program(reply) {
             Ok(program) => {
-                let run = self.session.run(&program, Turns { used: self.used, left: Some(self.left()) });
+                let run = self.interpreter.run(
+                    &program,
+                    Turns {
+                        used: self.used,
+                        left: Some(self.left()),
+                    },
+                );
                 let (error, next) = self.judge(&run);
                 let kept = format!("```clojure\n{program}\n```");
-                Turn { program: Some(program), kept, error, tool_calls: run.tool_calls, next }
+
+                Turn {
+                    program: Some(program),
+                    kept,
+                    error,
+                    tool_calls: run.tool_calls,
+                    next,
+                }
             }
             Err(error) => {
                 let next = self.proceed(format!("Error: {}", error.message));
-                Turn { program: None, kept: reply.into(), error: Some(error), tool_calls: 0, next }
+                Turn {
+                    program: None,
+                    kept: reply.into(),
+                    error: Some(error),
+                    tool_calls: 0,
+                    next,
+                }
             }
         }
     }
@@ -96,17 +119,26 @@ impl Agent {
         self.task.turns.saturating_sub(self.used)
     }
 
-    fn judge(&self, run: &Run) -> (Option<Error>, Next) {
+    fn judge(&self, run: &Evaluation) -> (Option<Error>, Next) {
         let single_shot = self.task.turns <= 1;
         match &run.end {
             End::Value(value) | End::Returned(value) if single_shot => (None, self.verdict(value)),
             End::Value(value) => (None, self.proceed(feedback::success(run, value))),
             End::Returned(value) => match self.mistyped(value) {
-                Some(error) => (Some(error.clone()), self.proceed(feedback::failure(run, &error, false))),
+                Some(error) => (
+                    Some(error.clone()),
+                    self.proceed(feedback::failure(run, &error, false)),
+                ),
                 None => (None, self.verdict(value)),
             },
-            End::Error(error) => (Some(error.clone()), self.proceed(feedback::failure(run, error, true))),
-            End::Failed(reason) => (None, Next::GaveUp(abbreviate(reason, Style::Plain, PREVIEW_CHARS))),
+            End::Error(error) => (
+                Some(error.clone()),
+                self.proceed(feedback::failure(run, error, true)),
+            ),
+            End::Failed(reason) => (
+                None,
+                Next::GaveUp(abbreviate(reason, Style::Plain, PREVIEW_CHARS)),
+            ),
             End::Overfull(error) => (Some(error.clone()), Next::Aborted(error.message.clone())),
         }
     }
@@ -116,25 +148,49 @@ impl Agent {
         let problems = shape.problems(value, self.task.ordered);
         (!problems.is_empty()).then(|| {
             let got = preview(value, PREVIEW_CHARS);
-            Error::new("return_type", format!("return needs {shape}, but got {got}\n- {}", problems.join("\n- ")))
+            Error::new(
+                "return_type",
+                format!(
+                    "return needs {shape}, but got {got}\n- {}",
+                    problems.join("\n- ")
+                ),
+            )
         })
     }
 
     fn verdict(&self, value: &Value) -> Next {
-        let Task { expected, ordered, .. } = &self.task;
+        let Task {
+            expected, ordered, ..
+        } = &self.task;
         if !value.is_nil() && answer::matches(value, expected, *ordered) {
             return Next::Right;
         }
+
         let expected = cut(&expected.to_string(), PREVIEW_CHARS);
-        Next::Wrong(format!("got {}, expected {expected}", preview(value, PREVIEW_CHARS)))
+        Next::Wrong(format!(
+            "got {}, expected {expected}",
+            preview(value, PREVIEW_CHARS)
+        ))
     }
 
     fn proceed(&self, report: String) -> Next {
         if self.left() == 0 {
             return Next::OutOfTurns;
         }
-        let checklist = feedback::checklist(&self.task.plan, &self.session.memory.steps_done);
-        let parts = [report, checklist, feedback::counter(self.used + 1, self.task.turns)];
-        Next::Feedback(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"))
+
+        let checklist = feedback::checklist(&self.task.plan, &self.interpreter.memory.steps_done);
+        let parts = [
+            report,
+            checklist,
+            feedback::counter(self.used + 1, self.task.turns),
+        ];
+
+        Next::Feedback(
+            parts
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n\n"),
+        )
     }
 }

@@ -29,7 +29,10 @@ fn size(text: &str) -> Outcome<(usize, &str)> {
         ("", rest) => Ok((0, rest)),
         (digits, rest) => match digits.parse() {
             Ok(size @ ..=FORMAT_WIDTH) => Ok((size, rest)),
-            _ => refuse("limit", format!("a width or precision may be {FORMAT_WIDTH}")),
+            _ => refuse(
+                "limit",
+                format!("a width or precision may be {FORMAT_WIDTH}"),
+            ),
         },
     }
 }
@@ -43,29 +46,51 @@ fn directive(text: &str) -> Outcome<(Directive<'_>, &str)> {
         None => (None, rest),
     };
     let mut chars = rest.chars();
+
     match chars.next().filter(|c| "sdfexXob%n".contains(*c)) {
-        Some(conversion) => Ok((Directive { flags, width, precision, conversion }, chars.as_str())),
-        None => refuse("type", "the directives are %s %d %f %e %x %o %b and %n, and %% is a percent sign"),
+        Some(conversion) => Ok((
+            Directive {
+                flags,
+                width,
+                precision,
+                conversion,
+            },
+            chars.as_str(),
+        )),
+        None => refuse(
+            "type",
+            "the directives are %s %d %f %e %x %o %b and %n, and %% is a percent sign",
+        ),
     }
 }
 
 fn format(m: &mut Machine, a: Args) -> Outcome {
-    let (mut template, mut values, mut result) = (m.text(&a[0])?, a.after(1).iter(), Buffer::new());
+    let mut template = m.text(&a[0])?;
+    let mut values = a.after(1).iter();
+    let mut result = Buffer::new();
     while let Some((before, after)) = template.split_once('%') {
         result.push(m, before)?;
         let (directive, rest) = directive(after)?;
         template = rest;
+
         let text = match directive.conversion {
             '%' => "%".into(),
             'n' => "\n".into(),
             _ => match values.next() {
                 Some(value) => directive.convert(m, value)?,
-                None => return refuse("arity", "the template has more directives than there are values"),
+                None => {
+                    return refuse(
+                        "arity",
+                        "the template has more directives than there are values",
+                    );
+                }
             },
         };
+
         m.work(8 + text.len())?;
         result.push(m, &directive.pad(&text))?;
     }
+
     result.push(m, template)?;
     Ok(result.finish())
 }
@@ -79,45 +104,88 @@ impl Directive<'_> {
                 let mut buffer = Buffer::new();
                 buffer.print(m, value, Style::Plain)?;
                 let text = buffer.finish();
-                return Ok(m.text(&text)?.chars().take(self.precision.unwrap_or(usize::MAX)).collect());
+                return Ok(m
+                    .text(&text)?
+                    .chars()
+                    .take(self.precision.unwrap_or(usize::MAX))
+                    .collect());
             }
-            'f' | 'e' if !float(value)?.is_finite() => return Ok(float(value)?.to_string().replace("inf", "Infinity")),
+            'f' | 'e' if !float(value)?.is_finite() => {
+                return Ok(float(value)?.to_string().replace("inf", "Infinity"));
+            }
             'f' => format!("{:.precision$}", away_from_tie(float(value)?, precision)),
             'e' => {
                 let text = format!("{:.precision$e}", float(value)?);
                 let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
-                format!("{mantissa}e{:+03}", exponent.parse::<i32>().unwrap_or_default())
+                format!(
+                    "{mantissa}e{:+03}",
+                    exponent.parse::<i32>().unwrap_or_default()
+                )
             }
             conversion => match (big(value), conversion) {
                 (Some(n), 'x') => format!("{n:x}"),
                 (Some(n), 'X') => format!("{n:X}"),
                 (Some(n), 'o') => format!("{n:o}"),
                 (Some(n), _) => n.to_string(),
-                (None, _) => return expected("an integer; %.2f takes a float, and %s anything", value),
+                (None, _) => {
+                    return expected("an integer; %.2f takes a float, and %s anything", value);
+                }
             },
         };
+
         let positive = if self.flags.contains('+') { "+" } else { "" };
-        let (sign, digits) = digits.strip_prefix('-').map_or((positive, digits.as_str()), |digits| ("-", digits));
-        let digits = if self.flags.contains(',') { grouped(digits) } else { digits.into() };
-        let zeros = if self.flags.contains('0') { self.width.saturating_sub(sign.len()) } else { 0 };
+        let (sign, digits) = digits
+            .strip_prefix('-')
+            .map_or((positive, digits.as_str()), |digits| ("-", digits));
+
+        let digits = if self.flags.contains(',') {
+            grouped(digits)
+        } else {
+            digits.into()
+        };
+
+        let zeros = if self.flags.contains('0') {
+            self.width.saturating_sub(sign.len())
+        } else {
+            0
+        };
+
         Ok(format!("{sign}{digits:0>zeros$}"))
     }
 
     fn pad(&self, text: &str) -> String {
         let width = self.width;
-        if self.flags.contains('-') { format!("{text:<width$}") } else { format!("{text:>width$}") }
+        if self.flags.contains('-') {
+            format!("{text:<width$}")
+        } else {
+            format!("{text:>width$}")
+        }
     }
 }
 
 /// Java rounds the shortest decimal form half up, so 2.675 gives 2.68 though the float is a little less.
 /// Rust rounds the exact value, and the next float outward lies beyond any such tie.
 fn away_from_tie(x: f64, precision: usize) -> f64 {
-    let tie = x.to_string().split_once('.').is_some_and(|(_, end)| end.len() == precision + 1 && end.ends_with('5'));
-    if tie { x.abs().next_up().copysign(x) } else { x }
+    let tie = x
+        .to_string()
+        .split_once('.')
+        .is_some_and(|(_, end)| end.len() == precision + 1 && end.ends_with('5'));
+
+    if tie {
+        x.abs().next_up().copysign(x)
+    } else {
+        x
+    }
 }
 
 fn grouped(number: &str) -> String {
     let (whole, fraction) = span(number, |c| c.is_ascii_digit());
-    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let groups: Vec<_> = whole
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect();
+
     groups.join(",") + fraction
 }

@@ -13,13 +13,24 @@ use crate::lisp::{
 };
 
 pub static TABLE: &[Builtin] = &[
-    builtin("return", "answer", |_, a| Err(Box::new(Stop::Return(a[0].clone())))),
-    builtin("fail", "reason", |_, a| Err(Box::new(Stop::Fail(a[0].clone())))),
+    builtin("return", "answer", |_, a| {
+        Err(Box::new(Stop::Return(a[0].clone())))
+    }),
+    builtin("fail", "reason", |_, a| {
+        Err(Box::new(Stop::Fail(a[0].clone())))
+    }),
     builtin("println", "x...", println),
-    builtin("pmap", "f coll more...", |m, a| map(m, a, branch).map(Value::from)),
-    builtin("pcalls", "f...", |m, a| a.0.iter().map(|function| branch(m, function, &[])).collect()),
+    builtin("pmap", "f coll more...", |m, a| {
+        map(m, a, branch).map(Value::from)
+    }),
+    builtin("pcalls", "f...", |m, a| {
+        a.0.iter()
+            .map(|function| branch(m, function, &[]))
+            .collect()
+    }),
     builtin("step-done", "id summary", |m, a| {
-        let (id, summary) = (m.step_id(&a[0])?, abbreviate(&a[1], Style::Plain, 120));
+        let id = m.step_id(&a[0])?;
+        let summary = abbreviate(&a[1], Style::Plain, 120);
         m.work(summary.len())?;
         m.memory.steps_done.insert(id, summary.as_str().into());
         Ok(Value::Nil)
@@ -28,16 +39,27 @@ pub static TABLE: &[Builtin] = &[
         let id = m.step_id(&a[0])?;
         m.work(4 * m.memory.tasks.len())?;
         let others = m.memory.tasks.iter().filter(|(other, _)| **other != id);
-        m.memory.tasks = others.map(|(id, value)| (id.clone(), value.clone())).collect();
+        m.memory.tasks = others
+            .map(|(id, value)| (id.clone(), value.clone()))
+            .collect();
         Ok(Value::Nil)
     }),
     builtin("budget/remaining", "", |m, _| {
         m.work(20)?;
         let count = |turns: u32| Value::Int(turns.into());
         let left = m.turns.left.map(count).unwrap_or_default();
+
         // A dialogue is limited in turns alone.
-        let budget = [("turns", left), ("turns-used", count(m.turns.used)), ("tokens", Value::Nil)];
-        Ok(budget.into_iter().map(|(key, value)| (Value::keyword(key), value)).collect::<Map>().into())
+        let budget = [
+            ("turns", left),
+            ("turns-used", count(m.turns.used)),
+            ("tokens", Value::Nil),
+        ];
+        Ok(budget
+            .into_iter()
+            .map(|(key, value)| (Value::keyword(key), value))
+            .collect::<Map>()
+            .into())
     }),
 ];
 
@@ -66,13 +88,17 @@ fn println(m: &mut Machine, a: Args) -> Outcome {
             parts.push(part);
         }
     }
-    m.printed.push(cut(&parts.join(" "), PRINT_CHARS).as_str().into());
+
+    m.printed
+        .push(cut(&parts.join(" "), PRINT_CHARS).as_str().into());
     Ok(Value::Nil)
 }
 
 /// Branches run in turn, but as if apart: what one prints or defines is lost.
 fn branch(m: &mut Machine, function: &Value, arguments: &[Value]) -> Outcome {
-    let (values, lines) = (m.memory.values.clone(), m.printed.len());
+    let values = m.memory.values.clone();
+    let lines = m.printed.len();
+
     // A `def` in the branch copies the table.
     let _copy = Lease::new(values.len() * SLOT_BYTES);
     let outcome = m.call(function, arguments);

@@ -27,7 +27,9 @@ pub const CONSTANTS: [(&str, f64); 3] = [
 
 pub static TABLE: &[Builtin] = &[
     builtin(".contains", "string part", strings::includes),
-    builtin(".indexOf", "string part from?", |m, a| Ok(strings::index_of(m, a)?.map_or(Value::Int(-1), Value::from))),
+    builtin(".indexOf", "string part from?", |m, a| {
+        Ok(strings::index_of(m, a)?.map_or(Value::Int(-1), Value::from))
+    }),
     builtin(".lastIndexOf", "string part from?", |m, a| {
         Ok(strings::last_index_of(m, a)?.map_or(Value::Int(-1), Value::from))
     }),
@@ -35,17 +37,26 @@ pub static TABLE: &[Builtin] = &[
     builtin(".endsWith", "string part", strings::ends_with),
     builtin(".toLowerCase", "string", strings::lower),
     builtin(".toUpperCase", "string", strings::upper),
-    builtin(".getTime", "date", |_, a| Ok(Value::Int(instant(&a[0])?.as_millisecond()))),
-    builtin(".isBefore", "date other", |_, a| in_order(a, Ordering::Less)),
-    builtin(".isAfter", "date other", |_, a| in_order(a, Ordering::Greater)),
+    builtin(".getTime", "date", |_, a| {
+        Ok(Value::Int(instant(&a[0])?.as_millisecond()))
+    }),
+    builtin(".isBefore", "date other", |_, a| {
+        in_order(a, Ordering::Less)
+    }),
+    builtin(".isAfter", "date other", |_, a| {
+        in_order(a, Ordering::Greater)
+    }),
     builtin("java.util.Date.", "text-or-milliseconds?", datetime),
     builtin("LocalDate/parse", "string", |m, a| {
         m.work(8)?;
-        m.text(&a[0])?
-            .parse::<Date>()
-            .map_or_else(|_| expected("a date as YYYY-MM-DD", &a[0]), |date| Ok(Value::Date(date)))
+        m.text(&a[0])?.parse::<Date>().map_or_else(
+            |_| expected("a date as YYYY-MM-DD", &a[0]),
+            |date| Ok(Value::Date(date)),
+        )
     }),
-    builtin("System/currentTimeMillis", "", |_, _| Ok(Value::Int(NOW_MILLISECONDS))),
+    builtin("System/currentTimeMillis", "", |_, _| {
+        Ok(Value::Int(NOW_MILLISECONDS))
+    }),
 ];
 
 fn instant(value: &Value) -> Outcome<Timestamp> {
@@ -54,7 +65,16 @@ fn instant(value: &Value) -> Outcome<Timestamp> {
         Value::Date(date) => Offset::UTC.to_timestamp((*date).into()).ok(),
         _ => None,
     };
-    time.map_or_else(|| expected("a date from LocalDate/parse; < and > compare date strings as they are", value), Ok)
+
+    time.map_or_else(
+        || {
+            expected(
+                "a date from LocalDate/parse; < and > compare date strings as they are",
+                value,
+            )
+        },
+        Ok,
+    )
 }
 
 fn in_order(a: Args, wanted: Ordering) -> Outcome {
@@ -67,9 +87,17 @@ fn datetime(m: &mut Machine, a: Args) -> Outcome {
         Value::Int(milliseconds) => Timestamp::from_millisecond(*milliseconds).ok(),
         text @ Value::Str(_) => {
             let text = m.text(text)?;
-            text.parse().ok().or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok())
+            text.parse().ok().or_else(|| {
+                Offset::UTC
+                    .to_timestamp(text.parse::<DateTime>().ok()?)
+                    .ok()
+            })
         }
         other => instant(other).ok(),
     };
-    time.map_or_else(|| expected("an ISO 8601 date or milliseconds", &a[0]), |time| Ok(Value::DateTime(Arc::new(time))))
+
+    time.map_or_else(
+        || expected("an ISO 8601 date or milliseconds", &a[0]),
+        |time| Ok(Value::DateTime(Arc::new(time))),
+    )
 }

@@ -11,16 +11,29 @@ use crate::lisp::{
 };
 
 pub static TABLE: &[Builtin] = &[
-    builtin("get", "map key default?", |m, a| Ok(m.lookup(&a[0], &a[1])?.unwrap_or_else(|| a[2].clone()))),
+    builtin("get", "map key default?", |m, a| {
+        Ok(m.lookup(&a[0], &a[1])?.unwrap_or_else(|| a[2].clone()))
+    }),
     builtin("get-in", "map path default?", |m, a| {
-        Ok(m.lookup_path(&a[0], path(&a[1])?)?.unwrap_or_else(|| a[2].clone()))
+        Ok(m.lookup_path(&a[0], path(&a[1])?)?
+            .unwrap_or_else(|| a[2].clone()))
     }),
     builtin("assoc", "map key value more...", |m, a| {
-        pairs(a.after(1))?.iter().try_fold(a[0].clone(), |coll, [key, value]| assoc(m, &coll, key, value.clone()))
+        pairs(a.after(1))?
+            .iter()
+            .try_fold(a[0].clone(), |coll, [key, value]| {
+                assoc(m, &coll, key, value.clone())
+            })
     }),
-    builtin("assoc-in", "map path value", |m, a| change(m, &a[0], path(&a[1])?, &|_, _| Ok(a[2].clone()))),
-    builtin("update", "map key f argument...", |m, a| update(m, a, std::slice::from_ref(&a[1]))),
-    builtin("update-in", "map path f argument...", |m, a| update(m, a, path(&a[1])?)),
+    builtin("assoc-in", "map path value", |m, a| {
+        change(m, &a[0], path(&a[1])?, &|_, _| Ok(a[2].clone()))
+    }),
+    builtin("update", "map key f argument...", |m, a| {
+        update(m, a, std::slice::from_ref(&a[1]))
+    }),
+    builtin("update-in", "map path f argument...", |m, a| {
+        update(m, a, path(&a[1])?)
+    }),
     builtin("dissoc", "map key...", dissoc),
     builtin("merge", "map...", |m, a| {
         a.0.iter().try_for_each(|each| map(each).map(drop))?;
@@ -38,10 +51,12 @@ pub static TABLE: &[Builtin] = &[
                 m.insert(&mut merged, key.clone(), value)?;
             }
         }
+
         Ok(merged.into())
     }),
     builtin("select-keys", "map keys", |m, a| {
-        let (source, mut chosen) = (Value::Map(map(&a[0])?), Map::default());
+        let source = Value::Map(map(&a[0])?);
+        let mut chosen = Map::default();
         for key in m.sequence(&a[1])?.iter() {
             if let Some(value) = m.lookup(&source, key)? {
                 m.insert(&mut chosen, key.clone(), value)?;
@@ -51,18 +66,30 @@ pub static TABLE: &[Builtin] = &[
     }),
     builtin("keys", "map", |m, a| column(m, &a[0], |(key, _)| key)),
     builtin("vals", "map", |m, a| column(m, &a[0], |(_, value)| value)),
-    builtin("key", "entry", |_, a| entry(&a[0]).map(|[key, _]| key.clone())),
-    builtin("val", "entry", |_, a| entry(&a[0]).map(|[_, value]| value.clone())),
-    builtin("entries", "map", |m, a| m.sequence(&Value::Map(map(&a[0])?)).map(Value::Vector)),
+    builtin("key", "entry", |_, a| {
+        entry(&a[0]).map(|[key, _]| key.clone())
+    }),
+    builtin("val", "entry", |_, a| {
+        entry(&a[0]).map(|[_, value]| value.clone())
+    }),
+    builtin("entries", "map", |m, a| {
+        m.sequence(&Value::Map(map(&a[0])?)).map(Value::Vector)
+    }),
     builtin("update-keys", "map f", |m, a| {
-        rebuild(m, &a[0], |m, key, value| Ok((m.apply(&a[1], key)?, value.clone())))
+        rebuild(m, &a[0], |m, key, value| {
+            Ok((m.apply(&a[1], key)?, value.clone()))
+        })
     }),
     builtin("update-vals", "map f", |m, a| {
-        rebuild(m, &a[0], |m, key, value| Ok((key.clone(), m.apply(&a[1], value)?)))
+        rebuild(m, &a[0], |m, key, value| {
+            Ok((key.clone(), m.apply(&a[1], value)?))
+        })
     }),
     builtin("hash-map", "key-and-value...", |m, a| {
         let mut map = Map::default();
-        pairs(a.0)?.iter().try_for_each(|[key, value]| m.insert(&mut map, key.clone(), value.clone()))?;
+        pairs(a.0)?
+            .iter()
+            .try_for_each(|[key, value]| m.insert(&mut map, key.clone(), value.clone()))?;
         Ok(map.into())
     }),
 ];
@@ -76,18 +103,28 @@ fn pairs(values: &[Value]) -> Outcome<&[[Value; 2]]> {
 
 fn path(value: &Value) -> Outcome<&[Value]> {
     match value {
-        Value::Vector(keys) if keys.len() > VALUE_DEPTH as usize => refuse("limit", "the path is too long"),
+        Value::Vector(keys) if keys.len() > VALUE_DEPTH as usize => {
+            refuse("limit", "the path is too long")
+        }
         Value::Vector(keys) => Ok(keys),
         _ => expected("a path such as [:a :b]", value),
     }
 }
 
 fn entry(value: &Value) -> Outcome<&[Value; 2]> {
-    let pair = if let Value::Vector(items) = value { <&[Value; 2]>::try_from(&***items).ok() } else { None };
+    let pair = if let Value::Vector(items) = value {
+        <&[Value; 2]>::try_from(&***items).ok()
+    } else {
+        None
+    };
     pair.map_or_else(|| expected("a [key value] entry", value), Ok)
 }
 
-fn column(m: &mut Machine, value: &Value, pick: for<'a> fn((&'a Value, &'a Value)) -> &'a Value) -> Outcome {
+fn column(
+    m: &mut Machine,
+    value: &Value,
+    pick: for<'a> fn((&'a Value, &'a Value)) -> &'a Value,
+) -> Outcome {
     if value.is_nil() {
         return Ok(Value::Nil);
     }
@@ -115,10 +152,21 @@ fn assoc(m: &mut Machine, coll: &Value, key: &Value, value: Value) -> Outcome {
         m.insert(&mut map, key.clone(), value)?;
         return Ok(map.into());
     };
+
     let index = integer(key)?;
-    let Some(index) = usize::try_from(index).ok().filter(|index| *index <= items.len()) else {
-        return refuse("index", format!("index {index} is not within {} items; conj adds to the end", items.len()));
+    let Some(index) = usize::try_from(index)
+        .ok()
+        .filter(|index| *index <= items.len())
+    else {
+        return refuse(
+            "index",
+            format!(
+                "index {index} is not within {} items; conj adds to the end",
+                items.len()
+            ),
+        );
     };
+
     m.work(2 + items.len() / 6)?;
     let mut items = items.copy();
     items.put(index, value);
@@ -127,13 +175,27 @@ fn assoc(m: &mut Machine, coll: &Value, key: &Value, value: Value) -> Outcome {
 
 fn update(m: &mut Machine, a: Args, path: &[Value]) -> Outcome {
     change(m, &a[0], path, &|m, old| {
-        m.call(&a[2], &[old].into_iter().chain(a.after(3).iter().cloned()).collect::<Items>())
+        m.call(
+            &a[2],
+            &[old]
+                .into_iter()
+                .chain(a.after(3).iter().cloned())
+                .collect::<Items>(),
+        )
     })
 }
 
 /// Replaces what is at the path, under the keys as the maps spell them.
-fn change(m: &mut Machine, coll: &Value, path: &[Value], new: &dyn Fn(&mut Machine, Value) -> Outcome) -> Outcome {
-    let Some((key, rest)) = path.split_first() else { return new(m, coll.clone()) };
+fn change(
+    m: &mut Machine,
+    coll: &Value,
+    path: &[Value],
+    new: &dyn Fn(&mut Machine, Value) -> Outcome,
+) -> Outcome {
+    let Some((key, rest)) = path.split_first() else {
+        return new(m, coll.clone());
+    };
+
     let old = m.lookup(coll, key)?.unwrap_or_default();
     let key = match coll {
         Value::Map(map) => map.find(key).map_or(key, |(spelt, _)| spelt),
@@ -148,17 +210,22 @@ fn dissoc(m: &mut Machine, a: Args) -> Outcome {
     if a[0].is_nil() {
         return Ok(Value::Nil);
     }
-    let (source, mut unwanted, mut kept) = (map(&a[0])?, Map::default(), Map::default());
+
+    let source = map(&a[0])?;
+    let mut unwanted = Map::default();
+    let mut kept = Map::default();
     for key in a.after(1) {
         m.spend(1 + key.cost())?;
         if let Some((spelt, _)) = source.find(key) {
             m.insert(&mut unwanted, spelt.clone(), Value::Nil)?;
         }
     }
+
     for (key, value) in source.iter() {
         if !m.has(&unwanted, key)? {
             m.insert(&mut kept, key.clone(), value.clone())?;
         }
     }
+
     Ok(kept.into())
 }

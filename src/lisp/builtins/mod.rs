@@ -28,33 +28,50 @@ use super::{
     value::Value,
 };
 
-type Run = fn(&mut Machine, Args) -> Outcome;
+type Implementation = fn(&mut Machine, Args) -> Outcome;
 
 pub struct Builtin {
     pub name: &'static str,
     parameters: &'static str,
     least: usize,
     most: usize,
-    run: Run,
+    run: Implementation,
 }
 
 /// The parameters give the arity: one that ends in `?` is optional, and one that ends in `...` takes any number.
-pub const fn builtin(name: &'static str, parameters: &'static str, run: Run) -> Builtin {
-    let (mut least, mut most, mut rest) = (0, 0usize, parameters.as_bytes());
+pub const fn builtin(name: &'static str, parameters: &'static str, run: Implementation) -> Builtin {
+    let mut least = 0;
+    let mut most = 0usize;
+    let mut rest = parameters.as_bytes();
     while let [byte, after @ ..] = rest {
         if matches!(after, [] | [b' ', ..]) {
             least += !matches!(byte, b'?' | b'.') as usize;
-            most = if *byte == b'.' { usize::MAX } else { most.saturating_add(1) };
+            most = if *byte == b'.' {
+                usize::MAX
+            } else {
+                most.saturating_add(1)
+            };
         }
         rest = after;
     }
-    Builtin { name, parameters, least, most, run }
+
+    Builtin {
+        name,
+        parameters,
+        least,
+        most,
+        run,
+    }
 }
 
 impl Builtin {
     /// For one that checks the number of its arguments itself.
     pub const fn taking_any(self) -> Self {
-        Self { least: 0, most: usize::MAX, ..self }
+        Self {
+            least: 0,
+            most: usize::MAX,
+            ..self
+        }
     }
 
     #[inline]
@@ -62,6 +79,7 @@ impl Builtin {
         if arguments.len() < self.least || arguments.len() > self.most {
             return self.wrong_arity(arguments.len());
         }
+
         machine.spend(arguments.len() as u64 / 3)?;
         match (self.run)(machine, Args(arguments)) {
             Ok(value) => machine.admit(value),
@@ -72,14 +90,25 @@ impl Builtin {
     #[cold]
     fn wrong_arity(&self, given: usize) -> Outcome {
         let advice = match self.name {
-            "=" | "not=" | "<" | ">" | "<=" | ">=" => "; join comparisons with and, as in (and (< a b) (< b c))",
+            "=" | "not=" | "<" | ">" | "<=" | ">=" => {
+                "; join comparisons with and, as in (and (< a b) (< b c))"
+            }
             "round" => "; for two decimals write (/ (round (* x 100)) 100)",
             "range" => "; nothing is endless, so give the end",
-            _ if given + 1 == self.least && self.parameters.contains("coll") => "; there are no transducers",
+            _ if given + 1 == self.least && self.parameters.contains("coll") => {
+                "; there are no transducers"
+            }
             _ => "",
         };
+
         let usage = usage(self.name, self.parameters);
-        stop("arity", format!("{} got {given} argument(s); write {usage}{advice}", self.name))
+        stop(
+            "arity",
+            format!(
+                "{} got {given} argument(s); write {usage}{advice}",
+                self.name
+            ),
+        )
     }
 }
 
@@ -102,16 +131,31 @@ static ALL: LazyLock<IndexMap<&str, &Builtin>> = LazyLock::new(|| {
         trees::TABLE,
         types::TABLE,
     ];
-    tables.into_iter().flatten().map(|builtin| (builtin.name, builtin)).collect()
+
+    tables
+        .into_iter()
+        .flatten()
+        .map(|builtin| (builtin.name, builtin))
+        .collect()
 });
 
 pub fn named(name: &str) -> Option<Value> {
-    let constant = || interop::CONSTANTS.iter().find(|(constant, _)| *constant == name).map(|(_, x)| Value::Float(*x));
-    ALL.get(name).map(|builtin| Value::Builtin(builtin)).or_else(constant)
+    let constant = || {
+        interop::CONSTANTS
+            .iter()
+            .find(|(constant, _)| *constant == name)
+            .map(|(_, x)| Value::Float(*x))
+    };
+
+    ALL.get(name)
+        .map(|builtin| Value::Builtin(builtin))
+        .or_else(constant)
 }
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
-    ALL.keys().copied().chain(interop::CONSTANTS.map(|(name, _)| name))
+    ALL.keys()
+        .copied()
+        .chain(interop::CONSTANTS.map(|(name, _)| name))
 }
 
 pub fn interop_names() -> Vec<&'static str> {
@@ -125,5 +169,8 @@ pub fn earlier_result(name: &str) -> Option<&'static Builtin> {
 
 /// The function that builds a `where` predicate from a field and a value.
 pub fn where_operator(operator: &str) -> Option<&'static Builtin> {
-    predicates::OPERATORS.iter().find(|(name, _)| *name == operator).map(|(_, builtin)| builtin)
+    predicates::OPERATORS
+        .iter()
+        .find(|(name, _)| *name == operator)
+        .map(|(_, builtin)| builtin)
 }

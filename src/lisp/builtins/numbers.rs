@@ -12,22 +12,49 @@ use crate::lisp::{
 };
 
 pub static TABLE: &[Builtin] = &[
-    builtin("+", "x...", |m, a| fold(m, Operator::Add, &Value::Int(0), a.0)),
-    builtin("*", "x...", |m, a| fold(m, Operator::Multiply, &Value::Int(1), a.0)),
+    builtin("+", "x...", |m, a| {
+        fold(m, Operator::Add, &Value::Int(0), a.0)
+    }),
+    builtin("*", "x...", |m, a| {
+        fold(m, Operator::Multiply, &Value::Int(1), a.0)
+    }),
     builtin("-", "x y...", |m, a| match a.0 {
         [only] => negate(m, only),
         _ => fold(m, Operator::Subtract, &a[0], a.after(1)),
     }),
     builtin("/", "x y...", |_, a| {
-        let (first, divisors) = if a.len() == 1 { (1.0, a.0) } else { (float(&a[0])?, a.after(1)) };
-        divisors.iter().try_fold(first, |x, divisor| Ok(x / float(divisor)?)).map(Value::Float)
+        let (first, divisors) = if a.len() == 1 {
+            (1.0, a.0)
+        } else {
+            (float(&a[0])?, a.after(1))
+        };
+        divisors
+            .iter()
+            .try_fold(first, |x, divisor| Ok(x / float(divisor)?))
+            .map(Value::Float)
     }),
-    builtin("quot", "x y", |m, a| operate(m, Operator::Quotient, &a[0], &a[1])),
-    builtin("mod", "x y", |m, a| operate(m, Operator::Modulo, &a[0], &a[1])),
-    builtin("rem", "x y", |m, a| operate(m, Operator::Remainder, &a[0], &a[1])),
-    builtin("inc", "x", |m, a| operate(m, Operator::Add, &a[0], &Value::Int(1))),
-    builtin("dec", "x", |m, a| operate(m, Operator::Subtract, &a[0], &Value::Int(1))),
-    builtin("abs", "x", |m, a| if float(&a[0])?.is_sign_negative() { negate(m, &a[0]) } else { Ok(a[0].clone()) }),
+    builtin("quot", "x y", |m, a| {
+        operate(m, Operator::Quotient, &a[0], &a[1])
+    }),
+    builtin("mod", "x y", |m, a| {
+        operate(m, Operator::Modulo, &a[0], &a[1])
+    }),
+    builtin("rem", "x y", |m, a| {
+        operate(m, Operator::Remainder, &a[0], &a[1])
+    }),
+    builtin("inc", "x", |m, a| {
+        operate(m, Operator::Add, &a[0], &Value::Int(1))
+    }),
+    builtin("dec", "x", |m, a| {
+        operate(m, Operator::Subtract, &a[0], &Value::Int(1))
+    }),
+    builtin("abs", "x", |m, a| {
+        if float(&a[0])?.is_sign_negative() {
+            negate(m, &a[0])
+        } else {
+            Ok(a[0].clone())
+        }
+    }),
     builtin("min", "x y...", |m, a| extreme(m, a, Ordering::Less)),
     builtin("max", "x y...", |m, a| extreme(m, a, Ordering::Greater)),
     builtin("floor", "x", |_, a| whole(&a[0], f64::floor)),
@@ -37,20 +64,30 @@ pub static TABLE: &[Builtin] = &[
     builtin("int", "x", |_, a| whole(&a[0], f64::trunc)),
     builtin("float", "x", |_, a| float(&a[0]).map(Value::Float)),
     builtin("double", "x", |_, a| float(&a[0]).map(Value::Float)),
-    builtin("pow", "x power", |_, a| Ok(Value::Float(float(&a[0])?.powf(float(&a[1])?)))),
+    builtin("pow", "x power", |_, a| {
+        Ok(Value::Float(float(&a[0])?.powf(float(&a[1])?)))
+    }),
     builtin("sqrt", "x", |_, a| Ok(Value::Float(float(&a[0])?.sqrt()))),
     builtin("=", "a b", |m, a| Ok(m.equal(&a[0], &a[1])?.into())),
     builtin("not=", "a b", |m, a| Ok((!m.equal(&a[0], &a[1])?).into())),
     builtin("<", "a b", |m, a| ordered(m, &a[0], &a[1], Ordering::is_lt)),
     builtin(">", "a b", |m, a| ordered(m, &a[0], &a[1], Ordering::is_gt)),
-    builtin("<=", "a b", |m, a| ordered(m, &a[0], &a[1], Ordering::is_le)),
-    builtin(">=", "a b", |m, a| ordered(m, &a[0], &a[1], Ordering::is_ge)),
-    builtin("compare", "a b", |m, a| Ok(Value::Int(m.compare(&a[0], &a[1])? as i64))),
+    builtin("<=", "a b", |m, a| {
+        ordered(m, &a[0], &a[1], Ordering::is_le)
+    }),
+    builtin(">=", "a b", |m, a| {
+        ordered(m, &a[0], &a[1], Ordering::is_ge)
+    }),
+    builtin("compare", "a b", |m, a| {
+        Ok(Value::Int(m.compare(&a[0], &a[1])? as i64))
+    }),
     builtin("not", "x", |_, a| Ok((!a[0].is_truthy()).into())),
 ];
 
 pub fn fold(m: &mut Machine, operator: Operator, first: &Value, rest: &[Value]) -> Outcome {
-    rest.iter().try_fold(first.clone(), |result, operand| operate(m, operator, &result, operand))
+    rest.iter().try_fold(first.clone(), |result, operand| {
+        operate(m, operator, &result, operand)
+    })
 }
 
 fn negate(m: &mut Machine, x: &Value) -> Outcome {
@@ -75,5 +112,6 @@ fn extreme(m: &mut Machine, a: Args, wanted: Ordering) -> Outcome {
             best = value;
         }
     }
+
     Ok(best.clone())
 }

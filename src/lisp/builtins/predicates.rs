@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{
-    Builtin, Run, builtin,
+    Builtin, Implementation, builtin,
     functions::{first_result, holding},
     numbers::ordered,
 };
@@ -16,35 +16,62 @@ use crate::lisp::{
 
 pub static TABLE: &[Builtin] = &[
     builtin("all-of", "predicate...", |_, a| {
-        holding(a, |m, all, a| Ok(first_result(m, all, a, false)?.is_none().into()))
+        holding(a, |m, all, a| {
+            Ok(first_result(m, all, a, false)?.is_none().into())
+        })
     }),
     builtin("any-of", "predicate...", |_, a| {
-        holding(a, |m, any, a| Ok(first_result(m, any, a, true)?.is_some().into()))
+        holding(a, |m, any, a| {
+            Ok(first_result(m, any, a, true)?.is_some().into())
+        })
     }),
     builtin("none-of", "predicate...", |_, a| {
-        holding(a, |m, any, a| Ok(first_result(m, any, a, true)?.is_none().into()))
+        holding(a, |m, any, a| {
+            Ok(first_result(m, any, a, true)?.is_none().into())
+        })
     }),
 ];
 
-const fn operator(run: Run) -> Builtin {
+const fn operator(run: Implementation) -> Builtin {
     builtin("where", ":field operator value", run).taking_any()
 }
 
 /// Each predicate holds the field and the value.
 pub static OPERATORS: &[(&str, Builtin)] = &[
-    ("truthy", operator(|_, a| on_field(a, |m, held, a| Ok(field(m, held, a)?.is_truthy().into())))),
-    ("=", operator(|_, a| on_field(a, |m, held, a| equals(m, held, a).map(Value::Bool)))),
-    ("not=", operator(|_, a| on_field(a, |m, held, a| Ok((!equals(m, held, a)?).into())))),
-    ("<", operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_lt)))),
-    (">", operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_gt)))),
-    ("<=", operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_le)))),
-    (">=", operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_ge)))),
+    (
+        "truthy",
+        operator(|_, a| on_field(a, |m, held, a| Ok(field(m, held, a)?.is_truthy().into()))),
+    ),
+    (
+        "=",
+        operator(|_, a| on_field(a, |m, held, a| equals(m, held, a).map(Value::Bool))),
+    ),
+    (
+        "not=",
+        operator(|_, a| on_field(a, |m, held, a| Ok((!equals(m, held, a)?).into()))),
+    ),
+    (
+        "<",
+        operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_lt))),
+    ),
+    (
+        ">",
+        operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_gt))),
+    ),
+    (
+        "<=",
+        operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_le))),
+    ),
+    (
+        ">=",
+        operator(|_, a| on_field(a, |m, held, a| compares(m, held, a, Ordering::is_ge))),
+    ),
     (
         "in",
         operator(|_, a| match &a[1] {
-            Value::Vector(_) | Value::Set(_) | Value::Nil => {
-                on_field(a, |m, held, a| field(m, held, a).and_then(|found| among(m, &held[1], &found)))
-            }
+            Value::Vector(_) | Value::Set(_) | Value::Nil => on_field(a, |m, held, a| {
+                field(m, held, a).and_then(|found| among(m, &held[1], &found))
+            }),
             other => expected("a vector or set after in", other),
         }),
     ),
@@ -62,7 +89,10 @@ fn field(m: &mut Machine, held: Args, a: Args) -> Outcome {
     match (&held[0], a.0) {
         (Value::Vector(path), [row]) => Ok(m.lookup_path(row, path)?.unwrap_or_default()),
         (key, [row]) => Ok(m.lookup(row, key)?.unwrap_or_default()),
-        _ => stop("arity", "a where predicate takes one row; write (filter (where :field = value) rows)"),
+        _ => stop(
+            "arity",
+            "a where predicate takes one row; write (filter (where :field = value) rows)",
+        ),
     }
 }
 
@@ -82,7 +112,11 @@ fn equals(m: &mut Machine, held: Args, a: Args) -> Outcome<bool> {
 
 fn compares(m: &mut Machine, held: Args, a: Args, holds: fn(Ordering) -> bool) -> Outcome {
     let found = field(m, held, a)?;
-    if found.is_nil() || held[1].is_nil() { Ok(false.into()) } else { ordered(m, &found, &held[1], holds) }
+    if found.is_nil() || held[1].is_nil() {
+        Ok(false.into())
+    } else {
+        ordered(m, &found, &held[1], holds)
+    }
 }
 
 fn among(m: &mut Machine, coll: &Value, wanted: &Value) -> Outcome {
@@ -93,7 +127,13 @@ fn among(m: &mut Machine, coll: &Value, wanted: &Value) -> Outcome {
         (Value::Set(set), _) => m.has(set, wanted)?,
         (Value::Vector(items), _) => {
             m.work(items.len() / 2)?;
-            items.iter().try_fold(false, |found, item| if found { Ok(true) } else { alike(m, item, wanted) })?
+            items.iter().try_fold(false, |found, item| {
+                if found {
+                    Ok(true)
+                } else {
+                    alike(m, item, wanted)
+                }
+            })?
         }
         _ => false,
     }))

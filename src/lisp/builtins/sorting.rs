@@ -16,22 +16,35 @@ pub static TABLE: &[Builtin] = &[
     }),
     builtin("sort-by", "key comparator? coll", |m, a| {
         let items = m.sequence(a.last())?;
-        let keys: Items = items.iter().map(|item| m.select(&a[0], item)).collect::<Outcome<_>>()?;
+        let keys: Items = items
+            .iter()
+            .map(|item| m.select(&a[0], item))
+            .collect::<Outcome<_>>()?;
         sort(m, a.0.get(1).filter(|_| a.len() > 2), &keys, &items)
     }),
 ];
 
 /// Whether `later` belongs before `earlier`.
-fn overtakes(m: &mut Machine, comparator: Option<&Value>, later: &Value, earlier: &Value) -> Outcome<bool> {
+fn overtakes(
+    m: &mut Machine,
+    comparator: Option<&Value>,
+    later: &Value,
+    earlier: &Value,
+) -> Outcome<bool> {
     match comparator {
         None => Ok(m.compare(later, earlier)?.is_lt()),
         Some(Value::Keyword(name)) if &***name == "asc" => Ok(m.compare(later, earlier)?.is_lt()),
         Some(Value::Keyword(name)) if &***name == "desc" => Ok(m.compare(later, earlier)?.is_gt()),
         Some(function) if function.is_function() => {
             let result = m.call(function, &[later.clone(), earlier.clone()])?;
-            Ok(result.as_float().map_or(result.is_truthy(), |sign| sign < 0.0))
+            Ok(result
+                .as_float()
+                .map_or(result.is_truthy(), |sign| sign < 0.0))
         }
-        Some(other) => expected("a comparator: >, <, :asc, :desc or a function of two items", other),
+        Some(other) => expected(
+            "a comparator: >, <, :asc, :desc or a function of two items",
+            other,
+        ),
     }
 }
 
@@ -56,10 +69,13 @@ fn sort(m: &mut Machine, comparator: Option<&Value>, keys: &[Value], items: &[Va
                     left = left_rest;
                 }
             }
+
             merged.extend(left.iter().chain(right));
         }
+
         sorted = merged;
         width *= 2;
     }
+
     Ok(sorted.into_iter().map(|(_, item)| item.clone()).collect())
 }

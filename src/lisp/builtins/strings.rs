@@ -32,7 +32,11 @@ pub static TABLE: &[Builtin] = &[
     builtin("subs", "string start end?", |m, a| {
         let text = m.text(&a[0])?;
         let start = offset(text, integer(&a[1])?);
-        let end = if a.len() > 2 { offset(text, integer(&a[2])?) } else { text.len() };
+        let end = if a.len() > 2 {
+            offset(text, integer(&a[2])?)
+        } else {
+            text.len()
+        };
         Ok(text.get(start..end).unwrap_or_default().into())
     }),
     builtin("split", "string separator", |m, a| match &a[1] {
@@ -51,7 +55,11 @@ pub static TABLE: &[Builtin] = &[
         if let Value::Regex(regex) = &a[1] {
             return patterns::replace(m, regex, &a[0], &a[2]);
         }
-        let (text, old, new, mut result) = (m.text(&a[0])?, m.text(&a[1])?, m.text(&a[2])?, Buffer::new());
+
+        let text = m.text(&a[0])?;
+        let old = m.text(&a[1])?;
+        let mut result = Buffer::new();
+        let new = m.text(&a[2])?;
         for (index, piece) in text.split(old).enumerate() {
             result.push(m, if index == 0 { "" } else { new })?;
             result.push(m, piece)?;
@@ -65,8 +73,12 @@ pub static TABLE: &[Builtin] = &[
     builtin("starts-with?", "string part", starts_with),
     builtin("ends-with?", "string part", ends_with),
     builtin("includes?", "string part", includes),
-    builtin("index-of", "string part from?", |m, a| Ok(index_of(m, a)?.map(Value::from).unwrap_or_default())),
-    builtin("last-index-of", "string part from?", |m, a| Ok(last_index_of(m, a)?.map(Value::from).unwrap_or_default())),
+    builtin("index-of", "string part from?", |m, a| {
+        Ok(index_of(m, a)?.map(Value::from).unwrap_or_default())
+    }),
+    builtin("last-index-of", "string part from?", |m, a| {
+        Ok(last_index_of(m, a)?.map(Value::from).unwrap_or_default())
+    }),
     builtin("parse-long", "string", |m, a| parsed(m, a, parse_integer)),
     builtin("parse-int", "string", |m, a| parsed(m, a, parse_integer)),
     builtin("parse-double", "string", |m, a| {
@@ -85,25 +97,34 @@ fn join(m: &mut Machine, values: &[Value], separator: &str, style: Style) -> Out
             text.print(m, value, style)?;
         }
     }
+
     Ok(text.finish())
 }
 
 pub fn pieces<'a>(m: &mut Machine, pieces: impl Iterator<Item = &'a str>) -> Outcome {
-    pieces.map(|piece| m.work(4).map(|()| piece.into())).collect()
+    pieces
+        .map(|piece| m.work(4).map(|()| piece.into()))
+        .collect()
 }
 
 /// Where the grapheme at `index` starts, held within the text.
 fn offset(text: &str, index: i64) -> usize {
-    text.grapheme_indices(true).nth(usize::try_from(index).unwrap_or(0)).map_or(text.len(), |(offset, _)| offset)
+    text.grapheme_indices(true)
+        .nth(usize::try_from(index).unwrap_or(0))
+        .map_or(text.len(), |(offset, _)| offset)
 }
 
 fn position(text: &str, offset: usize) -> usize {
-    text.grapheme_indices(true).take_while(|(start, _)| *start < offset).count()
+    text.grapheme_indices(true)
+        .take_while(|(start, _)| *start < offset)
+        .count()
 }
 
 /// Anything but a string parses as nil.
 fn parsed(m: &mut Machine, a: Args, parse: fn(&str) -> Option<Value>) -> Outcome {
-    let Value::Str(text) = &a[0] else { return Ok(Value::Nil) };
+    let Value::Str(text) = &a[0] else {
+        return Ok(Value::Nil);
+    };
     m.work(4 + text.len())?;
     Ok(parse(text).unwrap_or_default())
 }
@@ -132,14 +153,33 @@ pub fn includes(m: &mut Machine, a: Args) -> Outcome {
 }
 
 pub fn index_of(m: &mut Machine, a: Args) -> Outcome<Option<usize>> {
-    let (text, part) = (m.text(&a[0])?, m.text(&a[1])?);
-    let from = if a.len() > 2 { offset(text, integer(&a[2])?) } else { 0 };
-    Ok(text.get(from..).and_then(|rest| rest.find(part)).map(|found| position(text, from + found)))
+    let text = m.text(&a[0])?;
+    let part = m.text(&a[1])?;
+    let from = if a.len() > 2 {
+        offset(text, integer(&a[2])?)
+    } else {
+        0
+    };
+
+    Ok(text
+        .get(from..)
+        .and_then(|rest| rest.find(part))
+        .map(|found| position(text, from + found)))
 }
 
 pub fn last_index_of(m: &mut Machine, a: Args) -> Outcome<Option<usize>> {
-    let (text, part) = (m.text(&a[0])?, m.text(&a[1])?);
-    let from = if a.len() > 2 { integer(&a[2])? } else { i64::MAX };
-    let searched = text.get(..text.floor_char_boundary(offset(text, from) + part.len())).filter(|_| from >= 0);
-    Ok(searched.and_then(|start| start.rfind(part)).map(|found| position(text, found)))
+    let text = m.text(&a[0])?;
+    let part = m.text(&a[1])?;
+    let from = if a.len() > 2 {
+        integer(&a[2])?
+    } else {
+        i64::MAX
+    };
+
+    let searched = text
+        .get(..text.floor_char_boundary(offset(text, from) + part.len()))
+        .filter(|_| from >= 0);
+    Ok(searched
+        .and_then(|start| start.rfind(part))
+        .map(|found| position(text, found)))
 }

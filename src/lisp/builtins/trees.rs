@@ -24,12 +24,22 @@ pub static TABLE: &[Builtin] = &[
 ];
 
 /// The same kind of collection, with each child replaced.
-fn children(m: &mut Machine, form: &Value, replace: &dyn Fn(&mut Machine, &Value) -> Outcome) -> Outcome {
+fn children(
+    m: &mut Machine,
+    form: &Value,
+    replace: &dyn Fn(&mut Machine, &Value) -> Outcome,
+) -> Outcome {
     if !form.is_collection() {
         return Ok(form.clone());
     }
-    let items: Items = m.sequence(form)?.iter().map(|child| m.nested(|m| replace(m, child))).collect::<Outcome<_>>()?;
+
+    let items: Items = m
+        .sequence(form)?
+        .iter()
+        .map(|child| m.nested(|m| replace(m, child)))
+        .collect::<Outcome<_>>()?;
     m.work(2)?;
+
     let rebuilt = match form {
         Value::Map(_) => conj(m, &Map::default().into(), &items)?,
         Value::Set(_) => m.set_of(&items)?.into_set(),
@@ -53,7 +63,10 @@ fn descend(m: &mut Machine, a: Args, node: &Value, nodes: &mut Items) -> Outcome
     nodes.push(node.clone());
     if m.holds(&a[0], node)? {
         let children = m.apply(&a[1], node)?;
-        m.sequence(&children)?.iter().try_for_each(|child| m.nested(|m| descend(m, a, child, nodes)))?;
+        m.sequence(&children)?
+            .iter()
+            .try_for_each(|child| m.nested(|m| descend(m, a, child, nodes)))?;
     }
+
     Ok(())
 }

@@ -18,7 +18,13 @@ macro_rules! is {
 }
 
 pub static TABLE: &[Builtin] = &[
-    builtin("type", "x", |_, a| Ok(if a[0].is_nil() { Value::Nil } else { Value::keyword(a[0].kind()) })),
+    builtin("type", "x", |_, a| {
+        Ok(if a[0].is_nil() {
+            Value::Nil
+        } else {
+            Value::keyword(a[0].kind())
+        })
+    }),
     builtin("boolean", "x", |_, a| Ok(a[0].is_truthy().into())),
     is!("nil?", Value::Nil),
     is!("some?", x if !x.is_nil()),
@@ -43,21 +49,33 @@ pub static TABLE: &[Builtin] = &[
     builtin("odd?", "integer", |m, a| has_parity(m, a, 1)),
     is!("string?", Value::Str(_)),
     builtin("char?", "x", |m, a| {
-        Ok((matches!(a[0], Value::Str(_)) && m.text(&a[0])?.graphemes(true).take(2).count() == 1).into())
+        Ok(
+            (matches!(a[0], Value::Str(_)) && m.text(&a[0])?.graphemes(true).take(2).count() == 1)
+                .into(),
+        )
     }),
     is!("keyword?", Value::Keyword(_)),
     is!("regex?", Value::Regex(_)),
     is!("fn?", x if x.is_function()),
-    is!("ifn?", Value::Builtin(_) | Value::Function(_) | Value::Keyword(_) | Value::Map(_) | Value::Set(_)),
+    is!(
+        "ifn?",
+        Value::Builtin(_) | Value::Function(_) | Value::Keyword(_) | Value::Map(_) | Value::Set(_)
+    ),
     is!("vector?", Value::Vector(_)),
     is!("map?", Value::Map(_)),
     is!("set?", Value::Set(_)),
     is!("coll?", x if x.is_collection()),
     is!("seq?", Value::Vector(_)),
     is!("sequential?", Value::Vector(_)),
-    is!("seqable?", Value::Nil | Value::Str(_) | Value::Vector(_) | Value::Map(_) | Value::Set(_)),
+    is!(
+        "seqable?",
+        Value::Nil | Value::Str(_) | Value::Vector(_) | Value::Map(_) | Value::Set(_)
+    ),
     is!("associative?", Value::Vector(_) | Value::Map(_)),
-    is!("counted?", Value::Str(_) | Value::Vector(_) | Value::Map(_) | Value::Set(_)),
+    is!(
+        "counted?",
+        Value::Str(_) | Value::Vector(_) | Value::Map(_) | Value::Set(_)
+    ),
     is!("indexed?", Value::Str(_) | Value::Vector(_)),
     is!("reversible?", Value::Str(_) | Value::Vector(_)),
     builtin("symbol?", "x", never),

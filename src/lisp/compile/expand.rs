@@ -28,7 +28,16 @@ fn thread(arrow: &str, value: Form, step: &Form) -> Form {
         Form::List(forms) if !forms.is_empty() && !is_function(forms) => forms.to_vec(),
         _ => vec![step.clone()],
     };
-    forms.insert(if arrow.ends_with(">>") { forms.len() } else { 1 }, value);
+
+    forms.insert(
+        if arrow.ends_with(">>") {
+            forms.len()
+        } else {
+            1
+        },
+        value,
+    );
+
     Form::List(forms.into())
 }
 
@@ -38,7 +47,13 @@ fn is_function(forms: &[Form]) -> bool {
 }
 
 fn choose(branches: Vec<[Form; 2]>, default: &[Form]) -> Form {
-    core("cond", branches.into_iter().flatten().chain([Form::Literal(true.into()), block(default)]))
+    core(
+        "cond",
+        branches
+            .into_iter()
+            .flatten()
+            .chain([Form::Literal(true.into()), block(default)]),
+    )
 }
 
 impl Compiler<'_> {
@@ -49,73 +64,148 @@ impl Compiler<'_> {
     }
 
     pub(super) fn expand(&mut self, name: &str, forms: &[Form]) -> Compiled<Form> {
-        let Some((first, rest)) = forms.split_first() else { return malformed(name) };
+        let Some((first, rest)) = forms.split_first() else {
+            return malformed(name);
+        };
+
         let it = self.temporary();
         let start = [it.clone(), first.clone()];
         Ok(match (name, rest) {
-            ("if-not", [_] | [_, _]) => core("if", [call("not", &[first])].into_iter().chain(rest.iter().cloned())),
+            ("if-not", [_] | [_, _]) => core(
+                "if",
+                [call("not", &[first])]
+                    .into_iter()
+                    .chain(rest.iter().cloned()),
+            ),
             ("when", _) => core("if", [first.clone(), block(rest)]),
             ("when-not", _) => core("if", [first.clone(), NIL, block(rest)]),
             ("if-let" | "if-some", [then, otherwise @ ..]) if otherwise.len() < 2 => {
                 conditional(name, it, first, then.clone(), block(otherwise))?
             }
-            ("when-let" | "when-some" | "when-first", _) => conditional(name, it, first, block(rest), NIL)?,
+            ("when-let" | "when-some" | "when-first", _) => {
+                conditional(name, it, first, block(rest), NIL)?
+            }
             ("case", _) => {
                 let (pairs, default) = rest.as_chunks();
                 let mut branches = Vec::new();
                 for [test, result] in pairs {
-                    let constants = if let Form::List(group) = test { group } else { std::slice::from_ref(test) };
-                    if constants.iter().any(|form| matches!(form, Form::Symbol(_) | Form::List(_))) {
+                    let constants = if let Form::List(group) = test {
+                        group
+                    } else {
+                        std::slice::from_ref(test)
+                    };
+
+                    if constants
+                        .iter()
+                        .any(|form| matches!(form, Form::Symbol(_) | Form::List(_)))
+                    {
                         return malformed(name);
                     }
-                    branches.push([core("or", constants.iter().map(|form| call("=", &[&it, form]))), result.clone()]);
+
+                    branches.push([
+                        core("or", constants.iter().map(|form| call("=", &[&it, form]))),
+                        result.clone(),
+                    ]);
                 }
+
                 bind(start, choose(branches, default))
             }
             ("condp", [value, rest @ ..]) => {
-                let (subject, (pairs, default)) = (self.temporary(), rest.as_chunks());
-                let test = |form: &Form| Form::List([it.clone(), form.clone(), subject.clone()].into());
-                let branches = pairs.iter().map(|[form, result]| [test(form), result.clone()]).collect();
-                bind(start.into_iter().chain([subject, value.clone()]), choose(branches, default))
+                let subject = self.temporary();
+                let (pairs, default) = rest.as_chunks();
+                let test =
+                    |form: &Form| Form::List([it.clone(), form.clone(), subject.clone()].into());
+                let branches = pairs
+                    .iter()
+                    .map(|[form, result]| [test(form), result.clone()])
+                    .collect();
+
+                bind(
+                    start.into_iter().chain([subject, value.clone()]),
+                    choose(branches, default),
+                )
             }
             ("->" | "->>", _) if rest.len() > SOURCE_DEPTH => return Err(too_deep()),
-            ("->" | "->>", _) => rest.iter().fold(first.clone(), |value, step| thread(name, value, step)),
+            ("->" | "->>", _) => rest
+                .iter()
+                .fold(first.clone(), |value, step| thread(name, value, step)),
             ("as->", [named, steps @ ..]) => {
                 let mut values: Vec<_> = [first].into_iter().chain(steps).cloned().collect();
                 let last = values.pop().unwrap_or(NIL);
-                bind(values.into_iter().flat_map(|value| [named.clone(), value]), last)
+                bind(
+                    values.into_iter().flat_map(|value| [named.clone(), value]),
+                    last,
+                )
             }
             ("cond->" | "cond->>", _) if rest.len().is_multiple_of(2) => {
                 let steps = rest.as_chunks().0.iter().flat_map(|[test, step]| {
-                    [it.clone(), core("if", [test.clone(), thread(name, it.clone(), step), it.clone()])]
+                    [
+                        it.clone(),
+                        core(
+                            "if",
+                            [test.clone(), thread(name, it.clone(), step), it.clone()],
+                        ),
+                    ]
                 });
                 bind(start.into_iter().chain(steps), it.clone())
             }
             ("some->" | "some->>", _) => {
-                let steps = rest
-                    .iter()
-                    .flat_map(|step| [it.clone(), core("if", [call("some?", &[&it]), thread(name, it.clone(), step)])]);
+                let steps = rest.iter().flat_map(|step| {
+                    [
+                        it.clone(),
+                        core(
+                            "if",
+                            [call("some?", &[&it]), thread(name, it.clone(), step)],
+                        ),
+                    ]
+                });
                 bind(start.into_iter().chain(steps), it.clone())
             }
             ("where", []) => predicate(first, "truthy", &NIL)?,
-            ("where", [Form::Symbol(operator), value]) if &**operator != "truthy" => predicate(first, operator, value)?,
+            ("where", [Form::Symbol(operator), value]) if &**operator != "truthy" => {
+                predicate(first, operator, value)?
+            }
             _ => return malformed(name),
         })
     }
 }
 
 fn predicate(field: &Form, operator: &str, value: &Form) -> Compiled<Form> {
-    let Some(builder) = builtins::where_operator(operator) else { return malformed("where") };
-    Ok(Form::List([Form::Literal(Value::Builtin(builder)), field.clone(), value.clone()].into()))
+    let Some(builder) = builtins::where_operator(operator) else {
+        return malformed("where");
+    };
+
+    Ok(Form::List(
+        [
+            Form::Literal(Value::Builtin(builder)),
+            field.clone(),
+            value.clone(),
+        ]
+        .into(),
+    ))
 }
 
-fn conditional(name: &str, it: Form, binding: &Form, then: Form, otherwise: Form) -> Compiled<Form> {
-    let Form::Vector(binding) = binding else { return malformed(name) };
-    let [target @ Form::Symbol(_), value] = &**binding else { return malformed(name) };
+fn conditional(
+    name: &str,
+    it: Form,
+    binding: &Form,
+    then: Form,
+    otherwise: Form,
+) -> Compiled<Form> {
+    let Form::Vector(binding) = binding else {
+        return malformed(name);
+    };
+    let [target @ Form::Symbol(_), value] = &**binding else {
+        return malformed(name);
+    };
+
     let (value, test, bound) = match name {
         "when-first" => (call("seq", &[value]), it.clone(), call("first", &[&it])),
         "if-some" | "when-some" => (value.clone(), call("some?", &[&it]), it.clone()),
         _ => (value.clone(), it.clone(), it.clone()),
     };
-    Ok(bind([it, value], core("if", [test, bind([target.clone(), bound], then), otherwise])))
+    Ok(bind(
+        [it, value],
+        core("if", [test, bind([target.clone(), bound], then), otherwise]),
+    ))
 }

@@ -31,19 +31,43 @@ pub const FORMS: &[(&str, &str)] = &[
     ("and", "(and x y ...)"),
     ("or", "(or x y ...)"),
     ("comment", "(comment form ...)"),
-    ("if", "(if test then else), with (do ...) around several forms"),
+    (
+        "if",
+        "(if test then else), with (do ...) around several forms",
+    ),
     ("if-not", "(if-not test then else)"),
     ("when", "(when test body)"),
     ("when-not", "(when-not test body)"),
     ("cond", "(cond test result ... :else result)"),
-    ("case", "(case x constant result ... default), or cond to compare with names"),
+    (
+        "case",
+        "(case x constant result ... default), or cond to compare with names",
+    ),
     ("condp", "(condp predicate x test result ... default)"),
-    ("if-let", "(if-let [name value] then else), with one plain name; destructure in an inner let"),
-    ("when-let", "(when-let [name value] body), with one plain name; destructure in an inner let"),
-    ("if-some", "(if-some [name value] then else), with one plain name"),
-    ("when-some", "(when-some [name value] body), with one plain name"),
-    ("when-first", "(when-first [name coll] body), with one plain name"),
-    ("for", "(for [x coll :when test :let [name value] :while test] body)"),
+    (
+        "if-let",
+        "(if-let [name value] then else), with one plain name; destructure in an inner let",
+    ),
+    (
+        "when-let",
+        "(when-let [name value] body), with one plain name; destructure in an inner let",
+    ),
+    (
+        "if-some",
+        "(if-some [name value] then else), with one plain name",
+    ),
+    (
+        "when-some",
+        "(when-some [name value] body), with one plain name",
+    ),
+    (
+        "when-first",
+        "(when-first [name coll] body), with one plain name",
+    ),
+    (
+        "for",
+        "(for [x coll :when test :let [name value] :while test] body)",
+    ),
     ("doseq", "(doseq [x coll :when test] body)"),
     ("->", "(-> x step ...)"),
     ("->>", "(->> x step ...)"),
@@ -52,12 +76,17 @@ pub const FORMS: &[(&str, &str)] = &[
     ("cond->>", "(cond->> x test step ...)"),
     ("some->", "(some-> x step ...)"),
     ("some->>", "(some->> x step ...)"),
-    ("where", "(where :field = value), with one of = not= < > <= >= in includes"),
+    (
+        "where",
+        "(where :field = value), with one of = not= < > <= >= in includes",
+    ),
     ("task", "(task \"id\" expression)"),
 ];
 
 /// Expansions are written in these, so no name may shadow them.
-const CORE: [&str; 9] = ["def", "fn", "let", "loop", "recur", "do", "or", "if", "cond"];
+const CORE: [&str; 9] = [
+    "def", "fn", "let", "loop", "recur", "do", "or", "if", "cond",
+];
 
 type Compiled<T = Code> = Result<T, Error>;
 
@@ -103,25 +132,45 @@ pub fn compile(
         depth: 0,
         temporaries: 0,
     };
+
     let body = compiler.body(forms, None);
     let slots = compiler.scope.slots;
+
     // A missing macro makes its body look malformed, so it is the better thing to report.
     match compiler.unknown_name() {
         Some(unknown) if body.is_ok() || unknown.class == "unsupported" => Err(unknown),
-        _ => Ok(Lambda { signature: String::new(), parameters: Vec::new(), variadic: false, slots, body: body? }),
+        _ => Ok(Lambda {
+            signature: String::new(),
+            parameters: Vec::new(),
+            variadic: false,
+            slots,
+            body: body?,
+        }),
     }
 }
 
 fn written(name: &str) -> Option<&'static str> {
-    FORMS.iter().find(|(form, _)| *form == name).map(|(_, usage)| *usage)
+    FORMS
+        .iter()
+        .find(|(form, _)| *form == name)
+        .map(|(_, usage)| *usage)
 }
 
 fn malformed<T>(name: &str) -> Compiled<T> {
-    Err(Error::new("bad_form", format!("malformed {name}; write {}", written(name).unwrap_or_default())))
+    Err(Error::new(
+        "bad_form",
+        format!(
+            "malformed {name}; write {}",
+            written(name).unwrap_or_default()
+        ),
+    ))
 }
 
 fn too_deep() -> Error {
-    Error::new("limit", "the program nests too deeply; name its parts with def or let")
+    Error::new(
+        "limit",
+        "the program nests too deeply; name its parts with def or let",
+    )
 }
 
 impl Compiler<'_> {
@@ -130,6 +179,7 @@ impl Compiler<'_> {
         if self.depth > EXPANDED_DEPTH {
             return Err(too_deep());
         }
+
         let locals = self.scope.locals.len();
         let code = match form {
             Form::Literal(value) => Code::Constant(value.clone()),
@@ -139,10 +189,13 @@ impl Compiler<'_> {
             Form::Map(forms) => Code::Map(self.pairs(forms, None)?),
             Form::List(forms) => match forms.split_first() {
                 None => Code::Vector(Vec::new()),
-                Some((Form::Symbol(name), rest)) if self.is_special(name) => self.special(name, rest, tail)?,
+                Some((Form::Symbol(name), rest)) if self.is_special(name) => {
+                    self.special(name, rest, tail)?
+                }
                 Some((head, rest)) => Code::Call(self.boxed(head)?, self.each(rest)?),
             },
         };
+
         self.scope.locals.truncate(locals);
         self.depth -= 1;
         Ok(code)
@@ -161,7 +214,12 @@ impl Compiler<'_> {
     }
 
     fn pairs(&mut self, forms: &[Form], tail: Tail) -> Compiled<Vec<(Code, Code)>> {
-        forms.as_chunks().0.iter().map(|[a, b]| Ok((self.form(a, None)?, self.form(b, tail)?))).collect()
+        forms
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[a, b]| Ok((self.form(a, None)?, self.form(b, tail)?)))
+            .collect()
     }
 
     /// Only the last form is in tail position.
@@ -188,45 +246,83 @@ impl Compiler<'_> {
             ("and", _) => Code::And(self.series(forms, tail, false)?),
             ("or", _) => Code::Or(self.series(forms, tail, true)?),
             ("if", [_, _]) => Code::Cond(self.pairs(forms, tail)?, nil()),
-            ("if", [_, _, otherwise]) => Code::Cond(self.pairs(forms, tail)?, Box::new(self.form(otherwise, tail)?)),
-            ("cond", _) if forms.len().is_multiple_of(2) => Code::Cond(self.pairs(forms, tail)?, nil()),
+            ("if", [_, _, otherwise]) => Code::Cond(
+                self.pairs(forms, tail)?,
+                Box::new(self.form(otherwise, tail)?),
+            ),
+            ("cond", _) if forms.len().is_multiple_of(2) => {
+                Code::Cond(self.pairs(forms, tail)?, nil())
+            }
             (
                 "def" | "defonce",
-                [Form::Symbol(global), value] | [Form::Symbol(global), Form::Literal(Value::Str(_)), value],
+                [Form::Symbol(global), value]
+                | [Form::Symbol(global), Form::Literal(Value::Str(_)), value],
             ) => {
                 // In (def count (count xs)), the inner name is still the built-in.
                 let value = self.boxed(value)?;
-                Code::Define { index: self.define(global)?, value, once: name == "defonce" }
+                Code::Define {
+                    index: self.define(global)?,
+                    value,
+                    once: name == "defonce",
+                }
             }
             (
                 "defn",
-                [Form::Symbol(global), Form::Literal(Value::Str(_)), rest @ ..] | [Form::Symbol(global), rest @ ..],
+                [
+                    Form::Symbol(global),
+                    Form::Literal(Value::Str(_)),
+                    rest @ ..,
+                ]
+                | [Form::Symbol(global), rest @ ..],
             ) => {
                 let index = self.define(global)?;
-                Code::Define { index, value: Box::new(self.function(name, Some(global), rest)?), once: false }
+                Code::Define {
+                    index,
+                    value: Box::new(self.function(name, Some(global), rest)?),
+                    once: false,
+                }
             }
-            ("fn", [Form::Symbol(own_name), rest @ ..]) => self.function(name, Some(own_name), rest)?,
+            ("fn", [Form::Symbol(own_name), rest @ ..]) => {
+                self.function(name, Some(own_name), rest)?
+            }
             ("fn", _) => self.function(name, None, forms)?,
-            ("let", [Form::Vector(bindings), body @ ..]) => {
-                Code::Let(self.bindings(name, bindings)?, Box::new(self.body(body, tail)?))
-            }
-            ("loop", [Form::Vector(bindings), body @ ..]) => {
-                Code::Loop(self.bindings(name, bindings)?, Box::new(self.body(body, Some(bindings.len() / 2))?))
-            }
+            ("let", [Form::Vector(bindings), body @ ..]) => Code::Let(
+                self.bindings(name, bindings)?,
+                Box::new(self.body(body, tail)?),
+            ),
+            ("loop", [Form::Vector(bindings), body @ ..]) => Code::Loop(
+                self.bindings(name, bindings)?,
+                Box::new(self.body(body, Some(bindings.len() / 2))?),
+            ),
             ("recur", _) => match tail {
                 Some(count) if count == forms.len() => Code::Recur(self.each(forms)?),
                 Some(count) => {
-                    let message = format!("recur needs one value for each of {count} bindings, got {}", forms.len());
+                    let message = format!(
+                        "recur needs one value for each of {count} bindings, got {}",
+                        forms.len()
+                    );
                     return Err(Error::new("arity", message));
                 }
-                None => return Err(Error::new("bad_form", "recur must be the last thing that a loop or fn does")),
+                None => {
+                    return Err(Error::new(
+                        "bad_form",
+                        "recur must be the last thing that a loop or fn does",
+                    ));
+                }
             },
-            ("for" | "doseq", [Form::Vector(clauses), body @ ..]) if !body.is_empty() || name == "doseq" => Code::For {
-                clauses: self.clauses(name, clauses)?,
-                body: Box::new(self.body(body, None)?),
-                collect: name == "for",
+            ("for" | "doseq", [Form::Vector(clauses), body @ ..])
+                if !body.is_empty() || name == "doseq" =>
+            {
+                Code::For {
+                    clauses: self.clauses(name, clauses)?,
+                    body: Box::new(self.body(body, None)?),
+                    collect: name == "for",
+                }
+            }
+            ("task", [id, value]) => Code::Task {
+                id: self.boxed(id)?,
+                value: self.boxed(value)?,
             },
-            ("task", [id, value]) => Code::Task { id: self.boxed(id)?, value: self.boxed(value)? },
             _ => {
                 let expansion = self.expand(name, forms)?;
                 self.form(&expansion, tail)?
@@ -235,10 +331,25 @@ impl Compiler<'_> {
     }
 
     fn unknown_name(&self) -> Option<Error> {
-        let (index, error) = self.awaited.iter().find(|(index, _)| !self.defined.contains(index))?;
-        let defined = self.globals.iter().enumerate().filter(|(index, _)| self.defined.contains(index));
+        let (index, error) = self
+            .awaited
+            .iter()
+            .find(|(index, _)| !self.defined.contains(index))?;
+        let defined = self
+            .globals
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| self.defined.contains(index));
         let host = self.world.names();
-        let known = defined.map(|(_, name)| name).chain(&host).map(String::as_str);
-        Some(hints::with_suggestion(error, self.globals.get_index(*index)?, known))
+        let known = defined
+            .map(|(_, name)| name)
+            .chain(&host)
+            .map(String::as_str);
+
+        Some(hints::with_suggestion(
+            error,
+            self.globals.get_index(*index)?,
+            known,
+        ))
     }
 }

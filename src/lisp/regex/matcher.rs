@@ -42,26 +42,44 @@ impl Regex {
         whole: bool,
     ) -> Outcome<Option<Groups<'a>>> {
         if text.len() > REGEX_INPUT_BYTES {
-            return refuse("limit", format!("a pattern can search {REGEX_INPUT_BYTES} bytes; split the text first"));
+            return refuse(
+                "limit",
+                format!("a pattern can search {REGEX_INPUT_BYTES} bytes; split the text first"),
+            );
         }
+
         let program = &self.program;
         machine.work(4 + program.registers)?;
-        let mut matcher =
-            Matcher { program, text, registers: vec![None; program.registers], trail: Vec::new(), steps: 0 };
+        let mut matcher = Matcher {
+            program,
+            text,
+            registers: vec![None; program.registers],
+            trail: Vec::new(),
+            steps: 0,
+        };
+
         let last = if whole { 0 } else { text.len() };
         for start in (from..=last).filter(|start| text.is_char_boundary(*start)) {
             matcher.steps = 0;
             let end = matcher.run(0, start, whole.then_some(text.len()));
             machine.spend(matcher.steps)?;
             if matcher.steps > REGEX_STEPS {
-                return refuse("limit", "the pattern backtracks too much; avoid a repeat within a repeat");
+                return refuse(
+                    "limit",
+                    "the pattern backtracks too much; avoid a repeat within a repeat",
+                );
             }
+
             if let Some(end) = end {
                 let groups = (1..program.groups).map(|group| text.get(matcher.group(group)?));
                 let texts = [text.get(start..end)].into_iter().chain(groups).collect();
-                return Ok(Some(Groups { span: start..end, texts }));
+                return Ok(Some(Groups {
+                    span: start..end,
+                    texts,
+                }));
             }
         }
+
         Ok(None)
     }
 
@@ -90,7 +108,12 @@ impl Matcher<'_> {
     }
 
     /// Where the match ends, which must be `end` if that is given. `None` also once the steps have run out.
-    fn run(&mut self, mut address: usize, mut position: usize, end: Option<usize>) -> Option<usize> {
+    fn run(
+        &mut self,
+        mut address: usize,
+        mut position: usize,
+        end: Option<usize>,
+    ) -> Option<usize> {
         let floor = self.trail.len();
         while self.steps <= REGEX_STEPS {
             self.steps += 1;
@@ -99,11 +122,19 @@ impl Matcher<'_> {
                 // A look-around is not retried, but its groups must still be undone if what follows it fails.
                 let undone = self.trail.split_off(floor);
                 self.steps += undone.len() as u64 / 8;
-                self.trail.extend(undone.into_iter().filter(|undo| matches!(undo, Undo::Restore { .. })));
+                self.trail.extend(
+                    undone
+                        .into_iter()
+                        .filter(|undo| matches!(undo, Undo::Restore { .. })),
+                );
                 return Some(position);
             }
-            (address, position) = self.step(instruction, address, position).or_else(|| self.backtrack(floor))?;
+
+            (address, position) = self
+                .step(instruction, address, position)
+                .or_else(|| self.backtrack(floor))?;
         }
+
         None
     }
 
@@ -117,7 +148,12 @@ impl Matcher<'_> {
         None
     }
 
-    fn step(&mut self, instruction: &Instruction, address: usize, position: usize) -> Option<(usize, usize)> {
+    fn step(
+        &mut self,
+        instruction: &Instruction,
+        address: usize,
+        position: usize,
+    ) -> Option<(usize, usize)> {
         let text = self.text;
         let (before, after) = text.split_at_checked(position)?;
         let next = address + 1;
@@ -125,13 +161,19 @@ impl Matcher<'_> {
             Instruction::Accept => None,
             Instruction::Class(ref class) => {
                 self.steps += class.cost();
-                after.chars().next().filter(|c| class.contains(*c)).map(|c| (next, position + c.len_utf8()))
+                after
+                    .chars()
+                    .next()
+                    .filter(|c| class.contains(*c))
+                    .map(|c| (next, position + c.len_utf8()))
             }
             Instruction::Anchor(anchor) => holds(anchor, before, after).then_some((next, position)),
             Instruction::Reference(group) => {
                 let earlier = text.get(self.group(group)?)?;
                 self.steps += earlier.len() as u64 / 64;
-                after.starts_with(earlier).then_some((next, position + earlier.len()))
+                after
+                    .starts_with(earlier)
+                    .then_some((next, position + earlier.len()))
             }
             Instruction::Save(register) => {
                 let old = self.registers.get_mut(register)?.replace(position);
@@ -139,15 +181,31 @@ impl Matcher<'_> {
                 Some((next, position))
             }
             Instruction::Fork(first, second) => {
-                self.trail.push(Undo::Retry { address: second, position });
+                self.trail.push(Undo::Retry {
+                    address: second,
+                    position,
+                });
                 Some((first, position))
             }
             Instruction::Jump(target) => Some((target, position)),
-            Instruction::Again { register, start } => {
-                Some((if self.register(register) == Some(position) { next } else { start }, position))
-            }
-            Instruction::Look { behind, negated, next: beyond } => {
-                let found = if behind { self.behind(next, position) } else { self.run(next, position, None).is_some() };
+            Instruction::Again { register, start } => Some((
+                if self.register(register) == Some(position) {
+                    next
+                } else {
+                    start
+                },
+                position,
+            )),
+            Instruction::Look {
+                behind,
+                negated,
+                next: beyond,
+            } => {
+                let found = if behind {
+                    self.behind(next, position)
+                } else {
+                    self.run(next, position, None).is_some()
+                };
                 (found != negated).then_some((beyond, position))
             }
         }
@@ -155,9 +213,16 @@ impl Matcher<'_> {
 
     /// A look-behind has no endless repeat in Java, so it spans no more characters than it has instructions.
     fn behind(&mut self, address: usize, position: usize) -> bool {
-        let (text, reach) = (self.text, self.program.instructions.len().max(64));
-        let mut starts = (0..=position).rev().filter(|start| text.is_char_boundary(*start)).take(reach);
-        starts.any(|start| self.steps > REGEX_STEPS || self.run(address, start, Some(position)).is_some())
+        let text = self.text;
+        let reach = self.program.instructions.len().max(64);
+        let mut starts = (0..=position)
+            .rev()
+            .filter(|start| text.is_char_boundary(*start))
+            .take(reach);
+
+        starts.any(|start| {
+            self.steps > REGEX_STEPS || self.run(address, start, Some(position)).is_some()
+        })
     }
 }
 
@@ -168,6 +233,8 @@ fn holds(anchor: Anchor, before: &str, after: &str) -> bool {
         Anchor::LastLineEnd => after.is_empty() || after == "\n",
         Anchor::LineStart => before.is_empty() || before.ends_with('\n'),
         Anchor::LineEnd => after.is_empty() || after.starts_with('\n'),
-        Anchor::Boundary(wanted) => (before.ends_with(is_word) != after.starts_with(is_word)) == wanted,
+        Anchor::Boundary(wanted) => {
+            (before.ends_with(is_word) != after.starts_with(is_word)) == wanted
+        }
     }
 }

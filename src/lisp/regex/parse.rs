@@ -7,7 +7,10 @@ type Parsed<T> = Result<T, &'static str>;
 #[derive(Clone, Copy)]
 enum Member {
     Range(char, char),
-    Kind { test: fn(char) -> bool, negated: bool },
+    Kind {
+        test: fn(char) -> bool,
+        negated: bool,
+    },
 }
 
 pub struct Class {
@@ -28,7 +31,9 @@ impl Class {
                 Member::Kind { test, negated } => test(c) != negated,
             })
         };
-        (has(c) || (self.any_case && c.to_lowercase().chain(c.to_uppercase()).any(has))) != self.negated
+
+        (has(c) || (self.any_case && c.to_lowercase().chain(c.to_uppercase()).any(has)))
+            != self.negated
     }
 }
 
@@ -48,10 +53,19 @@ pub enum Node {
     Anchor(Anchor),
     Reference(usize),
     Group(usize, Box<Node>),
-    Look { behind: bool, negated: bool, node: Box<Node> },
+    Look {
+        behind: bool,
+        negated: bool,
+        node: Box<Node>,
+    },
     Sequence(Vec<Node>),
     Either(Box<Node>, Box<Node>),
-    Repeat { node: Box<Node>, least: usize, most: Option<usize>, greedy: bool },
+    Repeat {
+        node: Box<Node>,
+        least: usize,
+        most: Option<usize>,
+        greedy: bool,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,42 +87,67 @@ pub fn is_word(c: char) -> bool {
 
 /// The tree, and the number of groups with the whole match as the first.
 pub fn parse(source: &str) -> Parsed<(Node, usize)> {
-    let mut parser = Parser { rest: source, groups: 1, flags: Flags::default() };
+    let mut parser = Parser {
+        rest: source,
+        groups: 1,
+        flags: Flags::default(),
+    };
     let node = parser.alternatives()?;
-    if parser.rest.is_empty() { Ok((node, parser.groups)) } else { Err("has a ) that closes nothing; write \\)") }
+
+    if parser.rest.is_empty() {
+        Ok((node, parser.groups))
+    } else {
+        Err("has a ) that closes nothing; write \\)")
+    }
 }
 
 impl<'a> Parser<'a> {
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(prefix)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     fn next(&mut self) -> Parsed<char> {
         let mut chars = self.rest.chars();
-        let c = chars.next().ok_or("ends too soon; close each ( and [, or put \\ before it")?;
+        let c = chars
+            .next()
+            .ok_or("ends too soon; close each ( and [, or put \\ before it")?;
         self.rest = chars.as_str();
         Ok(c)
     }
 
     fn until(&mut self, end: char) -> Parsed<&'a str> {
-        let (inside, rest) = self.rest.split_once(end).ok_or("has a bracket that is never closed; put \\ before it")?;
+        let (inside, rest) = self
+            .rest
+            .split_once(end)
+            .ok_or("has a bracket that is never closed; put \\ before it")?;
         self.rest = rest;
         Ok(inside)
     }
 
     fn class(&self, members: Vec<Member>, negated: bool) -> Node {
-        Node::Class(Arc::new(Class { members, negated, any_case: self.flags.any_case }))
+        Node::Class(Arc::new(Class {
+            members,
+            negated,
+            any_case: self.flags.any_case,
+        }))
     }
 
     fn alternatives(&mut self) -> Parsed<Node> {
         let mut nodes = Vec::new();
         while !self.rest.is_empty() && !self.rest.starts_with(')') {
             if self.eat("|") {
-                return Ok(Node::Either(Box::new(Node::Sequence(nodes)), Box::new(self.alternatives()?)));
+                return Ok(Node::Either(
+                    Box::new(Node::Sequence(nodes)),
+                    Box::new(self.alternatives()?),
+                ));
             }
             let atom = self.atom()?;
             nodes.push(self.repeated(atom)?);
         }
+
         Ok(Node::Sequence(nodes))
     }
 
@@ -120,55 +159,101 @@ impl<'a> Parser<'a> {
         } else if self.eat("?") {
             (0, Some(1))
         } else if self.eat("{") {
-            let count =
-                |text: &str| text.parse::<usize>().map_err(|_| "needs counts in { }, as in {2,4}; or write \\{");
+            let count = |text: &str| {
+                text.parse::<usize>()
+                    .map_err(|_| "needs counts in { }, as in {2,4}; or write \\{")
+            };
             let inside = self.until('}')?;
             let (least, most) = inside.split_once(',').unwrap_or((inside, inside));
-            (count(least)?, (!most.is_empty()).then(|| count(most)).transpose()?)
+            (
+                count(least)?,
+                (!most.is_empty()).then(|| count(most)).transpose()?,
+            )
         } else {
             return Ok(node);
         };
+
         if most.is_some_and(|most| most < least) {
             return Err("has counts in the wrong order");
         }
-        Ok(Node::Repeat { node: Box::new(node), least, most, greedy: !self.eat("?") })
+
+        Ok(Node::Repeat {
+            node: Box::new(node),
+            least,
+            most,
+            greedy: !self.eat("?"),
+        })
     }
 
     fn atom(&mut self) -> Parsed<Node> {
         let anchors = [
-            ("^", if self.flags.lines { Anchor::LineStart } else { Anchor::Start }),
-            ("$", if self.flags.lines { Anchor::LineEnd } else { Anchor::LastLineEnd }),
+            (
+                "^",
+                if self.flags.lines {
+                    Anchor::LineStart
+                } else {
+                    Anchor::Start
+                },
+            ),
+            (
+                "$",
+                if self.flags.lines {
+                    Anchor::LineEnd
+                } else {
+                    Anchor::LastLineEnd
+                },
+            ),
             ("\\A", Anchor::Start),
             ("\\z", Anchor::End),
             ("\\Z", Anchor::LastLineEnd),
             ("\\b", Anchor::Boundary(true)),
             ("\\B", Anchor::Boundary(false)),
         ];
+
         if let Some((_, anchor)) = anchors.into_iter().find(|(text, _)| self.eat(text)) {
             return Ok(Node::Anchor(anchor));
         }
+
         let member = match self.next()? {
             '(' => return self.group(),
             '[' => return self.bracketed(),
-            '*' | '+' | '?' => return Err("has a *, + or ? with nothing to repeat; put \\ before it"),
+            '*' | '+' | '?' => {
+                return Err("has a *, + or ? with nothing to repeat; put \\ before it");
+            }
             '.' if self.flags.dot_all => return Ok(self.class(Vec::new(), true)),
             '.' => return Ok(self.class(vec![Member::Range('\n', '\n')], true)),
             '\\' if self.rest.starts_with(|c| ('1'..='9').contains(&c)) => {
                 let group = self.next()? as usize - '0' as usize;
-                return if group < self.groups { Ok(Node::Reference(group)) } else { Err("refers to a missing group") };
+                return if group < self.groups {
+                    Ok(Node::Reference(group))
+                } else {
+                    Err("refers to a missing group")
+                };
             }
             '\\' => self.escape()?,
             c => Member::Range(c, c),
         };
+
         Ok(self.class(vec![member], false))
     }
 
     fn group(&mut self) -> Parsed<Node> {
-        let looks = [("?=", false, false), ("?!", false, true), ("?<=", true, false), ("?<!", true, true)];
+        let looks = [
+            ("?=", false, false),
+            ("?!", false, true),
+            ("?<=", true, false),
+            ("?<!", true, true),
+        ];
         let outer = self.flags;
+
         if let Some((_, behind, negated)) = looks.into_iter().find(|(text, ..)| self.eat(text)) {
-            return Ok(Node::Look { behind, negated, node: Box::new(self.closed(outer)?) });
+            return Ok(Node::Look {
+                behind,
+                negated,
+                node: Box::new(self.closed(outer)?),
+            });
         }
+
         if self.eat("?<") || self.eat("?P<") {
             self.until('>')?;
         } else if self.eat("?") {
@@ -184,6 +269,7 @@ impl<'a> Parser<'a> {
                 }
             }
         }
+
         let index = self.groups;
         self.groups += 1;
         Ok(Node::Group(index, Box::new(self.closed(outer)?)))
@@ -197,19 +283,26 @@ impl<'a> Parser<'a> {
     }
 
     fn bracketed(&mut self) -> Parsed<Node> {
-        let (negated, mut members) = (self.eat("^"), Vec::new());
+        let negated = self.eat("^");
+        let mut members = Vec::new();
         while members.is_empty() || !self.eat("]") {
             if self.rest.starts_with("[:") || self.rest.starts_with("&&") {
-                return Err("has a class within a class; use ranges such as [a-z], or \\d, \\w and \\s");
+                return Err(
+                    "has a class within a class; use ranges such as [a-z], or \\d, \\w and \\s",
+                );
             }
+
             members.push(match self.member()? {
-                Member::Range(low, _) if !self.rest.starts_with("-]") && self.eat("-") => match self.member()? {
-                    Member::Range(high, _) if low <= high => Member::Range(low, high),
-                    _ => return Err("has a bad range; put - last in [ ]"),
-                },
+                Member::Range(low, _) if !self.rest.starts_with("-]") && self.eat("-") => {
+                    match self.member()? {
+                        Member::Range(high, _) if low <= high => Member::Range(low, high),
+                        _ => return Err("has a bad range; put - last in [ ]"),
+                    }
+                }
                 member => member,
             });
         }
+
         Ok(self.class(members, negated))
     }
 
@@ -222,7 +315,13 @@ impl<'a> Parser<'a> {
 
     fn escape(&mut self) -> Parsed<Member> {
         let letter = self.next()?;
-        let kind = |test: fn(char) -> bool| Ok(Member::Kind { test, negated: letter.is_uppercase() });
+        let kind = |test: fn(char) -> bool| {
+            Ok(Member::Kind {
+                test,
+                negated: letter.is_uppercase(),
+            })
+        };
+
         let c = match letter {
             'd' | 'D' => return kind(|c| c.is_ascii_digit()),
             'w' | 'W' => return kind(is_word),
@@ -243,13 +342,18 @@ impl<'a> Parser<'a> {
             'r' => '\r',
             'f' => '\u{c}',
             'x' | 'u' => {
-                let digits: String =
-                    (0..if letter == 'x' { 2 } else { 4 }).map(|_| self.next()).collect::<Parsed<_>>()?;
-                u32::from_str_radix(&digits, 16).ok().and_then(char::from_u32).ok_or("has a bad character code")?
+                let digits: String = (0..if letter == 'x' { 2 } else { 4 })
+                    .map(|_| self.next())
+                    .collect::<Parsed<_>>()?;
+                u32::from_str_radix(&digits, 16)
+                    .ok()
+                    .and_then(char::from_u32)
+                    .ok_or("has a bad character code")?
             }
             c if c.is_ascii_alphanumeric() => return Err("has an unknown escape"),
             c => c,
         };
+
         Ok(Member::Range(c, c))
     }
 }

@@ -39,7 +39,13 @@ pub struct Program {
 
 impl Program {
     pub fn new(node: &Node, groups: usize) -> Option<Self> {
-        let mut program = Self { instructions: Vec::new(), groups, registers: 2 * groups, work: 0 };
+        let mut program = Self {
+            instructions: Vec::new(),
+            groups,
+            registers: 2 * groups,
+            work: 0,
+        };
+
         program.emit(node)?;
         program.instructions.push(Instruction::Accept);
         Some(program)
@@ -56,7 +62,9 @@ impl Program {
     }
 
     fn fill(&mut self, gap: usize, instruction: Instruction) -> Option<()> {
-        self.instructions.get_mut(gap).map(|slot| *slot = instruction)
+        self.instructions
+            .get_mut(gap)
+            .map(|slot| *slot = instruction)
     }
 
     fn emit(&mut self, node: &Node) -> Option<()> {
@@ -64,6 +72,7 @@ impl Program {
         if self.work > PATTERN_INSTRUCTIONS {
             return None;
         }
+
         match node {
             Node::Class(class) => self.instructions.push(Instruction::Class(class.clone())),
             Node::Anchor(anchor) => self.instructions.push(Instruction::Anchor(*anchor)),
@@ -74,11 +83,22 @@ impl Program {
                 self.emit(node)?;
                 self.instructions.push(Instruction::Save(2 * group + 1));
             }
-            Node::Look { behind, negated, node } => {
+            Node::Look {
+                behind,
+                negated,
+                node,
+            } => {
                 let gap = self.gap();
                 self.emit(node)?;
                 self.instructions.push(Instruction::Accept);
-                self.fill(gap, Instruction::Look { behind: *behind, negated: *negated, next: self.here() })?;
+                self.fill(
+                    gap,
+                    Instruction::Look {
+                        behind: *behind,
+                        negated: *negated,
+                        next: self.here(),
+                    },
+                )?;
             }
             Node::Either(first, second) => {
                 let fork = self.gap();
@@ -88,12 +108,24 @@ impl Program {
                 self.fill(fork, Instruction::Fork(fork + 1, jump + 1))?;
                 self.fill(jump, Instruction::Jump(self.here()))?;
             }
-            Node::Repeat { node, least, most, greedy } => self.repeat(node, *least, *most, *greedy)?,
+            Node::Repeat {
+                node,
+                least,
+                most,
+                greedy,
+            } => self.repeat(node, *least, *most, *greedy)?,
         }
+
         Some(())
     }
 
-    fn repeat(&mut self, node: &Node, least: usize, most: Option<usize>, greedy: bool) -> Option<()> {
+    fn repeat(
+        &mut self,
+        node: &Node,
+        least: usize,
+        most: Option<usize>,
+        greedy: bool,
+    ) -> Option<()> {
         (0..least).try_for_each(|_| self.emit(node))?;
         let mut forks = Vec::new();
         if let Some(most) = most {
@@ -102,16 +134,26 @@ impl Program {
                 self.emit(node)?;
             }
         } else {
-            let (start, register) = (self.gap(), self.registers);
+            let start = self.gap();
+            let register = self.registers;
             self.registers += 1;
             forks.push(start);
             self.instructions.push(Instruction::Save(register));
             self.emit(node)?;
-            self.instructions.push(Instruction::Again { register, start });
+            self.instructions
+                .push(Instruction::Again { register, start });
         }
+
         let end = self.here();
         forks.into_iter().try_for_each(|at| {
-            self.fill(at, if greedy { Instruction::Fork(at + 1, end) } else { Instruction::Fork(end, at + 1) })
+            self.fill(
+                at,
+                if greedy {
+                    Instruction::Fork(at + 1, end)
+                } else {
+                    Instruction::Fork(end, at + 1)
+                },
+            )
         })
     }
 }

@@ -7,7 +7,13 @@ use crate::lisp::{Repl, builtins, compile::FORMS, is_incomplete};
 fn the_language_has_44_forms_and_235_built_ins() {
     let forms_as_functions = 10;
     assert_eq!(FORMS.len() + forms_as_functions, 44);
-    assert_eq!(builtins::names().filter(|name| *name != "budget/remaining").count() - forms_as_functions, 235);
+    assert_eq!(
+        builtins::names()
+            .filter(|name| *name != "budget/remaining")
+            .count()
+            - forms_as_functions,
+        235
+    );
 }
 
 #[test]
@@ -99,6 +105,7 @@ fn strings_count_graphemes_and_format_as_java_does() {
         "
         [(count \"e\u{301}x\") (subs \"e\u{301}xy\" 1 9) (index-of \"e\u{301}x\" \"x\")] => [2 \"xy\" 1]",
     );
+
     gives(
         r#"
         (format "%.2f|%5d|%-3s|%03d|%,d|%.1e|%%" 2.675 42 :a -7 1234567 1500) => "2.68|   42|:a |-07|1,234,567|1.5e+03|%"
@@ -175,8 +182,14 @@ fn definitions_last_unless_their_program_fails() {
     let mut repl = Repl::new(world());
     assert_eq!(repl.eval("(def a 1)").1.unwrap(), "#'a");
     assert!(repl.eval("(def a 2) (def b 3) (inc nil)").1.is_err());
-    assert_eq!(repl.eval("(defonce a 5) [a (or b :none)]").1.unwrap(), "[1 :none]");
-    assert_eq!(repl.eval("(println \"x\" [\"y\"]) [*1 *2]"), (vec!["x [\"y\"]".into()], Ok("[[1 :none] #'a]".into())));
+    assert_eq!(
+        repl.eval("(defonce a 5) [a (or b :none)]").1.unwrap(),
+        "[1 :none]"
+    );
+    assert_eq!(
+        repl.eval("(println \"x\" [\"y\"]) [*1 *2]"),
+        (vec!["x [\"y\"]".into()], Ok("[[1 :none] #'a]".into()))
+    );
     assert!(repl.eval("(range 5000)").1.is_ok());
     assert_eq!(repl.eval("(< (count (pr-str *1)) 1030)").1.unwrap(), "true");
 }
@@ -190,5 +203,9 @@ fn an_unknown_name_stops_a_program_before_it_prints() {
 #[test]
 fn only_an_open_bracket_or_string_is_incomplete() {
     assert!(["(a [b", "\"a", "(a ; )"].into_iter().all(is_incomplete));
-    assert!(!["", "(a)", "(a]", "a)", "\\("].into_iter().any(is_incomplete));
+    assert!(
+        !["", "(a)", "(a]", "a)", "\\("]
+            .into_iter()
+            .any(is_incomplete)
+    );
 }

@@ -35,21 +35,51 @@ fn runaway_programs_meet_a_limit_on_a_small_stack() {
         "(for [x (range 1001)] x)",
     ]
     .map(String::from);
-    let shared = ["(str (grow))", "(= (grow) (grow))", "#{(grow)}", "(flatten (grow))", "(sort [(grow) (grow)])"];
-    let generated = ["[".repeat(60_000), format!("(-> 1 {})", "inc ".repeat(9_000)), "9".repeat(20_000)];
-    let all: Vec<_> =
-        programs.into_iter().chain(shared.map(|end| format!("{SHARED} {end}"))).chain(generated).collect();
+
+    let shared = [
+        "(str (grow))",
+        "(= (grow) (grow))",
+        "#{(grow)}",
+        "(flatten (grow))",
+        "(sort [(grow) (grow)])",
+    ];
+
+    let generated = [
+        "[".repeat(60_000),
+        format!("(-> 1 {})", "inc ".repeat(9_000)),
+        "9".repeat(20_000),
+    ];
+    let all: Vec<_> = programs
+        .into_iter()
+        .chain(shared.map(|end| format!("{SHARED} {end}")))
+        .chain(generated)
+        .collect();
+
     let check = move || {
         for program in all {
-            assert_eq!(run_within(2_000_000, &program).map_err(|error| error.class), Err("limit"), "{program}");
+            assert_eq!(
+                run_within(2_000_000, &program).map_err(|error| error.class),
+                Err("limit"),
+                "{program}"
+            );
         }
     };
-    thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
+
+    thread::Builder::new()
+        .stack_size(2 << 20)
+        .spawn(check)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 #[test]
 fn a_value_too_large_to_print_can_still_be_previewed() {
-    assert!(run(&format!("{SHARED} (def v (grow)) (println v) v")).unwrap().starts_with("[[[["));
+    assert!(
+        run(&format!("{SHARED} (def v (grow)) (println v) v"))
+            .unwrap()
+            .starts_with("[[[[")
+    );
 }
 
 #[test]
@@ -69,10 +99,15 @@ fn a_nested_loop_join_of_1000_by_800_rows_fits_three_times_over() {
     let join = "(let [left (map (fn [n] {\"id\" n}) (range 1000))
                       right (map (fn [n] {\"left_id\" (mod n 200)}) (range 800))]
                   (count (for [a left b right :when (= (:id a) (:left-id b))] [a b])))";
-    assert_eq!(run_within(crate::lisp::limits::STEPS / 3, join).unwrap(), "800");
+    assert_eq!(
+        run_within(crate::lisp::limits::STEPS / 3, join).unwrap(),
+        "800"
+    );
 }
 
 #[test]
 fn thousands_of_rows_can_be_reduced_into_a_map_or_vector() {
-    gives("[(count (reduce #(assoc %1 %2 1) {} (range 3000))) (count (reduce conj [] (range 3000)))] => [3000 3000]");
+    gives(
+        "[(count (reduce #(assoc %1 %2 1) {} (range 3000))) (count (reduce conj [] (range 3000)))] => [3000 3000]",
+    );
 }

@@ -12,9 +12,9 @@ use serde_json::json;
 use super::{
     World,
     error::Error,
+    interpreter::{End, Interpreter},
     machine::Turns,
     print::preview,
-    session::{End, Session},
 };
 
 fn world() -> Arc<World> {
@@ -32,10 +32,12 @@ fn world() -> Arc<World> {
 }
 
 fn run_within(steps: u64, program: &str) -> Result<String, Error> {
-    let mut session = Session::new(world());
-    session.steps = steps;
-    match session.run(program, Turns::default()).end {
-        End::Value(value) | End::Returned(value) | End::Failed(value) => Ok(preview(&value, 100_000)),
+    let mut interpreter = Interpreter::new(world());
+    interpreter.steps = steps;
+    match interpreter.run(program, Turns::default()).end {
+        End::Value(value) | End::Returned(value) | End::Failed(value) => {
+            Ok(preview(&value, 100_000))
+        }
         End::Error(error) | End::Overfull(error) => Err(error),
     }
 }
@@ -57,8 +59,14 @@ fn gives(table: &str) {
 #[track_caller]
 fn refuses(table: &str) {
     for line in table.lines().filter(|line| !line.trim().is_empty()) {
-        let (program, (class, part)) = line.rsplit_once(" => ").map(|(a, b)| (a, b.split_once(": ").unwrap())).unwrap();
+        let (program, (class, part)) = line
+            .rsplit_once(" => ")
+            .map(|(a, b)| (a, b.split_once(": ").unwrap()))
+            .unwrap();
         let error = run(program).expect_err(program);
-        assert!(error.class == class && error.message.contains(part), "{program}: {error:?}");
+        assert!(
+            error.class == class && error.message.contains(part),
+            "{program}: {error:?}"
+        );
     }
 }

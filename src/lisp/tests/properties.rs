@@ -28,7 +28,12 @@ const ATOMS: &str = r#"nil true 0 1 -1 2 3 2.5 -0.0 1e308 ##NaN ##-Inf 922337203
 const PATTERN_PARTS: &str = r"a b é . * + ? | ( ( ) ) (?= (?<! [ ] ^ $ \1 \b {2} -";
 
 fn config(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(9),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 fn word(words: &'static str) -> impl Strategy<Value = String> {
@@ -36,8 +41,19 @@ fn word(words: &'static str) -> impl Strategy<Value = String> {
 }
 
 fn program() -> impl Strategy<Value = String> {
-    let heads: Vec<_> = builtins::names().chain(FORMS.iter().map(|(name, _)| *name)).collect();
-    let binders = ["let", "loop", "for", "doseq", "when-let", "if-some", "when-first"];
+    let heads: Vec<_> = builtins::names()
+        .chain(FORMS.iter().map(|(name, _)| *name))
+        .collect();
+    let binders = [
+        "let",
+        "loop",
+        "for",
+        "doseq",
+        "when-let",
+        "if-some",
+        "when-first",
+    ];
+
     let patterns = ["x", "[x & y]", "{:keys [x] :or {x 1}}"];
     let form = word(ATOMS).prop_recursive(4, 24, 3, move |inner| {
         prop_oneof![
@@ -49,6 +65,7 @@ fn program() -> impl Strategy<Value = String> {
                 .prop_map(|(binder, pattern, value, body)| format!("({binder} [{pattern} {value}] {body})")),
         ]
     });
+
     form.prop_map(|form| format!("(def x [3 1]) {form}"))
 }
 
@@ -66,11 +83,17 @@ fn data() -> impl Strategy<Value = Value> {
         text().prop_map(|text| text.as_str().into()),
         select(vec!["a", "b-c", "d?"]).prop_map(Value::keyword),
     ];
+
     scalar.prop_recursive(3, 16, 4, |inner| {
         prop_oneof![
             vec(inner.clone(), 0..4).prop_map(Value::from_iter),
-            vec((inner.clone(), inner.clone()), 0..4).prop_map(|entries| Map::from_iter(entries).into()),
-            vec(inner, 0..4).prop_map(|all| all.into_iter().map(|key| (key, Value::Nil)).collect::<Map>().into_set()),
+            vec((inner.clone(), inner.clone()), 0..4)
+                .prop_map(|entries| Map::from_iter(entries).into()),
+            vec(inner, 0..4).prop_map(|all| all
+                .into_iter()
+                .map(|key| (key, Value::Nil))
+                .collect::<Map>()
+                .into_set()),
         ]
     })
 }
@@ -85,8 +108,18 @@ fn literal(form: &Form) -> Value {
     match form {
         Form::Literal(value) => value.clone(),
         Form::Vector(forms) => forms.iter().map(literal).collect(),
-        Form::Map(forms) => forms.as_chunks().0.iter().map(|[k, v]| (literal(k), literal(v))).collect::<Map>().into(),
-        Form::Set(forms) => forms.iter().map(|form| (literal(form), Value::Nil)).collect::<Map>().into_set(),
+        Form::Map(forms) => forms
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[k, v]| (literal(k), literal(v)))
+            .collect::<Map>()
+            .into(),
+        Form::Set(forms) => forms
+            .iter()
+            .map(|form| (literal(form), Value::Nil))
+            .collect::<Map>()
+            .into_set(),
         Form::Symbol(_) | Form::List(_) => panic!("data printed as code"),
     }
 }

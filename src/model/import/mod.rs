@@ -1,6 +1,8 @@
 //! Converts a safetensors model to GGUF, a few rows at a time, and has llama.cpp quantize it.
 
 mod architecture;
+mod field;
+mod small_files;
 mod tensors;
 mod vocabulary;
 mod writer;
@@ -14,38 +16,24 @@ use serde_json::Value;
 use crate::engine::protocol::Call;
 use crate::engine::{Worker, quant_names};
 use crate::progress::Progress;
-use crate::{input, machine, text};
+use crate::{machine, text};
 use architecture::Architecture;
+use field::Field;
+pub use small_files::SMALL_FILES;
+use small_files::read_json;
 use vocabulary::Vocabulary;
 
-/// What an import reads beside the weights.
-pub const SMALL_FILES: &[&str] = &[
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    "model.safetensors.index.json",
-];
-
-/// Null for a file that is absent.
-fn read_json(folder: &Path, name: &str) -> Result<Value> {
-    let path = folder.join(name);
-    if !path.exists() {
-        return Ok(Value::Null);
-    }
-    serde_json::from_str(&input::read_text(&path, input::DATA_LIMIT)?)
-        .with_context(|| format!("{} is not valid JSON", path.display()))
-}
-
 /// The sampling of `generation_config.json`, under the keys that llama.cpp reads.
-fn makers_sampling(config: &Value) -> Vec<(String, writer::Field)> {
+fn makers_sampling(config: &Value) -> Vec<(String, Field)> {
     if config["do_sample"] == false {
         return Vec::new();
     }
-    let real = |name: &str| Some(writer::Field::Real(config[name].as_f64()? as f32));
-    let top_k = config["top_k"].as_i64().map(|count| writer::Field::Whole(count.clamp(0, 1 << 24) as u32));
+
+    let real = |name: &str| Some(Field::Real(config[name].as_f64()? as f32));
+    let top_k = config["top_k"]
+        .as_i64()
+        .map(|count| Field::Whole(count.clamp(0, 1 << 24) as u32));
+
     let fields = [
         ("temp", real("temperature")),
         ("top_k", top_k),
@@ -53,7 +41,11 @@ fn makers_sampling(config: &Value) -> Vec<(String, writer::Field)> {
         ("min_p", real("min_p")),
         ("penalty_repeat", real("repetition_penalty")),
     ];
-    fields.into_iter().filter_map(|(key, field)| Some((format!("general.sampling.{key}"), field?))).collect()
+
+    fields
+        .into_iter()
+        .filter_map(|(key, field)| Some((format!("general.sampling.{key}"), field?)))
+        .collect()
 }
 
 pub fn check_quant(quant: &str) -> Result<()> {
@@ -83,11 +75,20 @@ pub fn stored_path(name: &str, version: &str, quant: &str) -> Result<PathBuf> {
 pub fn import_once(folder: &Path, name: &str, quant: &str, out: &Path) -> Result<()> {
     check_quant(quant)?;
     let parent = out.parent().context("an import has a folder")?;
-    fs::create_dir_all(parent)
-        .with_context(|| format!("cannot make {}; set DYNO_HOME to a folder with room", parent.display()))?;
+    fs::create_dir_all(parent).with_context(|| {
+        format!(
+            "cannot make {}; set DYNO_HOME to a folder with room",
+            parent.display()
+        )
+    })?;
+
     let turn = File::open(parent)?;
     turn.lock()?;
-    if out.is_file() { Ok(()) } else { import(folder, name, quant, out) }
+    if out.is_file() {
+        Ok(())
+    } else {
+        import(folder, name, quant, out)
+    }
 }
 
 /// `out` appears only once it is whole and checked.
@@ -96,16 +97,31 @@ pub fn import(folder: &Path, name: &str, quant: &str, out: &Path) -> Result<()> 
     let architecture = Architecture::read(folder)?;
     let vocabulary = Vocabulary::read(folder, architecture.vocabulary_size)?;
     let tensors = tensors::plan(folder, &architecture)?;
-    let (plain, quantized) = (out.with_added_extension("unquantized"), out.with_added_extension("partial"));
+    let plain = out.with_added_extension("unquantized");
+    let quantized = out.with_added_extension("partial");
+
     let convert = || {
-        let mut fields = vec![("general.name".to_owned(), writer::Field::Text(name.to_owned()))];
-        fields.extend(architecture.fields.iter().chain(&vocabulary.fields).cloned());
-        fields.extend(makers_sampling(&read_json(folder, "generation_config.json")?));
+        let mut fields = vec![("general.name".to_owned(), Field::Text(name.to_owned()))];
+
+        fields.extend(
+            architecture
+                .fields
+                .iter()
+                .chain(&vocabulary.fields)
+                .cloned(),
+        );
+
+        fields.extend(makers_sampling(&read_json(
+            folder,
+            "generation_config.json",
+        )?));
+
         let mut progress = Progress::start(format!("converting {name}"));
         writer::write(&plain, &fields, &tensors, &mut |share| progress.set(share))
             .with_context(|| format!("cannot write {}", plain.display()))?;
         drop(progress);
         vocabulary.compare_with(&plain)?;
+
         let _progress = Progress::start(format!("quantizing {name} to {quant}"));
         Worker::default().ask(&Call::Quantize {
             from: plain.clone(),
@@ -113,12 +129,15 @@ pub fn import(folder: &Path, name: &str, quant: &str, out: &Path) -> Result<()> 
             quant: quant.to_owned(),
             threads: machine::usable_cores(),
         })?;
+
         super::gguf::Header::read(&quantized)?;
         Ok(fs::rename(&quantized, out)?)
     };
+
     let result = convert();
     for leftover in [&plain, &quantized] {
         let _ = fs::remove_file(leftover);
     }
+
     result
 }

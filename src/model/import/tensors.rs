@@ -1,5 +1,6 @@
 //! Maps safetensors weights to GGUF tensors, and streams their bytes.
 
+use super::small_files::read_json;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -28,50 +29,86 @@ enum Data {
 
 fn read_shard(path: &Path, found: &mut BTreeMap<String, Tensor>) -> Result<()> {
     let mut file = File::open(path)?;
-    let (size, mut length) = (file.metadata()?.len(), [0; 8]);
+    let size = file.metadata()?.len();
+    let mut length = [0; 8];
     file.read_exact(&mut length)?;
+
     let length = u64::from_le_bytes(length);
     ensure!(length < size.min(100 << 20), "it is not a safetensors file");
     let metadata: Metadata = serde_json::from_reader(io::BufReader::new(file.take(length)))?;
-    ensure!(8 + length + metadata.data_len() as u64 <= size, "it is truncated");
+    ensure!(
+        8 + length + metadata.data_len() as u64 <= size,
+        "it is truncated"
+    );
+
     for (name, info) in metadata.tensors() {
-        let data = Data::Stored { file: path.to_owned(), offset: 8 + length + info.data_offsets.0 as u64 };
+        let data = Data::Stored {
+            file: path.to_owned(),
+            offset: 8 + length + info.data_offsets.0 as u64,
+        };
+
         found.insert(
             name.clone(),
-            Tensor { name, shape: info.shape.clone(), dtype: info.dtype, data, interleaved_head: None },
+            Tensor {
+                name,
+                shape: info.shape.clone(),
+                dtype: info.dtype,
+                data,
+                interleaved_head: None,
+            },
         );
     }
+
     Ok(())
 }
 
 fn read_all(folder: &Path) -> Result<BTreeMap<String, Tensor>> {
-    let index = super::read_json(folder, "model.safetensors.index.json")?;
+    let index = read_json(folder, "model.safetensors.index.json")?;
     let shards: BTreeSet<String> = match index["weight_map"].as_object() {
-        Some(map) => map.values().filter_map(|shard| Some(shard.as_str()?.to_owned())).collect(),
+        Some(map) => map
+            .values()
+            .filter_map(|shard| Some(shard.as_str()?.to_owned()))
+            .collect(),
         None => crate::input::files_below(folder)?
             .into_iter()
             .filter(|name| name.ends_with(".safetensors") && !name.contains('/'))
             .collect(),
     };
-    ensure!(!shards.is_empty(), "{} has no .safetensors file; download the model's weights into it", folder.display());
+
+    ensure!(
+        !shards.is_empty(),
+        "{} has no .safetensors file; download the model's weights into it",
+        folder.display()
+    );
     let mut found = BTreeMap::new();
+
     for shard in shards {
         let path = folder.join(shard);
-        read_shard(&path, &mut found)
-            .map_err(|error| anyhow::anyhow!("cannot read {}: {error:#}; download it again", path.display()))?;
+        read_shard(&path, &mut found).map_err(|error| {
+            anyhow::anyhow!(
+                "cannot read {}: {error:#}; download it again",
+                path.display()
+            )
+        })?;
     }
+
     Ok(found)
 }
 
 /// The tensors to write, in order.
 pub fn plan(folder: &Path, architecture: &Architecture) -> Result<Vec<Tensor>> {
     let mut names = vec![
-        ("model.embed_tokens.weight".to_owned(), "token_embd.weight".to_owned()),
+        (
+            "model.embed_tokens.weight".to_owned(),
+            "token_embd.weight".to_owned(),
+        ),
         ("model.norm.weight".into(), "output_norm.weight".into()),
     ];
+
     if !architecture.tied_output {
         names.push(("lm_head.weight".into(), "output.weight".into()));
     }
+
     let mut parts = vec![
         ("input_layernorm.weight", "attn_norm.weight"),
         ("self_attn.q_proj.weight", "attn_q.weight"),
@@ -83,6 +120,7 @@ pub fn plan(folder: &Path, architecture: &Architecture) -> Result<Vec<Tensor>> {
         ("mlp.up_proj.weight", "ffn_up.weight"),
         ("mlp.down_proj.weight", "ffn_down.weight"),
     ];
+
     match architecture.name {
         "qwen2" => parts.extend([
             ("self_attn.q_proj.bias", "attn_q.bias"),
@@ -95,17 +133,23 @@ pub fn plan(folder: &Path, architecture: &Architecture) -> Result<Vec<Tensor>> {
         ]),
         _ => {}
     }
+
     for layer in 0..architecture.layers {
-        names.extend(
-            parts.iter().map(|(from, to)| (format!("model.layers.{layer}.{from}"), format!("blk.{layer}.{to}"))),
-        );
+        names.extend(parts.iter().map(|(from, to)| {
+            (
+                format!("model.layers.{layer}.{from}"),
+                format!("blk.{layer}.{to}"),
+            )
+        }));
     }
 
-    let (mut found, mut tensors, place) = (read_all(folder)?, Vec::new(), folder.display());
+    let mut found = read_all(folder)?;
+    let mut tensors = Vec::new();
+    let place = folder.display();
     for (from, name) in names {
-        let tensor = found
-            .remove(&from)
-            .with_context(|| format!("{place} lacks the tensor {from}; download the model again"))?;
+        let tensor = found.remove(&from).with_context(|| {
+            format!("{place} lacks the tensor {from}; download the model again")
+        })?;
         ensure!(
             matches!(tensor.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16),
             "{place}: {from} is {:?}, and dyno imports only F32, F16 and BF16",
@@ -117,16 +161,28 @@ pub fn plan(folder: &Path, architecture: &Architecture) -> Result<Vec<Tensor>> {
         let fits = (1..=2).contains(&tensor.shape.len())
             && !tensor.shape.contains(&0)
             && tensor.shape[0].is_multiple_of(interleaved_head.unwrap_or(1));
-        ensure!(fits, "{place}: the shape of {from} does not fit config.json");
-        tensors.push(Tensor { name, interleaved_head, ..tensor });
+        ensure!(
+            fits,
+            "{place}: the shape of {from} does not fit config.json"
+        );
+
+        tensors.push(Tensor {
+            name,
+            interleaved_head,
+            ..tensor
+        });
     }
-    if let Some(unknown) = found.keys().find(|name| *name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq"))
+
+    if let Some(unknown) = found
+        .keys()
+        .find(|name| *name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq"))
     {
         bail!(
             "{place} has the tensor {unknown}, which {} does not use; use a GGUF of this model instead",
             architecture.name
         );
     }
+
     if let Some(factors) = architecture.rope_factors.clone() {
         tensors.push(Tensor {
             name: "rope_freqs.weight".into(),
@@ -136,6 +192,7 @@ pub fn plan(folder: &Path, architecture: &Architecture) -> Result<Vec<Tensor>> {
             interleaved_head: None,
         });
     }
+
     Ok(tensors)
 }
 
@@ -155,13 +212,18 @@ impl Tensor {
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let mut source = match &self.data {
-            Data::Computed(values) => return values.iter().try_for_each(|value| out.write_all(&value.to_le_bytes())),
+            Data::Computed(values) => {
+                return values
+                    .iter()
+                    .try_for_each(|value| out.write_all(&value.to_le_bytes()));
+            }
             Data::Stored { file, offset } => {
                 let mut file = File::open(file)?;
                 file.seek(SeekFrom::Start(*offset))?;
                 file
             }
         };
+
         if self.shape.len() == 1 && self.dtype != Dtype::F32 {
             let mut halves = vec![0; self.shape[0] * 2];
             source.read_exact(&mut halves)?;
@@ -172,11 +234,18 @@ impl Tensor {
                     half::bf16::from_le_bytes(bytes).to_f32()
                 }
             };
-            return halves.as_chunks().0.iter().try_for_each(|bytes| out.write_all(&widen(bytes).to_le_bytes()));
+
+            return halves
+                .as_chunks()
+                .0
+                .iter()
+                .try_for_each(|bytes| out.write_all(&widen(bytes).to_le_bytes()));
         }
+
         let Some(rows) = self.interleaved_head else {
             return io::copy(&mut source.take(self.bytes() as u64), out).map(drop);
         };
+
         let row = self.bytes() / self.shape[0];
         let mut head = vec![0; rows * row];
         for _ in 0..self.shape[0] / rows {
@@ -185,6 +254,7 @@ impl Tensor {
                 out.write_all(&head[from * row..][..row])?;
             }
         }
+
         Ok(())
     }
 }

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
-use super::{read_json, writer::Field};
+use super::field::Field;
+use super::small_files::read_json;
 use crate::engine::{Worker, protocol::Text};
 use crate::input;
 
@@ -34,25 +35,43 @@ pub struct Vocabulary {
 /// llama.cpp's name for the rules that split text before BPE.
 fn pre_tokenizer(source: &Value) -> Result<&'static str> {
     let whole = &source["pre_tokenizer"];
-    let steps: Vec<&Value> = whole["pretokenizers"].as_array().map_or(vec![whole], |steps| steps.iter().collect());
-    let kinds: Vec<&str> = steps.iter().filter_map(|step| step["type"].as_str()).collect();
-    let pattern = steps.first().and_then(|step| step["pattern"]["Regex"].as_str()).unwrap_or_default();
+    let steps: Vec<&Value> = whole["pretokenizers"]
+        .as_array()
+        .map_or(vec![whole], |steps| steps.iter().collect());
+    let kinds: Vec<&str> = steps
+        .iter()
+        .filter_map(|step| step["type"].as_str())
+        .collect();
+    let pattern = steps
+        .first()
+        .and_then(|step| step["pattern"]["Regex"].as_str())
+        .unwrap_or_default();
     let with_numbers = |numbers: &str| {
         format!(
             r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{numbers}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
         )
     };
     let bpe = source["model"]["merges"].is_array() && kinds.last() == Some(&"ByteLevel");
-    ensure!(bpe, "its tokenizer is not byte-level BPE (SentencePiece vocabularies are not imported)");
+    ensure!(
+        bpe,
+        "its tokenizer is not byte-level BPE (SentencePiece vocabularies are not imported)"
+    );
+
     Ok(match kinds.as_slice() {
         ["ByteLevel"] => "gpt-2",
         ["Digits", _] => "smollm",
         ["Split", _] if pattern == with_numbers(r"\p{N}") => "qwen2",
-        ["Split", _] if pattern == with_numbers(r"\p{N}{1,3}") && source["model"]["ignore_merges"] == true => {
+        ["Split", _]
+            if pattern == with_numbers(r"\p{N}{1,3}")
+                && source["model"]["ignore_merges"] == true =>
+        {
             "llama-bpe"
         }
         ["Split", _] if pattern == with_numbers(r"\p{N}{1,3}") => "smaug-bpe",
-        _ => bail!("its pre-tokenizer ({} {pattern}) is not one that dyno knows", kinds.join(", ")),
+        _ => bail!(
+            "its pre-tokenizer ({} {pattern}) is not one that dyno knows",
+            kinds.join(", ")
+        ),
     })
 }
 
@@ -61,24 +80,41 @@ fn template(folder: &Path, config: &Value) -> Result<Option<String>> {
     if file.exists() {
         return input::read_text(&file, input::FILE_LIMIT).map(Some);
     }
+
     let given = &config["chat_template"];
-    let named = || given.as_array()?.iter().find(|one| one["name"] == "default")?["template"].as_str();
+    let named = || {
+        given
+            .as_array()?
+            .iter()
+            .find(|one| one["name"] == "default")?["template"]
+            .as_str()
+    };
+
     Ok(given.as_str().or_else(named).map(str::to_owned))
 }
 
 impl Vocabulary {
     pub fn read(folder: &Path, size: u32) -> Result<Vocabulary> {
-        Vocabulary::convert(folder, size)
-            .map_err(|error| anyhow!("cannot import {}: {error:#}; use a GGUF of this model instead", folder.display()))
+        Vocabulary::convert(folder, size).map_err(|error| {
+            anyhow!(
+                "cannot import {}: {error:#}; use a GGUF of this model instead",
+                folder.display()
+            )
+        })
     }
 
     fn convert(folder: &Path, size: u32) -> Result<Vocabulary> {
         let source = read_json(folder, "tokenizer.json")?;
         ensure!(source.is_object(), "it has no tokenizer.json");
         let pre = pre_tokenizer(&source)?;
-        let mut tokenizer: Tokenizer =
-            source.to_string().parse().map_err(|error| anyhow!("tokenizer.json: {error}"))?;
-        tokenizer.with_padding(None).with_truncation(None).map_err(|error| anyhow!("tokenizer.json: {error}"))?;
+        let mut tokenizer: Tokenizer = source
+            .to_string()
+            .parse()
+            .map_err(|error| anyhow!("tokenizer.json: {error}"))?;
+        tokenizer
+            .with_padding(None)
+            .with_truncation(None)
+            .map_err(|error| anyhow!("tokenizer.json: {error}"))?;
         ensure!(
             size <= 1 << 22 && tokenizer.get_vocab(true).values().all(|&id| id < size),
             "tokenizer.json does not fit the `vocab_size` of config.json"
@@ -86,14 +122,22 @@ impl Vocabulary {
 
         let added = tokenizer.get_added_tokens_decoder();
         let describe = |id: u32| match (added.get(&id), tokenizer.id_to_token(id)) {
-            (Some(token), _) => (token.content.clone(), if token.special { CONTROL } else { USER_DEFINED }),
+            (Some(token), _) => (
+                token.content.clone(),
+                if token.special { CONTROL } else { USER_DEFINED },
+            ),
             (None, Some(text)) => (text, NORMAL),
             (None, None) => (format!("[PAD{id}]"), UNUSED),
         };
+
         let (tokens, types): (Vec<String>, Vec<i32>) = (0..size).map(describe).unzip();
         let merge = |merge: &Value| {
-            merge.as_str().map(str::to_owned).or_else(|| Some(format!("{} {}", merge[0].as_str()?, merge[1].as_str()?)))
+            merge
+                .as_str()
+                .map(str::to_owned)
+                .or_else(|| Some(format!("{} {}", merge[0].as_str()?, merge[1].as_str()?)))
         };
+
         let merges = source["model"]["merges"]
             .as_array()
             .into_iter()
@@ -101,24 +145,47 @@ impl Vocabulary {
             .map(merge)
             .collect::<Option<_>>()
             .context("its merges are unreadable")?;
-        let specials =
-            (0..size).filter_map(|id| added.get(&id)).take(8).map(|token| format!("a{}", token.content)).collect();
 
-        let [config, map, model, generation] =
-            ["tokenizer_config.json", "special_tokens_map.json", "config.json", "generation_config.json"]
-                .map(|name| read_json(folder, name));
-        let (config, map, model, generation) = (config?, map?, model?, generation?);
+        let specials = (0..size)
+            .filter_map(|id| added.get(&id))
+            .take(8)
+            .map(|token| format!("a{}", token.content))
+            .collect();
+
+        let [config, map, model, generation] = [
+            "tokenizer_config.json",
+            "special_tokens_map.json",
+            "config.json",
+            "generation_config.json",
+        ]
+        .map(|name| read_json(folder, name));
+        let config = config?;
+        let map = map?;
+        let model = model?;
+        let generation = generation?;
+
         let ids = |value: &Value| -> Vec<u32> {
-            let list = value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]);
-            list.iter().filter_map(Value::as_u64).filter(|&id| id < size.into()).map(|id| id as u32).collect()
+            let list = value
+                .as_array()
+                .cloned()
+                .unwrap_or_else(|| vec![value.clone()]);
+            list.iter()
+                .filter_map(Value::as_u64)
+                .filter(|&id| id < size.into())
+                .map(|id| id as u32)
+                .collect()
         };
+
         let special = |name: &str| {
-            let text =
-                [&config, &map].into_iter().find_map(|file| file[name].as_str().or(file[name]["content"].as_str()));
+            let text = [&config, &map]
+                .into_iter()
+                .find_map(|file| file[name].as_str().or(file[name]["content"].as_str()));
             text.and_then(|text| tokenizer.token_to_id(text))
                 .or_else(|| ids(&model[format!("{name}_id")]).first().copied())
         };
-        let (bos, eos) = (special("bos_token"), special("eos_token").context("it names no end token")?);
+        let bos = special("bos_token");
+        let eos = special("eos_token").context("it names no end token")?;
+
         let encode = |specials: bool| {
             tokenizer
                 .encode("a", specials)
@@ -139,27 +206,59 @@ impl Vocabulary {
             ("add_bos_token", Field::Flag(add_bos)),
             ("add_space_prefix", Field::Flag(false)),
         ];
-        let other_ends = ids(&generation["eos_token_id"]).into_iter().filter(|&id| id != eos);
-        fields.extend(["eot_token_id", "eom_token_id"].into_iter().zip(other_ends.rev().map(Field::Whole)));
-        let mut fields: Vec<_> =
-            fields.into_iter().map(|(key, field)| (format!("tokenizer.ggml.{key}"), field)).collect();
+
+        let other_ends = ids(&generation["eos_token_id"])
+            .into_iter()
+            .filter(|&id| id != eos);
         fields.extend(
-            template(folder, &config)?.map(|source| ("tokenizer.chat_template".to_owned(), Field::Text(source))),
+            ["eot_token_id", "eom_token_id"]
+                .into_iter()
+                .zip(other_ends.rev().map(Field::Whole)),
         );
-        Ok(Vocabulary { fields, tokenizer, specials })
+
+        let mut fields: Vec<_> = fields
+            .into_iter()
+            .map(|(key, field)| (format!("tokenizer.ggml.{key}"), field))
+            .collect();
+        fields.extend(
+            template(folder, &config)?
+                .map(|source| ("tokenizer.chat_template".to_owned(), Field::Text(source))),
+        );
+
+        Ok(Vocabulary {
+            fields,
+            tokenizer,
+            specials,
+        })
     }
 
     pub fn compare_with(&self, gguf: &Path) -> Result<()> {
-        let probes: Vec<&str> = PROBES.iter().copied().chain([self.specials.as_str()]).collect();
-        let texts = probes.iter().map(|&probe| Text { parts: vec![probe.to_owned()], continues: false }).collect();
+        let probes: Vec<&str> = PROBES
+            .iter()
+            .copied()
+            .chain([self.specials.as_str()])
+            .collect();
+
+        let texts = probes
+            .iter()
+            .map(|&probe| Text {
+                parts: vec![probe.to_owned()],
+                continues: false,
+            })
+            .collect();
+
         for (probe, got) in probes.iter().zip(Worker::open(gguf)?.0.tokenize(texts)?) {
-            let expected = self.tokenizer.encode(*probe, false).map_err(|error| anyhow!("tokenizer.json: {error}"))?;
+            let expected = self
+                .tokenizer
+                .encode(*probe, false)
+                .map_err(|error| anyhow!("tokenizer.json: {error}"))?;
             let same = expected.get_ids().iter().map(|&id| id as i32).eq(got);
             ensure!(
                 same,
                 "llama.cpp would tokenize {probe:?} otherwise than tokenizer.json does, so nothing was imported; use a GGUF of this model instead"
             );
         }
+
         Ok(())
     }
 }

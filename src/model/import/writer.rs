@@ -1,5 +1,6 @@
 //! Writes a GGUF file of version 3, without holding its tensors in memory.
 
+use super::field::Field;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -7,16 +8,6 @@ use std::path::Path;
 use super::tensors::Tensor;
 
 const ALIGNMENT: usize = 32;
-
-#[derive(Clone)]
-pub enum Field {
-    Whole(u32),
-    Real(f32),
-    Flag(bool),
-    Text(String),
-    Texts(Vec<String>),
-    Integers(Vec<i32>),
-}
 
 #[derive(Default)]
 struct Header(Vec<u8>);
@@ -43,12 +34,15 @@ impl Header {
             Field::Whole(number) => self.word(4).word(*number),
             Field::Real(number) => self.word(6).word(number.to_bits()),
             Field::Text(text) => self.word(8).text(text),
-            Field::Texts(texts) => {
-                texts.iter().fold(self.word(9).word(8).size(texts.len()), |header, text| header.text(text))
-            }
-            Field::Integers(numbers) => numbers
+            Field::Texts(texts) => texts
                 .iter()
-                .fold(self.word(9).word(5).size(numbers.len()), |header, &number| header.word(number as u32)),
+                .fold(self.word(9).word(8).size(texts.len()), |header, text| {
+                    header.text(text)
+                }),
+            Field::Integers(numbers) => numbers.iter().fold(
+                self.word(9).word(5).size(numbers.len()),
+                |header, &number| header.word(number as u32),
+            ),
             Field::Flag(flag) => {
                 self.word(7).0.push(u8::from(*flag));
                 self
@@ -68,6 +62,7 @@ pub fn write(
     for (key, field) in fields {
         header.text(key).field(field);
     }
+
     let mut total = 0;
     for tensor in tensors {
         header.text(&tensor.name).word(tensor.shape.len() as u32);
@@ -80,14 +75,22 @@ pub fn write(
             .size(total);
         total += tensor.bytes().next_multiple_of(ALIGNMENT);
     }
-    header.0.resize(header.0.len().next_multiple_of(ALIGNMENT), 0);
-    let (mut out, mut written) = (BufWriter::with_capacity(1 << 20, File::create(path)?), 0);
+
+    header
+        .0
+        .resize(header.0.len().next_multiple_of(ALIGNMENT), 0);
+
+    let mut out = BufWriter::with_capacity(1 << 20, File::create(path)?);
+    let mut written = 0;
     out.write_all(&header.0)?;
     for tensor in tensors {
         tensor.write(&mut out)?;
-        out.write_all(&[0; ALIGNMENT][..tensor.bytes().next_multiple_of(ALIGNMENT) - tensor.bytes()])?;
+        out.write_all(
+            &[0; ALIGNMENT][..tensor.bytes().next_multiple_of(ALIGNMENT) - tensor.bytes()],
+        )?;
         written += tensor.bytes();
         progress(written as f64 / total as f64);
     }
+
     out.flush()
 }

@@ -1,104 +1,23 @@
 //! Finds the code that a model meant, among its drafts, usage examples and printed output.
 
+use super::blocks::{blocks, definitions, is_import, statements, words};
 use std::collections::{BTreeSet, HashSet};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use crate::pack::code::Language;
-use crate::score::fences::{self, Fence};
 use crate::text::{join, pattern};
 
 /// A reply that repeats itself may have thousands.
 const MOST_BLOCKS: usize = 40;
 
-fn tags(language: Language) -> &'static [&'static str] {
-    match language {
-        Language::Python => &["python", "py", "python3", "py3"],
-        Language::Bash => &["bash", "sh", "shell", "zsh", "shellscript"],
-        Language::Ruby => &["ruby", "rb"],
-        Language::Go => &["go", "golang"],
-        Language::Elixir => &["elixir", "ex", "exs"],
-    }
-}
-
-/// The names of the functions, classes and modules that a block defines at its top level.
-fn definitions(language: Language, code: &str) -> HashSet<&str> {
-    static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
-        [
-            r"(?m)^(?:async +def|def|class) +(\w+)|^(\w+) *(?::[^=\n]+)?= *(?:lambda\b|FastAPI\()",
-            r"(?m)^(?:function +)?(\w+) *\(\)|^(#!)",
-            r#"(?m)^(?:def|class|module) +(\w+)|^(get|post|put|patch|delete)[ (]+['"]/"#,
-            r"(?m)^(?:func|type) +(\w+)|^func +\([^)]*\) *(\w+)",
-            r"(?m)^def(?:module|protocol) +(?:\w+\.)*(\w+)",
-        ]
-        .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
-    });
-    let found = PATTERNS[language as usize].captures_iter(code);
-    found.filter_map(|found| Some(found.get(1).or(found.get(2))?.as_str())).filter(|name| *name != "main").collect()
-}
-
-fn words(text: &str) -> HashSet<&str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect()
-}
-
-/// A reply with no fence, less the sentences before and after its code.
-fn unfenced(reply: &str) -> Fence {
-    let is_sentence =
-        |line: &str| pattern!(r"^(?:[A-Z][a-z'’]*[,!]? [A-Za-z`][^=]*[.:!?]|[A-Z][a-z]+[.:!])\s*$").is_match(line);
-    let mut text = String::new();
-    for line in reply.lines().skip_while(|line| is_sentence(line) || line.trim().is_empty()) {
-        if is_sentence(line) && text.matches("\"\"\"").count().is_multiple_of(2) && !text.contains("<<") {
-            break;
-        }
-        text.extend([line, "\n"]);
-    }
-    Fence { text, closed: true, ..Fence::default() }
-}
-
-/// The blocks that could be in this language, and hold more than comments.
-fn blocks(language: Language, reply: &str) -> Vec<Fence> {
-    let mut fences =
-        Some(fences::all(reply)).filter(|fences| !fences.is_empty()).unwrap_or_else(|| vec![unfenced(reply)]);
-    let fits = |tag: &str| tags(language).contains(&tag.rsplit('.').next().unwrap_or(tag));
-    let any_tagged = fences.iter().any(|fence| fits(&fence.tag));
-    fences.retain(|fence| {
-        let defines = !definitions(language, &fence.text).is_empty();
-        let serves = fits(&fence.tag) || (fence.tag.is_empty() && (defines || !any_tagged)) || (defines && !any_tagged);
-        serves && statements(&fence.text).next().is_some()
-    });
-    if language == Language::Elixir { fences.into_iter().flat_map(part_elixir).collect() } else { fences }
-}
-
-/// Parts a block into its code and its test modules. dyno loads the code and runs the tests itself.
-fn part_elixir(fence: Fence) -> Vec<Fence> {
-    let text = pattern!(r"(?m)^[ \t]*(?:ExUnit\.(?:start|run)|Code\.(?:require|compile|eval)_file)\b.*\n")
-        .replace_all(&fence.text, "");
-    let modules = pattern!(r"(?ms)^defmodule .*?^end\b.*?$\n?").find_iter(&text).map(|module| module.as_str());
-    let tests: Vec<&str> = modules.filter(|module| module.contains("use ExUnit.Case")).collect();
-    let code = tests.iter().fold(text.to_string(), |code, module| code.replace(module, ""));
-    let parts = if definitions(Language::Elixir, &code).is_empty() {
-        vec![text.to_string()]
-    } else {
-        vec![code, tests.concat()]
-    };
-    let part = |text| Fence { text, closed: fence.closed, lead: fence.lead.clone(), tag: String::new() };
-    parts.into_iter().filter(|text| !text.trim().is_empty()).map(part).collect()
-}
-
-fn statements(code: &str) -> impl Iterator<Item = &str> {
-    code.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("//"))
-}
-
-fn is_import(line: &str) -> bool {
-    ["import ", "from ", "require ", "require_relative "].iter().any(|start| line.starts_with(start))
-}
-
 /// The names that tests take from the solution.
 fn demanded(language: Language, tests: &str) -> HashSet<&str> {
-    let taken = pattern!(r"\bsolution\)?\.(\w+)|from solution import (\([^)]*\)|.*)").captures_iter(tests);
-    let exact: HashSet<&str> =
-        taken.filter_map(|found| found.get(1).or(found.get(2))).flat_map(|names| words(names.as_str())).collect();
+    let taken =
+        pattern!(r"\bsolution\)?\.(\w+)|from solution import (\([^)]*\)|.*)").captures_iter(tests);
+    let exact: HashSet<&str> = taken
+        .filter_map(|found| found.get(1).or(found.get(2)))
+        .flat_map(|names| words(names.as_str()))
+        .collect();
+
     if language == Language::Python && !exact.is_empty() {
         exact
     } else {
@@ -114,64 +33,114 @@ fn join_go(blocks: &[&str]) -> String {
         .flat_map(|found| pattern!(r#"(?:\b[a-hj-z]\w* +)?"[^"]+""#).find_iter(found.as_str()))
         .map(|found| found.as_str())
         .collect();
+
     format!(
         "package solution\n\nimport (\n{}\n)\n{}",
         join(imports, "\n"),
-        join(blocks.iter().map(|block| heading.replace_all(block, "")), "\n")
+        join(
+            blocks.iter().map(|block| heading.replace_all(block, "")),
+            "\n"
+        )
     )
 }
 
 /// The code that `tests` are to run on: the block that defines the most of what they name, and of
 /// equals the last, as a model's correction follows its mistake. Blocks that it depends on go with it.
 pub fn solution(language: Language, reply: &str, tests: &str) -> Option<String> {
-    let (blocks, wanted) = (blocks(language, reply), demanded(language, tests));
+    let blocks = blocks(language, reply);
+    let wanted = demanded(language, tests);
     let blocks = &blocks[blocks.len().saturating_sub(MOST_BLOCKS)..];
     let text = |index: usize| blocks[index].text.as_str();
-    let defined: Vec<HashSet<&str>> = blocks.iter().map(|block| definitions(language, &block.text)).collect();
+    let defined: Vec<HashSet<&str>> = blocks
+        .iter()
+        .map(|block| definitions(language, &block.text))
+        .collect();
     let hits = |index: usize| defined[index].intersection(&wanted).count();
+
     // Tests and examples use the code: they import it, or run it as a file.
     let is_user = |index: usize| {
-        let imports = statements(text(index)).filter(|line| is_import(line)).flat_map(words);
+        let imports = statements(text(index))
+            .filter(|line| is_import(line))
+            .flat_map(words);
         let mut foreign = imports.filter(|name| !defined[index].contains(name));
-        let tests =
-            !language.declared(text(index)).is_empty() || defined[index].iter().any(|name| name.starts_with("test_"));
+        let tests = !language.declared(text(index)).is_empty()
+            || defined[index].iter().any(|name| name.starts_with("test_"));
         let runs = language == Language::Bash
-            && statements(text(index))
-                .any(|line| pattern!(r"(?:^|[|(;&] *)(?:bash |sh |chmod \S+ |\./)\S+\.sh\b").is_match(line));
-        runs || (tests && hits(index) == 0) || foreign.any(|name| defined.iter().any(|other| other.contains(name)))
+            && statements(text(index)).any(|line| {
+                pattern!(r"(?:^|[|(;&] *)(?:bash |sh |chmod \S+ |\./)\S+\.sh\b").is_match(line)
+            });
+
+        runs || (tests && hits(index) == 0)
+            || foreign.any(|name| defined.iter().any(|other| other.contains(name)))
     };
+
     let users: Vec<bool> = (0..blocks.len()).map(is_user).collect();
     let merit = |&index: &usize| {
-        let (block, size) = (&blocks[index], text(index).len());
-        let mut rivals =
-            (0..blocks.len()).filter(|&other| !users[other] && !defined[other].is_disjoint(&defined[index]));
+        let block = &blocks[index];
+        let size = text(index).len();
+        let mut rivals = (0..blocks.len())
+            .filter(|&other| !users[other] && !defined[other].is_disjoint(&defined[index]));
+
         // A stub, a short excerpt or a version that was cut off is no new version of the code.
-        let stub = statements(text(index)).all(|line| line.ends_with(':') || line.ends_with("...") || line == "pass");
+        let stub = statements(text(index))
+            .all(|line| line.ends_with(':') || line.ends_with("...") || line == "pass");
         let whole = block.closed && !stub && rivals.all(|other| 4 * size >= text(other).len());
-        let disowned = pattern!(r"(?i)naive|brute.force|(?:not|n't) use|for comparison").is_match(&block.lead);
+        let disowned =
+            pattern!(r"(?i)naive|brute.force|(?:not|n't) use|for comparison").is_match(&block.lead);
         let script = language == Language::Bash && defined[index].contains("#!");
-        let fallback = (hits(index) == 0 && !script).then(|| (words(text(index)).contains("return"), size));
-        (!users[index], hits(index), script, !defined[index].is_empty(), whole, !disowned, fallback)
+        let fallback =
+            (hits(index) == 0 && !script).then(|| (words(text(index)).contains("return"), size));
+
+        (
+            !users[index],
+            hits(index),
+            script,
+            !defined[index].is_empty(),
+            whole,
+            !disowned,
+            fallback,
+        )
     };
+
     let best = (0..blocks.len()).max_by_key(merit)?;
-    let (mut chosen, mut have) = (vec![best], defined[best].clone());
-    let only_imports = |index: usize| language != Language::Go && statements(text(index)).all(is_import);
+    let mut chosen = vec![best];
+    let mut have = defined[best].clone();
+    let only_imports =
+        |index: usize| language != Language::Go && statements(text(index)).all(is_import);
+
     while let Some(next) = (0..blocks.len()).rev().find(|&index| {
-        let used = |name: &&str| wanted.contains(name) || chosen.iter().any(|&taken| words(text(taken)).contains(name));
+        let used = |name: &&str| {
+            wanted.contains(name)
+                || chosen
+                    .iter()
+                    .any(|&taken| words(text(taken)).contains(name))
+        };
         let supplies = defined[index].is_disjoint(&have) && defined[index].iter().any(used);
-        language != Language::Bash && !chosen.contains(&index) && !users[index] && (supplies || only_imports(index))
+
+        language != Language::Bash
+            && !chosen.contains(&index)
+            && !users[index]
+            && (supplies || only_imports(index))
     }) {
         have.extend(&defined[next]);
         chosen.push(next);
     }
+
     chosen.sort_by_key(|&index| (!only_imports(index), index));
     let texts: Vec<&str> = chosen.into_iter().map(text).collect();
-    Some(if language == Language::Go && texts.len() > 1 { join_go(&texts) } else { texts.join("\n") })
+    Some(if language == Language::Go && texts.len() > 1 {
+        join_go(&texts)
+    } else {
+        texts.join("\n")
+    })
 }
 
 /// The last block that declares tests.
 pub fn own_tests(language: Language, reply: &str) -> Option<String> {
-    blocks(language, reply).into_iter().map(|block| block.text).rfind(|code| !language.declared(code).is_empty())
+    blocks(language, reply)
+        .into_iter()
+        .map(|block| block.text)
+        .rfind(|code| !language.declared(code).is_empty())
 }
 
 /// Points a model's own tests at the solution, whatever file they expect it in.
@@ -181,7 +150,16 @@ pub fn aimed_at(language: Language, tests: &str, solution: &str) -> String {
         line.starts_with("require_relative ")
             || (is_import(line) && words(line).iter().any(|word| defined.contains(word)))
     };
-    let rest = || join(tests.lines().filter(|line| !elsewhere(line) || line.ends_with('(')), "\n");
+
+    let rest = || {
+        join(
+            tests
+                .lines()
+                .filter(|line| !elsewhere(line) || line.ends_with('(')),
+            "\n",
+        )
+    };
+
     match language {
         Language::Python => format!("from solution import *\n{}", rest()),
         Language::Ruby => format!("require 'solution'\n{}", rest()),
@@ -191,22 +169,45 @@ pub fn aimed_at(language: Language, tests: &str, solution: &str) -> String {
 
 /// Joins a prelude with what continues it: whole definitions, or the body of its last Python function.
 pub fn continued(language: Language, prelude: &str, code: &str) -> String {
-    let lines: Vec<&str> = code.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last = prelude.rsplit("\ndef ").next().unwrap_or_default().trim_start_matches("def ");
+    let lines: Vec<&str> = code
+        .lines()
+        .filter(|line| !line.trim().is_empty())
+        .collect();
+    let last = prelude
+        .rsplit("\ndef ")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("def ");
     let open = last.split('(').next().unwrap_or_default().trim();
+
     if language != Language::Python || definitions(language, code).contains(open) {
-        let (future, rest): (Vec<&str>, Vec<&str>) = code.lines().partition(|line| line.starts_with("from __future__"));
-        return crate::text::join(future.into_iter().chain([prelude, ""]).chain(rest), "\n") + "\n";
+        let (future, rest): (Vec<&str>, Vec<&str>) = code
+            .lines()
+            .partition(|line| line.starts_with("from __future__"));
+        // A prelude that ends with a function's first line needs a body before the reply defines it again.
+        let is_open = language == Language::Python && prelude.trim_end().ends_with(':');
+        let gap = if is_open { "    pass\n" } else { "" };
+
+        return join(future.into_iter().chain([prelude, gap]).chain(rest), "\n") + "\n";
     }
+
     let indent = |line: &str| line.len() - line.trim_start().len();
     let body = match lines.as_slice() {
         [first, ..] if indent(first) > 0 => code.to_owned(),
         // Trimming the reply took the first line's indentation alone.
-        [first, second, ..] if indent(second) > if first.trim_end().ends_with(':') { 4 } else { 0 } => {
+        [first, second, ..]
+            if indent(second)
+                > if first.trim_end().ends_with(':') {
+                    4
+                } else {
+                    0
+                } =>
+        {
             format!("    {code}")
         }
         _ => code.lines().map(|line| format!("    {line}\n")).collect(),
     };
+
     format!("{prelude}\n{body}")
 }
 
@@ -218,36 +219,82 @@ mod tests {
     const PLUS: &str = "def plus(a, b):\n    return a + b\n";
 
     fn taken(blocks: &[(&str, &str)]) -> String {
-        let reply: String = blocks.iter().map(|(tag, code)| format!("Then:\n```{tag}\n{code}```\n")).collect();
+        let reply: String = blocks
+            .iter()
+            .map(|(tag, code)| format!("Then:\n```{tag}\n{code}```\n"))
+            .collect();
         solution(Language::Python, &reply, "from solution import add").unwrap()
     }
 
     #[test]
     fn usage_examples_output_and_the_models_own_tests_are_left_out() {
-        let own = "class T(unittest.TestCase):\n    def test_add(self):\n        assert add(1, 2) == 3\n";
-        assert_eq!(taken(&[("bash", "pip install x\n"), ("py", ADD), ("python", "print(add(1, 2))\n")]), ADD);
+        let own =
+            "class T(unittest.TestCase):\n    def test_add(self):\n        assert add(1, 2) == 3\n";
+        assert_eq!(
+            taken(&[
+                ("bash", "pip install x\n"),
+                ("py", ADD),
+                ("python", "print(add(1, 2))\n")
+            ]),
+            ADD
+        );
         assert_eq!(taken(&[("", ADD), ("", "3\n"), ("python", own)]), ADD);
     }
 
     #[test]
     fn a_correction_replaces_the_draft_and_helpers_in_other_fences_come_along() {
-        assert_eq!(taken(&[("py", "def add(a, b):\n    return a - b\n"), ("py", ADD)]), ADD);
-        assert_eq!(taken(&[("py", "import os\n"), ("py", ADD), ("py", PLUS)]), format!("import os\n\n{ADD}\n{PLUS}"));
+        assert_eq!(
+            taken(&[("py", "def add(a, b):\n    return a - b\n"), ("py", ADD)]),
+            ADD
+        );
+        assert_eq!(
+            taken(&[("py", "import os\n"), ("py", ADD), ("py", PLUS)]),
+            format!("import os\n\n{ADD}\n{PLUS}")
+        );
     }
 
     #[test]
     fn a_block_that_uses_the_code_never_replaces_it_or_joins_it() {
-        for user in ["from mod import add\ndef check():\n    pass\n", "from add import add\n", "def add(a, b): ...\n"] {
-            assert_eq!([taken(&[("py", ADD), ("py", user)]), taken(&[("py", user), ("py", ADD)])], [ADD; 2], "{user}");
+        for user in [
+            "from mod import add\ndef check():\n    pass\n",
+            "from add import add\n",
+            "def add(a, b): ...\n",
+        ] {
+            assert_eq!(
+                [
+                    taken(&[("py", ADD), ("py", user)]),
+                    taken(&[("py", user), ("py", ADD)])
+                ],
+                [ADD; 2],
+                "{user}"
+            );
         }
+
         let tested = format!("{ADD}class T(unittest.TestCase):\n    def test_add(self): pass\n");
-        assert_eq!(taken(&[("py", "def add(a, b):\n    return a - b - b - b\n"), ("py", &tested)]), tested);
+        assert_eq!(
+            taken(&[
+                ("py", "def add(a, b):\n    return a - b - b - b\n"),
+                ("py", &tested)
+            ]),
+            tested
+        );
     }
 
     #[test]
     fn prose_is_cut_from_around_unfenced_code_and_prose_alone_is_no_code() {
-        assert_eq!(solution(Language::Python, &format!("Sure, here it is:\n\n{ADD}This adds them."), "").unwrap(), ADD);
-        assert_eq!(solution(Language::Bash, "Sorry, I cannot help with that.", ""), None);
+        assert_eq!(
+            solution(
+                Language::Python,
+                &format!("Sure, here it is:\n\n{ADD}This adds them."),
+                ""
+            )
+            .unwrap(),
+            ADD
+        );
+        assert_eq!(
+            solution(Language::Bash, "Sorry, I cannot help with that.", ""),
+            None
+        );
     }
 
     #[test]
@@ -258,10 +305,15 @@ mod tests {
             join(joined.split_whitespace(), " "),
             "package solution import ( \"fmt\" \"os\" ) func F() { g() } func g() {}"
         );
-        let (code, tests) = ("defmodule M do\nend\n", "defmodule T do\n  use ExUnit.Case\n  test \"a\", do: M\nend\n");
+
+        let code = "defmodule M do\nend\n";
+        let tests = "defmodule T do\n  use ExUnit.Case\n  test \"a\", do: M\nend\n";
         let reply = format!("```elixir\n{code}ExUnit.start()\n{tests}ExUnit.run()\n```");
         assert_eq!(
-            [solution(Language::Elixir, &reply, ""), own_tests(Language::Elixir, &reply)],
+            [
+                solution(Language::Elixir, &reply, ""),
+                own_tests(Language::Elixir, &reply)
+            ],
             [code, tests].map(|text| Some(text.to_owned()))
         );
     }
@@ -269,7 +321,18 @@ mod tests {
     #[test]
     fn a_script_is_taken_before_the_line_that_runs_it() {
         let reply = "```bash\nsort \"$1\" | uniq -c\n```\nRun it:\n```bash\nbash x.sh f\n```";
-        assert_eq!(solution(Language::Bash, reply, "").unwrap(), "sort \"$1\" | uniq -c\n");
+        assert_eq!(
+            solution(Language::Bash, reply, "").unwrap(),
+            "sort \"$1\" | uniq -c\n"
+        );
+    }
+
+    #[test]
+    fn a_whole_function_may_follow_a_prelude_that_ends_with_its_first_line() {
+        assert_eq!(
+            continued(Language::Python, "def f(x):", "def f(x):\n    return x\n"),
+            "def f(x):\n    pass\n\ndef f(x):\n    return x\n"
+        );
     }
 
     #[test]

@@ -1,13 +1,15 @@
 //! The checks that run a reply's code, and a pack's own parser.
 
+mod blocks;
 mod extract;
 mod killed;
 mod launch;
 mod tally;
 
 use super::rig::Bench;
-use super::{EXTRACTION, Fault, Judged, Reading};
+use crate::check::{Fault, Judged, Reading};
 use crate::pack::code::{Code, Command, Language, Tests};
+use crate::record::Cause;
 use crate::sandbox::{Limit, Step};
 use crate::text::{count, ending};
 use tally::Tally;
@@ -16,34 +18,55 @@ use tally::Tally;
 const RESTARTS: usize = 24;
 const COST_OF_A_LIMIT: usize = 9;
 
-impl From<Limit> for &'static str {
+impl From<Limit> for Cause {
     fn from(limit: Limit) -> Self {
         match limit {
-            Limit::Time => "timeout",
-            Limit::Memory => "memory",
-            Limit::Tasks => "processes",
-            Limit::Disk => "disk",
-            Limit::Output => "output",
+            Limit::Time => Cause::Timeout,
+            Limit::Memory => Cause::Memory,
+            Limit::Tasks => Cause::Processes,
+            Limit::Disk => Cause::Disk,
+            Limit::Output => Cause::Output,
         }
     }
 }
 
 pub(super) fn check(bench: Bench, code: &Code, reply: &str, reading: &mut Reading) -> Judged {
     let language = code.language;
-    let lacks = |what: &str| Fault::new(EXTRACTION, format!("the reply has no {language} {what}"));
+    let lacks = |what: &str| {
+        Fault::new(
+            Cause::Extraction,
+            format!("the reply has no {language} {what}"),
+        )
+    };
+
     let tests = match &code.tests {
         Tests::None => String::new(),
         Tests::Given(tests) => tests.to_string(),
         Tests::Own(_) => extract::own_tests(language, reply).ok_or_else(|| lacks("tests"))?,
     };
+
     // Elixir's tests may inspect any module, so their words are no guide to which one is meant.
-    let guide = if language == Language::Elixir && tests.contains("Dyno.modules") { "" } else { &tests };
+    let guide = if language == Language::Elixir && tests.contains("Dyno.modules") {
+        ""
+    } else {
+        &tests
+    };
+
     let taken = extract::solution(language, reply, guide).ok_or_else(|| lacks("code"))?;
-    let solution = code.prelude.as_ref().map_or(taken.clone(), |prelude| extract::continued(language, prelude, &taken));
-    let tests = if matches!(code.tests, Tests::Own(_)) { extract::aimed_at(language, &tests, &taken) } else { tests };
+    let solution = code.prelude.as_ref().map_or(taken.clone(), |prelude| {
+        extract::continued(language, prelude, &taken)
+    });
+
+    let tests = if matches!(code.tests, Tests::Own(_)) {
+        extract::aimed_at(language, &tests, &taken)
+    } else {
+        tests
+    };
+
     reading.extracted.get_or_insert(taken);
 
-    let (mut tally, mut spent) = (Tally::new(language.declared(&tests)), 0);
+    let mut tally = Tally::new(language.declared(&tests));
+    let mut spent = 0;
     let toolchain = bench.toolchain(language)?;
     while spent <= RESTARTS {
         let token = format!("{:032x}", rand::random::<u128>());
@@ -53,20 +76,40 @@ pub(super) fn check(bench: Bench, code: &Code, reply: &str, reading: &mut Readin
         if compiles_first && ran.step == 0 {
             return Err(launch::compile_fault(&ran));
         }
-        if !tally.hear(&ran, &token, code.seconds, matches!(code.tests, Tests::Given(_)))? {
+
+        if !tally.hear(
+            &ran,
+            &token,
+            code.seconds,
+            matches!(code.tests, Tests::Given(_)),
+        )? {
             break;
         }
-        spent += if ran.limit.is_some() { COST_OF_A_LIMIT } else { 1 };
+
+        spent += if ran.limit.is_some() {
+            COST_OF_A_LIMIT
+        } else {
+            1
+        };
     }
+
     let (results, fault) = tally.conclude(matches!(code.tests, Tests::Own(_)));
-    let (passed, total) = (results.passed, results.total);
+    let passed = results.passed;
+    let total = results.total;
     if total > 0 {
         reading.tests.get_or_insert(results);
     }
+
     match code.tests {
         Tests::Own(least) if total < least => {
-            let reason = format!("the reply has {}, and {least} are asked for", count(total, "test"));
-            Err(Fault { share: passed as f64 / least as f64, ..fault.unwrap_or(Fault::wrong(reason)) })
+            let reason = format!(
+                "the reply has {}, and {least} are asked for",
+                count(total, "test")
+            );
+            Err(Fault {
+                share: passed as f64 / least as f64,
+                ..fault.unwrap_or(Fault::wrong(reason))
+            })
         }
         _ => fault.map_or(Ok(()), Err),
     }
@@ -74,7 +117,11 @@ pub(super) fn check(bench: Bench, code: &Code, reply: &str, reading: &mut Readin
 
 /// The reply is on standard input and in `reply.txt`. Exit status 0 passes.
 pub(super) fn command(bench: Bench, command: &Command, reply: &str) -> Judged {
-    let files = command.files.iter().map(|(path, text)| (path.clone(), text.to_string()));
+    let files = command
+        .files
+        .iter()
+        .map(|(path, text)| (path.clone(), text.to_string()));
+
     let mut step = Step {
         command: ["/bin/sh", "-c", r#"exec "$@""#, "sh"]
             .into_iter()
@@ -82,23 +129,30 @@ pub(super) fn command(bench: Bench, command: &Command, reply: &str) -> Judged {
             .chain(command.words.clone())
             .collect(),
         input: reply.to_owned(),
-        files: files.chain([("reply.txt".to_owned(), reply.to_owned())]).collect(),
+        files: files
+            .chain([("reply.txt".to_owned(), reply.to_owned())])
+            .collect(),
         seconds: command.seconds,
         ..Step::default()
     };
+
     for need in &bench.pack.needs {
         bench.needed(*need)?.equip(&mut step);
     }
+
     if let Some(language) = command.language() {
         let toolchain = bench.toolchain(language)?;
         toolchain.equip(&mut step);
         step.command[4] = toolchain.program.clone();
     }
-    let (ran, name) = (killed::run(bench.sandbox()?, vec![step], reply)?, &command.words[0]);
+
+    let ran = killed::run(bench.sandbox()?, vec![step], reply)?;
+    let name = &command.words[0];
     match (ran.limit, ran.status) {
-        (Some(limit), _) => {
-            Err(Fault::new(limit.into(), format!("`{name}` reached {}", limit.explain(command.seconds))))
-        }
+        (Some(limit), _) => Err(Fault::new(
+            limit.into(),
+            format!("`{name}` reached {}", limit.explain(command.seconds)),
+        )),
         (_, Some(0)) => Ok(()),
         (_, status)
             if matches!(status, Some(126 | 127))
@@ -106,8 +160,15 @@ pub(super) fn command(bench: Bench, command: &Command, reply: &str) -> Judged {
                     .iter()
                     .any(|sign| ran.output.contains(sign) && !reply.contains(sign)) =>
         {
-            Err(anyhow::anyhow!("the check's command cannot run in the sandbox: {}", ending(&ran.output, 200)).into())
+            Err(anyhow::anyhow!(
+                "the check's command cannot run in the sandbox: {}",
+                ending(&ran.output, 200)
+            )
+            .into())
         }
-        _ => Err(Fault::wrong(format!("`{name}` refused the reply: {}", ending(&ran.output, 300)))),
+        _ => Err(Fault::wrong(format!(
+            "`{name}` refused the reply: {}",
+            ending(&ran.output, 300)
+        ))),
     }
 }

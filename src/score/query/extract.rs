@@ -5,12 +5,22 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::database::statements::{Kind, Statement, split, tokens};
-use crate::pack::database::Engine;
+use crate::pack::database::DatabaseKind;
 use crate::score::fences;
 use crate::text::pattern;
 
-const TAGS: [&str; 10] =
-    ["sql", "postgresql", "postgres", "pgsql", "psql", "plpgsql", "cql", "cqlsh", "cassandra", "mysql"];
+const TAGS: [&str; 10] = [
+    "sql",
+    "postgresql",
+    "postgres",
+    "pgsql",
+    "psql",
+    "plpgsql",
+    "cql",
+    "cqlsh",
+    "cassandra",
+    "mysql",
+];
 
 /// How statements begin. The words after the first tell them from sentences.
 const START: &str = r"(?ix)\(*(?:
@@ -26,26 +36,33 @@ const START: &str = r"(?ix)\(*(?:
   | (?:vacuum\s+)?analyze\s+[\w.]+\s*; | use\s+\w+\s*; | values\s*\( | table\s+[\w.]+\s*(?:;|\z)
 )";
 
-static AT_START: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!(r"\A(?:{START})")).expect("a valid pattern"));
+static AT_START: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r"\A(?:{START})")).expect("a valid pattern"));
 static ANYWHERE: LazyLock<Regex> = LazyLock::new(|| Regex::new(START).expect("a valid pattern"));
-static PROMPT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)^(?:cqlsh[:\w]*>|\w+[=-][#>] |\s+\.\.\. )").expect("a valid pattern"));
+static PROMPT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^(?:cqlsh[:\w]*>|\w+[=-][#>] |\s+\.\.\. )").expect("a valid pattern")
+});
 
 /// Where the sentences after a statement begin.
-fn sentence_start(text: &str, engine: Engine) -> Option<usize> {
+fn sentence_start(text: &str, engine: DatabaseKind) -> Option<usize> {
     let sentence = pattern!(
         r"(?m)^[ \t]*(?:[A-Za-z][a-z']*\b.*[a-z`)][.:][ \t]*$|[#*]{2}|(?:This|The|It|That|These|Note|Explanation|Here|We)\b)|\.\s+[A-Z][a-z]+ |\.\s*\z"
     );
     let clause = pattern!(
         r"(?i)\A\s*(?:from|where|and|or|order|group|having|limit|join|left|inner|on|union|select|per|allow)\b"
     );
-    let hidden: Vec<_> =
-        tokens(text, engine).into_iter().filter(|(kind, _)| matches!(kind, Kind::Comment | Kind::Quoted)).collect();
+    let hidden: Vec<_> = tokens(text, engine)
+        .into_iter()
+        .filter(|(kind, _)| matches!(kind, Kind::Comment | Kind::Quoted))
+        .collect();
     let counts = |found: &regex::Match| {
-        !clause.is_match(found.as_str()) && !hidden.iter().any(|(_, span)| span.contains(&found.start()))
+        !clause.is_match(found.as_str())
+            && !hidden.iter().any(|(_, span)| span.contains(&found.start()))
     };
     let mut found = std::iter::successors(sentence.find_at(text, 1.min(text.len())), |last| {
-        sentence.find_at(text, text.ceil_char_boundary(last.start() + 1)).filter(|_| last.start() + 1 < text.len())
+        sentence
+            .find_at(text, text.ceil_char_boundary(last.start() + 1))
+            .filter(|_| last.start() + 1 < text.len())
     });
     found.find(counts).map(|found| found.start())
 }
@@ -55,66 +72,104 @@ pub fn is_statement(found: &Statement) -> bool {
     AT_START.is_match(&format!("{};", found.text))
 }
 
-fn begins_like_code(text: &str, engine: Engine) -> bool {
+fn begins_like_code(text: &str, engine: DatabaseKind) -> bool {
     split(text, engine).first().is_some_and(is_statement)
 }
 
 /// Statements that stand in running text: each from its first word to its semicolon, or to the next sentence.
-fn in_prose(reply: &str, engine: Engine) -> Vec<Statement> {
-    let (mut found, mut at) = (Vec::new(), 0);
+fn in_prose(reply: &str, engine: DatabaseKind) -> Vec<Statement> {
+    let mut found = Vec::new();
+    let mut at = 0;
     while let Some(start) = ANYWHERE.find_at(reply, at) {
         let before = reply[..start.start()].trim_end_matches([' ', '\t', '>']);
-        let word =
-            start.as_str().trim_start_matches('(').split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+        let word = start
+            .as_str()
+            .trim_start_matches('(')
+            .split(|c: char| !c.is_alphabetic())
+            .next()
+            .unwrap_or_default();
+
         // In a sentence, only capitals or a colon mark a statement.
-        let marked = before.is_empty() || before.ends_with(['\n', ':', ';']) || word == word.to_uppercase();
+        let marked =
+            before.is_empty() || before.ends_with(['\n', ':', ';']) || word == word.to_uppercase();
         if !marked || reply[..start.start()].ends_with(char::is_alphanumeric) {
             at = start.start() + 1;
             continue;
         }
+
         let rest = &reply[start.start()..];
         let whole = split(rest, engine).into_iter().next();
-        let has_body = whole
+        let has_body = whole.as_ref().is_some_and(|whole| {
+            whole.terminated && (whole.text.contains('$') || whole.starts_with("BEGIN"))
+        });
+        let semicolons = whole
             .as_ref()
-            .is_some_and(|whole| whole.terminated && (whole.text.contains('$') || whole.starts_with("BEGIN")));
-        let semicolons = whole.as_ref().map_or(0, |whole| whole.text.matches(';').count());
+            .map_or(0, |whole| whole.text.matches(';').count());
+
         let end = rest
             .match_indices(';')
             .map(|(at, _)| at + 1)
             .skip(semicolons)
-            .find(|&end| split(&rest[..end], engine).first().is_some_and(|own| own.terminated));
+            .find(|&end| {
+                split(&rest[..end], engine)
+                    .first()
+                    .is_some_and(|own| own.terminated)
+            });
+
         let end = end.unwrap_or(rest.len());
-        let length = sentence_start(&rest[..end], engine).filter(|_| !has_body).unwrap_or(end);
+        let length = sentence_start(&rest[..end], engine)
+            .filter(|_| !has_body)
+            .unwrap_or(end);
         found.extend(split(&rest[..length], engine).into_iter().take(1));
         at = start.start() + length.max(1);
     }
+
     found
 }
 
 /// The statements of a reply, in blocks as the model set them apart.
-pub fn blocks(reply: &str, engine: Engine) -> Vec<Vec<Statement>> {
-    let fenced = fences::all(reply)
-        .into_iter()
-        .map(|fence| (TAGS.contains(&fence.tag.as_str()), PROMPT.replace_all(&fence.text, "").into_owned()));
+pub fn blocks(reply: &str, engine: DatabaseKind) -> Vec<Vec<Statement>> {
+    let fenced = fences::all(reply).into_iter().map(|fence| {
+        (
+            TAGS.contains(&fence.tag.as_str()),
+            PROMPT.replace_all(&fence.text, "").into_owned(),
+        )
+    });
+
     let mut blocks: Vec<_> = fenced
         .filter(|(tagged, text)| *tagged || begins_like_code(text, engine))
         .map(|(_, text)| split(&text, engine))
         .collect();
+
     if blocks.is_empty() {
         let quoted = pattern!(r#""\w+"\s*:\s*("(?:[^"\\]|\\.)*")"#)
             .captures_iter(reply)
             .filter_map(|found| serde_json::from_str::<String>(&found[1]).ok());
-        blocks = quoted.filter(|text| begins_like_code(text, engine)).map(|text| split(&text, engine)).collect();
+        blocks = quoted
+            .filter(|text| begins_like_code(text, engine))
+            .map(|text| split(&text, engine))
+            .collect();
     }
+
     if blocks.is_empty() {
-        let (mut prose, mut parts) = (String::new(), reply.split('`'));
+        let mut prose = String::new();
+        let mut parts = reply.split('`');
         while let Some(text) = parts.next() {
-            let span = parts.next().map(|span| span.strip_prefix("sql ").unwrap_or(span)).unwrap_or_default();
+            let span = parts
+                .next()
+                .map(|span| span.strip_prefix("sql ").unwrap_or(span))
+                .unwrap_or_default();
             blocks.extend(begins_like_code(span, engine).then(|| split(span, engine)));
-            prose.extend([text, "it"].into_iter().take(1 + usize::from(!span.is_empty())));
+            prose.extend(
+                [text, "it"]
+                    .into_iter()
+                    .take(1 + usize::from(!span.is_empty())),
+            );
         }
+
         blocks.push(in_prose(&prose, engine));
     }
+
     blocks.retain(|block| !block.is_empty());
     blocks
 }
@@ -134,23 +189,37 @@ pub fn candidates(statements: &[Statement]) -> Vec<&Statement> {
         .take(40)
         .map(|found| (found, squeezed(&found.text)))
         .collect();
+
     let is_whole = |(found, own): &&(&Statement, String)| {
-        let outer = |at: usize| found.text[..at].matches('(').count() == found.text[..at].matches(')').count();
+        let outer = |at: usize| {
+            found.text[..at].matches('(').count() == found.text[..at].matches(')').count()
+        };
         let nested = |(_, other): &(_, String)| other.contains(&format!("({own})"));
-        pattern!(r"(?i)\bFROM\b").find_iter(&found.text).any(|from| outer(from.start()))
+        pattern!(r"(?i)\bFROM\b")
+            .find_iter(&found.text)
+            .any(|from| outer(from.start()))
             && !own.contains("...")
             && !queries.iter().any(nested)
             && !looks_at_catalogue(found)
     };
-    let whole: Vec<&Statement> = queries.iter().filter(is_whole).map(|(found, _)| *found).collect();
-    if whole.is_empty() { queries.iter().map(|(found, _)| *found).collect() } else { whole }
+
+    let whole: Vec<&Statement> = queries
+        .iter()
+        .filter(is_whole)
+        .map(|(found, _)| *found)
+        .collect();
+
+    if whole.is_empty() {
+        queries.iter().map(|(found, _)| *found).collect()
+    } else {
+        whole
+    }
 }
 
 pub fn looks_at_catalogue(found: &Statement) -> bool {
-    found
-        .words
-        .windows(2)
-        .any(|pair| pair[0] == "FROM" && (pair[1].starts_with("PG_") || pair[1] == "INFORMATION_SCHEMA"))
+    found.words.windows(2).any(|pair| {
+        pair[0] == "FROM" && (pair[1].starts_with("PG_") || pair[1] == "INFORMATION_SCHEMA")
+    })
 }
 
 /// Leaves out "to undo this": a DROP of what the reply made earlier and does not make again.
@@ -159,17 +228,24 @@ pub fn without_undoing(statements: Vec<Statement>) -> Vec<Statement> {
         let dropped =
             pattern!(r"(?i)\bDROP\s+(?:MATERIALIZED\s+)?\w+\s+(?:CONCURRENTLY\s+)?(?:IF\s+EXISTS\s+)?(?:\w+\.)?(\w+)")
                 .captures(&statements[at].text);
-        let Some(name) =
-            dropped.filter(|_| statements[at].starts_with_any(&["DROP", "ALTER"])).map(|found| found[1].to_uppercase())
+        let Some(name) = dropped
+            .filter(|_| statements[at].starts_with_any(&["DROP", "ALTER"]))
+            .map(|found| found[1].to_uppercase())
         else {
             return false;
         };
+
         let makes = |other: &Statement| {
-            (other.starts_with("CREATE") || other.words.iter().any(|word| word == "ADD")) && other.words.contains(&name)
+            (other.starts_with("CREATE") || other.words.iter().any(|word| word == "ADD"))
+                && other.words.contains(&name)
         };
         statements[..at].iter().any(makes) && !statements[at..].iter().any(makes)
     };
-    (0..statements.len()).filter(|&at| !undoes(at)).map(|at| statements[at].clone()).collect()
+
+    (0..statements.len())
+        .filter(|&at| !undoes(at))
+        .map(|at| statements[at].clone())
+        .collect()
 }
 
 #[cfg(test)]
@@ -189,8 +265,19 @@ mod tests {
             format!("```json\n{}\n```", serde_json::json!({"query": query})),
             format!("```psql\nshop=# {query};\n```"),
         ] {
-            assert_eq!(candidates(&blocks(&reply, Engine::Postgres).concat())[0].text, query, "{reply}");
+            assert_eq!(
+                candidates(&blocks(&reply, DatabaseKind::Postgres).concat())[0].text,
+                query,
+                "{reply}"
+            );
         }
-        assert!(blocks("I would select the best rows with care, and update the table.", Engine::Postgres).is_empty());
+
+        assert!(
+            blocks(
+                "I would select the best rows with care, and update the table.",
+                DatabaseKind::Postgres
+            )
+            .is_empty()
+        );
     }
 }

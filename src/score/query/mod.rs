@@ -11,10 +11,11 @@ use anyhow::{Context, Result, anyhow};
 use regex::Regex;
 
 use super::rig::Bench;
-use super::{EXTRACTION, Fault, Judged, Reading, require};
+use crate::check::{Fault, Judged, Reading, require};
 use crate::database::statements::{Statement, split};
 use crate::database::{Refusal, Rows, Server, Session, Value, View};
-use crate::pack::database::{Engine, Query};
+use crate::pack::database::{DatabaseKind, Query};
+use crate::record::Cause;
 use crate::text::{excerpt, join, percent};
 pub(super) use behaviour::check as behaviour;
 use extract::squeezed;
@@ -24,35 +25,60 @@ use rows::{Closeness, difference};
 const SLACK: f64 = 20.0;
 
 /// Statements that models add out of habit. dyno manages transactions, settings and statistics itself.
-const HABITS: [&str; 10] =
-    ["BEGIN", "START", "COMMIT", "END", "ROLLBACK", "USE", "SET", "ANALYZE", "VACUUM", "CONSISTENCY"];
+const HABITS: [&str; 10] = [
+    "BEGIN",
+    "START",
+    "COMMIT",
+    "END",
+    "ROLLBACK",
+    "USE",
+    "SET",
+    "ANALYZE",
+    "VACUUM",
+    "CONSISTENCY",
+];
 
 impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Fault {
         let cause = match &refusal {
-            Refusal::Timeout(_) => "timeout",
-            Refusal::TooLarge(_) => "too_large",
-            Refusal::Error { .. } => "query",
+            Refusal::Timeout(_) => Cause::Timeout,
+            Refusal::TooLarge(_) => Cause::TooLarge,
+            Refusal::Error { .. } => Cause::Query,
         };
         Fault::new(cause, format!("the statement failed: {refusal}"))
     }
 }
 
-fn closeness(query: &Query, engine: Engine) -> Closeness {
-    Closeness { tolerance: query.tolerance, wholes: engine == Engine::Cassandra && query.tolerance > 1e-9 }
+fn closeness(query: &Query, engine: DatabaseKind) -> Closeness {
+    Closeness {
+        tolerance: query.tolerance,
+        wholes: engine == DatabaseKind::Cassandra && query.tolerance > 1e-9,
+    }
 }
 
 fn note(statements: &[Statement], reply: &str, reading: &mut Reading) {
-    let text = join(statements.iter().map(|statement| format!("{};", statement.text)), "\n");
+    let text = join(
+        statements
+            .iter()
+            .map(|statement| format!("{};", statement.text)),
+        "\n",
+    );
+
     reading.recovered |= text.trim_end_matches(';') != reply.trim_end_matches(';');
     reading.extracted.get_or_insert(text);
 }
 
 fn forbidden(statement: &Statement, allowed: &str) -> Fault {
-    Fault::new("forbidden", format!("`{}` is not allowed: the answer is {allowed}", excerpt(&statement.text, 60)))
+    Fault::new(
+        Cause::Forbidden,
+        format!(
+            "`{}` is not allowed: the answer is {allowed}",
+            excerpt(&statement.text, 60)
+        ),
+    )
 }
 
-fn gold_text(query: &Query, engine: Engine) -> Result<String> {
+fn gold_text(query: &Query, engine: DatabaseKind) -> Result<String> {
     match split(&query.text, engine).as_slice() {
         [only] => Ok(only.text.clone()),
         _ => Err(anyhow!("the check's `query` must be one statement")),
@@ -60,60 +86,105 @@ fn gold_text(query: &Query, engine: Engine) -> Result<String> {
 }
 
 /// The known-good rows, and the seconds that a reply may take.
-fn gold(session: &mut dyn Session, query: &Query, engine: Engine) -> Result<(Rows, f64)> {
+fn gold(session: &mut dyn Session, query: &Query, engine: DatabaseKind) -> Result<(Rows, f64)> {
     let begun = Instant::now();
     let rows = session.execute(&gold_text(query, engine)?, SLACK * query.seconds)?;
     let rows = rows.map_err(|refusal| anyhow!("the check's own query failed: {refusal}"))?;
-    Ok((rows, query.seconds.max(SLACK * begun.elapsed().as_secs_f64())))
+    Ok((
+        rows,
+        query.seconds.max(SLACK * begun.elapsed().as_secs_f64()),
+    ))
 }
 
 /// The answer is the last query, unless its columns show it to be an aside. Being right never picks one.
-pub(super) fn rows(bench: Bench, engine: Engine, query: &Query, reply: &str, reading: &mut Reading) -> Judged {
+pub(super) fn rows(
+    bench: Bench,
+    engine: DatabaseKind,
+    query: &Query,
+    reply: &str,
+    reading: &mut Reading,
+) -> Judged {
     let blocks = extract::blocks(reply, engine);
     let statements = blocks.concat();
     let answers = extract::candidates(&statements);
-    let beside = blocks
-        .iter()
-        .filter(|block| answers.first().is_none_or(|answer| block.iter().any(|own| own.text == answer.text)));
+    let beside = blocks.iter().filter(|block| {
+        answers
+            .first()
+            .is_none_or(|answer| block.iter().any(|own| own.text == answer.text))
+    });
+
     let is_harmful = |found: &&Statement| {
         !found.is_query()
             && !found.starts_with_any(&HABITS)
             && !found.starts_with_any(&["CREATE", "EXPLAIN"])
             && extract::is_statement(found)
     };
+
     if let Some(other) = beside.flatten().find(is_harmful) {
         return Err(forbidden(other, "one query"));
     }
-    require(!answers.is_empty(), || match statements.iter().find(|found| !found.starts_with_any(&HABITS)) {
-        Some(other) => Fault::new("query", format!("`{}` is not a query", excerpt(&other.text, 60))),
-        None => Fault::new(EXTRACTION, "the reply has no query".to_owned()),
+
+    require(!answers.is_empty(), || {
+        match statements
+            .iter()
+            .find(|found| !found.starts_with_any(&HABITS))
+        {
+            Some(other) => Fault::new(
+                Cause::Query,
+                format!("`{}` is not a query", excerpt(&other.text, 60)),
+            ),
+            None => Fault::new(Cause::Extraction, "the reply has no query".to_owned()),
+        }
     })?;
+
     bench.with_server(|server| {
         // One transaction, so that now() is the same for all.
         let mut session = server.session(View::Data)?;
         let (expected, seconds) = gold(session.as_mut(), query, engine)?;
-        let (mut answer, mut found) = (answers[0], session.execute(&answers[0].text, seconds)?);
-        let fits = |rows: &Rows| rows.first().zip(expected.first()).is_none_or(|(a, b)| a.len() == b.len());
+        let mut answer = answers[0];
+        let mut found = session.execute(&answers[0].text, seconds)?;
+        let fits = |rows: &Rows| {
+            rows.first()
+                .zip(expected.first())
+                .is_none_or(|(a, b)| a.len() == b.len())
+        };
+
         for earlier in answers.iter().skip(1).take(2) {
             if found.as_ref().is_ok_and(|rows| !fits(rows))
                 && let Some(rows) = session.execute(&earlier.text, seconds)?.ok().filter(fits)
             {
-                (answer, found) = (earlier, Ok(rows));
+                answer = earlier;
+                found = Ok(rows);
             } else {
                 break;
             }
         }
+
         note(std::slice::from_ref(answer), reply, reading);
-        require(query.allow_filtering || !answer.has("ALLOW", "FILTERING"), || {
-            Fault::new("forbidden", "it uses ALLOW FILTERING, which this case does not call for".to_owned())
-        })?;
+        require(
+            query.allow_filtering || !answer.has("ALLOW", "FILTERING"),
+            || {
+                Fault::new(
+                    Cause::Forbidden,
+                    "it uses ALLOW FILTERING, which this case does not call for".to_owned(),
+                )
+            },
+        )?;
+
         difference(&expected, &found?, query.ordered, closeness(query, engine))
             .map_or(Ok(()), |how| Err(Fault::wrong(how)))
     })
 }
 
-fn explain(session: &mut dyn Session, query: &str, seconds: f64) -> Result<Result<serde_json::Value, Refusal>> {
-    match session.execute(&format!("EXPLAIN (FORMAT JSON) {query}"), seconds)?.map(|rows| rows.concat().pop()) {
+fn explain(
+    session: &mut dyn Session,
+    query: &str,
+    seconds: f64,
+) -> Result<Result<serde_json::Value, Refusal>> {
+    match session
+        .execute(&format!("EXPLAIN (FORMAT JSON) {query}"), seconds)?
+        .map(|rows| rows.concat().pop())
+    {
         Ok(Some(Value::Json(mut plan))) => Ok(Ok(plan[0]["Plan"].take())),
         Ok(_) => Err(anyhow!("EXPLAIN gave no plan")),
         Err(refusal) => Ok(Err(refusal)),
@@ -123,30 +194,52 @@ fn explain(session: &mut dyn Session, query: &str, seconds: f64) -> Result<Resul
 /// A LIMIT that the slow query lacks lowers the estimate and not the work, so the cost is that of what is below it.
 fn cost(mut plan: &serde_json::Value, slow: &serde_json::Value) -> Result<f64> {
     let is_limit = |node: &serde_json::Value| node["Node Type"] == "Limit";
-    while !is_limit(slow) && (is_limit(plan) || (plan["Node Type"] == "Subquery Scan" && is_limit(&plan["Plans"][0]))) {
+    while !is_limit(slow)
+        && (is_limit(plan) || (plan["Node Type"] == "Subquery Scan" && is_limit(&plan["Plans"][0])))
+    {
         let mut below = plan["Plans"].as_array().into_iter().flatten();
         plan = below
             .find(|node| node["Parent Relationship"] != "InitPlan")
             .context("the plan has nothing below its limit")?;
     }
+
     plan["Total Cost"].as_f64().context("EXPLAIN gave no cost")
 }
 
 /// Indexes come from anywhere in the reply. The rewrite is its last query that is not the slow one, or a part of it.
-pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, reading: &mut Reading) -> Judged {
+pub(super) fn plan(
+    bench: Bench,
+    query: &Query,
+    margin: f64,
+    reply: &str,
+    reading: &mut Reading,
+) -> Judged {
     static EXPLAIN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\AEXPLAIN\s*(?:\([^)]*\)|(?:(?:ANALYZE|VERBOSE)\s+)*)\s*").expect("a valid pattern")
+        Regex::new(r"(?i)\AEXPLAIN\s*(?:\([^)]*\)|(?:(?:ANALYZE|VERBOSE)\s+)*)\s*")
+            .expect("a valid pattern")
     });
     static CONCURRENTLY: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)\s+CONCURRENTLY\b").expect("a valid pattern"));
-    let (engine, slow) = (Engine::Postgres, gold_text(query, Engine::Postgres)?);
+
+    let engine = DatabaseKind::Postgres;
+    let slow = gold_text(query, DatabaseKind::Postgres)?;
     let unexplained = |found: &Statement| split(&EXPLAIN.replace(&found.text, ""), engine);
-    let statements =
-        extract::without_undoing(extract::blocks(reply, engine).concat().iter().flat_map(unexplained).collect());
+    let statements = extract::without_undoing(
+        extract::blocks(reply, engine)
+            .concat()
+            .iter()
+            .flat_map(unexplained)
+            .collect(),
+    );
+
     let mut indexes = Vec::<Statement>::new();
     for found in &statements {
         if found.starts_with_any(&["CREATE INDEX", "CREATE UNIQUE INDEX", "DROP INDEX"]) {
-            let index = Statement { text: CONCURRENTLY.replace(&found.text, "").into_owned(), ..found.clone() };
+            let index = Statement {
+                text: CONCURRENTLY.replace(&found.text, "").into_owned(),
+                ..found.clone()
+            };
+
             // Of two indexes with one name, the later is meant.
             let name = |index: &Statement| {
                 index
@@ -157,8 +250,11 @@ pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, readin
                     .filter(|name| !["INDEX", "CONCURRENTLY"].contains(&name.as_str()))
                     .cloned()
             };
+
             indexes.retain(|earlier| {
-                earlier.starts_with("DROP") || name(earlier).is_none() || name(earlier) != name(&index)
+                earlier.starts_with("DROP")
+                    || name(earlier).is_none()
+                    || name(earlier) != name(&index)
             });
             indexes.push(index);
         } else if !found.is_query()
@@ -169,64 +265,108 @@ pub(super) fn plan(bench: Bench, query: &Query, margin: f64, reply: &str, readin
             return Err(forbidden(found, "indexes, a rewritten query, or both"));
         }
     }
+
     let is_new = |found: &&Statement| {
-        let (own, old) = (squeezed(&found.text), squeezed(&slow));
-        own != old && !old.contains(&format!("({own})")) && !own.contains("...") && !extract::looks_at_catalogue(found)
+        let own = squeezed(&found.text);
+        let old = squeezed(&slow);
+        own != old
+            && !old.contains(&format!("({own})"))
+            && !own.contains("...")
+            && !extract::looks_at_catalogue(found)
     };
-    let rewrite = extract::candidates(&statements).into_iter().find(is_new).cloned();
+
+    let rewrite = extract::candidates(&statements)
+        .into_iter()
+        .find(is_new)
+        .cloned();
     let fix: Vec<Statement> = indexes.iter().chain(&rewrite).cloned().collect();
+
     if fix.is_empty() && squeezed(reply).contains(&squeezed(&slow)) {
-        return Err(Fault::new("slow", "the reply only repeats the slow query".to_owned()));
+        return Err(Fault::new(
+            Cause::Slow,
+            "the reply only repeats the slow query".to_owned(),
+        ));
     }
-    require(!fix.is_empty(), || Fault::new(EXTRACTION, "the reply has no index and no rewritten query".to_owned()))?;
+
+    require(!fix.is_empty(), || {
+        Fault::new(
+            Cause::Extraction,
+            "the reply has no index and no rewritten query".to_owned(),
+        )
+    })?;
+
     note(&fix, reply, reading);
     bench.with_server(|server| {
         let mut session = server.session(View::Tuning)?;
         let (expected, seconds) = gold(session.as_mut(), query, engine)?;
-        let before = explain(session.as_mut(), &slow, seconds)?
+        let plan_before = explain(session.as_mut(), &slow, seconds)?
             .map_err(|refusal| anyhow!("the check's own query failed: {refusal}"))?;
         for index in &indexes {
             session.execute(&index.text, 4.0 * seconds)??;
         }
+
         session.execute("SET TRANSACTION READ ONLY", seconds)??;
         let fixed = rewrite.as_ref().map_or(&slow, |rewrite| &rewrite.text);
+
         // The plan comes first: running the query could change the planner's settings.
-        let (before, after) = (cost(&before, &before)?, cost(&explain(session.as_mut(), fixed, seconds)??, &before)?);
-        if let Some(how) =
-            difference(&expected, &session.execute(fixed, seconds)??, query.ordered, closeness(query, engine))
-        {
+
+        let before = cost(&plan_before, &plan_before)?;
+        let plan_after = explain(session.as_mut(), fixed, seconds)??;
+        let after = cost(&plan_after, &plan_before)?;
+        if let Some(how) = difference(
+            &expected,
+            &session.execute(fixed, seconds)??,
+            query.ordered,
+            closeness(query, engine),
+        ) {
             return Err(Fault::wrong(format!("the fix changes the result: {how}")));
         }
+
         require(after <= before * (1.0 - margin), || {
             Fault::new(
-                "slow",
-                format!("the cost goes from {before:.0} to {after:.0}, and must fall by {}", percent(margin)),
+                Cause::Slow,
+                format!(
+                    "the cost goes from {before:.0} to {after:.0}, and must fall by {}",
+                    percent(margin)
+                ),
             )
         })
     })
 }
 
 /// What makes a known-good query unfit to judge by.
-pub(super) fn audit(server: &mut dyn Server, engine: Engine, query: &Query) -> Result<Option<String>> {
+pub(super) fn audit(
+    server: &mut dyn Server,
+    engine: DatabaseKind,
+    query: &Query,
+) -> Result<Option<String>> {
     static CUT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\b(?:LIMIT\s+(\d+)|FETCH\s+(?:FIRST|NEXT)\s+(\d+)\s+ROWS?\s+ONLY)\s*\z")
             .expect("a valid pattern")
     });
+
     let (expected, seconds) = gold(server.session(View::Data)?.as_mut(), query, engine)?;
     if expected.is_empty() {
-        return Ok(Some("the check's query gives no rows, so any empty result would pass".to_owned()));
-    } else if engine == Engine::Cassandra {
+        return Ok(Some(
+            "the check's query gives no rows, so any empty result would pass".to_owned(),
+        ));
+    } else if engine == DatabaseKind::Cassandra {
         return Ok(None);
     }
+
     let text = gold_text(query, engine)?;
     let tied = CUT.replace(&text, "FETCH FIRST ${1}${2} ROWS WITH TIES");
     if tied != text
-        && server.session(View::Data)?.execute(&tied, seconds)?.is_ok_and(|rows| rows.len() > expected.len())
+        && server
+            .session(View::Data)?
+            .execute(&tied, seconds)?
+            .is_ok_and(|rows| rows.len() > expected.len())
     {
         return Ok(Some(
             "the check's query has ties at its LIMIT, so other rows would be as right; add a tie-break".to_owned(),
         ));
     }
+
     let (reversed, _) = gold(server.session(View::Reversed)?.as_mut(), query, engine)?;
     Ok(difference(&expected, &reversed, query.ordered, closeness(query, engine)).map(|how| {
         format!(

@@ -31,12 +31,17 @@ impl Closeness {
     fn same_json(self, a: &serde_json::Value, b: &serde_json::Value) -> bool {
         use serde_json::Value::{Array, Number, Object};
         match (a, b) {
-            (Number(a), Number(b)) if a.is_f64() || b.is_f64() => {
-                a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| self.near(a, b))
+            (Number(a), Number(b)) if a.is_f64() || b.is_f64() => a
+                .as_f64()
+                .zip(b.as_f64())
+                .is_some_and(|(a, b)| self.near(a, b)),
+            (Array(a), Array(b)) => {
+                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| self.same_json(a, b))
             }
-            (Array(a), Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| self.same_json(a, b)),
             (Object(a), Object(b)) => {
-                a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| self.same_json(a, b)))
+                a.len() == b.len()
+                    && a.iter()
+                        .all(|(key, a)| b.get(key).is_some_and(|b| self.same_json(a, b)))
             }
             _ => a == b,
         }
@@ -49,7 +54,9 @@ impl Closeness {
             (Value::Json(json), Value::Text(text)) | (Value::Text(text), Value::Json(json)) => {
                 serde_json::from_str(text).is_ok_and(|parsed| self.same_json(json, &parsed))
             }
-            _ => number(a).zip(number(b)).map_or(a == b, |(a, b)| self.near(a, b)),
+            _ => number(a)
+                .zip(number(b))
+                .map_or(a == b, |(a, b)| self.near(a, b)),
         }
     }
 
@@ -65,47 +72,95 @@ pub fn shown(row: &[Value]) -> String {
 /// Sorts by what is exact first, so that rows which differ only by rounding lie together.
 fn sorted(rows: &Rows) -> Vec<&[Value]> {
     let key = |row: &[Value]| {
-        let exact = row.iter().filter(|value| number(value).is_none()).map(|value| match value {
-            Value::Json(json) => {
-                let mut json = json.clone();
-                json.sort_all_objects();
-                json.to_string()
-            }
-            other => other.to_string(),
-        });
-        (exact.collect::<Vec<_>>(), row.iter().filter_map(number).collect::<Vec<_>>())
+        let exact = row
+            .iter()
+            .filter(|value| number(value).is_none())
+            .map(|value| match value {
+                Value::Json(json) => {
+                    let mut json = json.clone();
+                    json.sort_all_objects();
+                    json.to_string()
+                }
+                other => other.to_string(),
+            });
+
+        (
+            exact.collect::<Vec<_>>(),
+            row.iter().filter_map(number).collect::<Vec<_>>(),
+        )
     };
+
     let mut keyed: Vec<_> = rows.iter().map(|row| (key(row), row.as_slice())).collect();
     keyed.sort_by(|(a, _), (b, _)| {
-        let numbers = || a.1.iter().zip(&b.1).map(|(a, b)| a.total_cmp(b)).find(|order| order.is_ne());
-        a.0.cmp(&b.0).then_with(|| numbers().unwrap_or(Ordering::Equal))
+        let numbers = || {
+            a.1.iter()
+                .zip(&b.1)
+                .map(|(a, b)| a.total_cmp(b))
+                .find(|order| order.is_ne())
+        };
+        a.0.cmp(&b.0)
+            .then_with(|| numbers().unwrap_or(Ordering::Equal))
     });
+
     keyed.into_iter().map(|(_, row)| row).collect()
 }
 
 /// An expected row that has no partner, in two results of one length.
 fn unmatched<'a>(expected: &'a Rows, found: &Rows, closeness: Closeness) -> Option<&'a [Value]> {
     let pairs = sorted(expected).into_iter().zip(sorted(found));
-    let (left, mut spare): (Vec<_>, Vec<_>) = pairs.filter(|(a, b)| !closeness.same_row(a, b)).unzip();
+    let (left, mut spare): (Vec<_>, Vec<_>) =
+        pairs.filter(|(a, b)| !closeness.same_row(a, b)).unzip();
     spare.reverse();
-    left.into_iter().find(|row| match spare.iter().rposition(|other| closeness.same_row(row, other)) {
-        Some(at) => spare.remove(at).len() != row.len(),
-        None => true,
+
+    left.into_iter().find(|row| {
+        match spare
+            .iter()
+            .rposition(|other| closeness.same_row(row, other))
+        {
+            Some(at) => spare.remove(at).len() != row.len(),
+            None => true,
+        }
     })
 }
 
 /// How `found` differs from `expected`, in words.
-pub fn difference(expected: &Rows, found: &Rows, ordered: bool, closeness: Closeness) -> Option<String> {
-    if let Some((a, b)) = expected.first().zip(found.first()).filter(|(a, b)| a.len() != b.len()) {
-        return Some(format!("it gives {}, and {} are expected", count(b.len(), "column"), a.len()));
+pub fn difference(
+    expected: &Rows,
+    found: &Rows,
+    ordered: bool,
+    closeness: Closeness,
+) -> Option<String> {
+    if let Some((a, b)) = expected
+        .first()
+        .zip(found.first())
+        .filter(|(a, b)| a.len() != b.len())
+    {
+        return Some(format!(
+            "it gives {}, and {} are expected",
+            count(b.len(), "column"),
+            a.len()
+        ));
     }
+
     if expected.len() != found.len() {
-        return Some(format!("it gives {}, and the expected result has {}", count(found.len(), "row"), expected.len()));
+        return Some(format!(
+            "it gives {}, and the expected result has {}",
+            count(found.len(), "row"),
+            expected.len()
+        ));
     }
-    let first = expected.iter().zip(found).position(|(a, b)| !closeness.same_row(a, b))?;
+
+    let first = expected
+        .iter()
+        .zip(found)
+        .position(|(a, b)| !closeness.same_row(a, b))?;
+
     match (unmatched(expected, found, closeness), ordered) {
         (None, false) => None,
-        (None, true) => Some(format!("its rows are right, but out of order from row {}", first + 1)),
+        (None, true) => Some(format!(
+            "its rows are right, but out of order from row {}",
+            first + 1
+        )),
         (Some(row), false) => Some(format!("its result lacks the row {}", shown(row))),
         (Some(_), true) => Some(format!(
             "its row {} is {}, and {} is expected",
@@ -122,11 +177,34 @@ mod tests {
 
     #[test]
     fn rounding_that_changes_the_sort_order_still_matches() {
-        let rows =
-            |pairs: [(f64, i128); 2]| pairs.map(|(real, whole)| vec![Value::Real(real), Value::Whole(whole)]).to_vec();
-        let closeness = Closeness { tolerance: 1e-6, wholes: false };
+        let rows = |pairs: [(f64, i128); 2]| {
+            pairs
+                .map(|(real, whole)| vec![Value::Real(real), Value::Whole(whole)])
+                .to_vec()
+        };
+        let closeness = Closeness {
+            tolerance: 1e-6,
+            wholes: false,
+        };
         let expected = rows([(1.0, 7), (1.000_000_1, 8)]);
-        assert_eq!(difference(&expected, &rows([(1.0, 8), (1.000_000_1, 7)]), false, closeness), None);
-        assert!(difference(&expected, &rows([(1.0, 8), (1.000_000_1, 8)]), false, closeness).is_some());
+
+        assert_eq!(
+            difference(
+                &expected,
+                &rows([(1.0, 8), (1.000_000_1, 7)]),
+                false,
+                closeness
+            ),
+            None
+        );
+        assert!(
+            difference(
+                &expected,
+                &rows([(1.0, 8), (1.000_000_1, 8)]),
+                false,
+                closeness
+            )
+            .is_some()
+        );
     }
 }

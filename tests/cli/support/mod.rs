@@ -41,20 +41,32 @@ impl Ran {
     #[track_caller]
     pub fn says(self, parts: &[&str]) -> Ran {
         for part in parts {
-            assert!(self.out.contains(part) || self.err.contains(part), "no `{part}` in:\n{}\n{}", self.out, self.err);
+            assert!(
+                self.out.contains(part) || self.err.contains(part),
+                "no `{part}` in:\n{}\n{}",
+                self.out,
+                self.err
+            );
         }
+
         self
     }
 
     pub fn rows(&self) -> Vec<Value> {
-        self.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
 impl Place {
     /// It holds `tiny.gguf`, and is the home folder too.
     pub fn new() -> Place {
-        let place = Place { folder: tempfile::tempdir().unwrap(), environment: vec![("HF_HUB_OFFLINE", "1".into())] };
+        let place = Place {
+            folder: tempfile::tempdir().unwrap(),
+            environment: vec![("HF_HUB_OFFLINE", "1".into())],
+        };
         place.write("tiny.gguf", tiny::model("dense", 0).bytes());
         place
     }
@@ -62,16 +74,30 @@ impl Place {
     /// Its data folder is shared and lasts, and has what these built-in packs need.
     pub fn equipped(packs: &str) -> Place {
         static INSTALLING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-        let (mut place, home) = (Place::new(), format!("{}/home", env!("CARGO_TARGET_TMPDIR")));
+        let mut place = Place::new();
+        let home = format!("{}/home", env!("CARGO_TARGET_TMPDIR"));
         let turn = INSTALLING.lock();
         let mut setup = Command::new(env!("CARGO_BIN_EXE_dyno"));
-        setup.arg("setup").args(packs.split(' ')).env("DYNO_HOME", &home).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+        setup
+            .arg("setup")
+            .args(packs.split(' '))
+            .env("DYNO_HOME", &home)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+
         Ran::of(setup.spawn().unwrap()).exits(0);
         drop(turn);
+
         // Version managers find their programs through the real home folder.
-        place.environment.extend([("DYNO_HOME", home), ("HOME", std::env::var("HOME").unwrap())]);
+        place.environment.extend([
+            ("DYNO_HOME", home),
+            ("HOME", std::env::var("HOME").unwrap()),
+        ]);
         std::fs::create_dir(place.path("tmp")).unwrap();
-        place.environment.push(("TMPDIR", place.path("tmp").display().to_string()));
+        place
+            .environment
+            .push(("TMPDIR", place.path("tmp").display().to_string()));
         place
     }
 
@@ -88,22 +114,41 @@ impl Place {
     }
 
     /// Writes `replies.jsonl`. A list is the turns of a dialogue.
-    pub fn replies<R: serde::Serialize>(&self, replies: impl IntoIterator<Item = (&'static str, R)>) {
+    pub fn replies<R: serde::Serialize>(
+        &self,
+        replies: impl IntoIterator<Item = (&'static str, R)>,
+    ) {
         let line = |(case, reply): (&str, R)| {
             let reply = serde_json::json!(reply);
             let key = if reply.is_array() { "replies" } else { "reply" };
             format!("{}\n", serde_json::json!({"case": case, key: reply}))
         };
-        self.write("replies.jsonl", replies.into_iter().map(line).collect::<String>());
+        self.write(
+            "replies.jsonl",
+            replies.into_iter().map(line).collect::<String>(),
+        );
     }
 
     /// The processes whose working folder is in this place's `tmp`, and what is left there.
     pub fn leftovers(&self) -> Vec<PathBuf> {
-        let entries = |folder: PathBuf| std::fs::read_dir(folder).unwrap().flatten().map(|entry| entry.path());
-        let inside = |process: &PathBuf| {
-            process.join("cwd").read_link().is_ok_and(|folder| folder.starts_with(self.path("tmp")))
+        let entries = |folder: PathBuf| {
+            std::fs::read_dir(folder)
+                .unwrap()
+                .flatten()
+                .map(|entry| entry.path())
         };
-        entries("/proc".into()).filter(inside).chain(entries(self.path("tmp"))).collect()
+
+        let inside = |process: &PathBuf| {
+            process
+                .join("cwd")
+                .read_link()
+                .is_ok_and(|folder| folder.starts_with(self.path("tmp")))
+        };
+
+        entries("/proc".into())
+            .filter(inside)
+            .chain(entries(self.path("tmp")))
+            .collect()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -120,8 +165,17 @@ impl Place {
     }
 
     /// A pack whose cases are `c000`, `c001` and so on, all with the same checks file.
-    pub fn pack(&self, name: &str, settings: &str, prompts: impl IntoIterator<Item = impl AsRef<str>>, checks: &str) {
-        self.write(&format!("{name}/pack.toml"), format!("format = 1\nname = \"{name}\"\n{settings}"));
+    pub fn pack(
+        &self,
+        name: &str,
+        settings: &str,
+        prompts: impl IntoIterator<Item = impl AsRef<str>>,
+        checks: &str,
+    ) {
+        self.write(
+            &format!("{name}/pack.toml"),
+            format!("format = 1\nname = \"{name}\"\n{settings}"),
+        );
         for (number, prompt) in prompts.into_iter().enumerate() {
             self.write(&format!("{name}/cases/c{number:03}.md"), prompt.as_ref());
             self.write(&format!("{name}/checks/c{number:03}.toml"), checks);
@@ -141,9 +195,17 @@ impl Place {
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.path(""))
             .env("DYNO_HOME", self.path("data"));
+
         // Tests run side by side, so a waiting thread must not spin.
-        command.env("OMP_WAIT_POLICY", "passive").envs(self.environment.iter().cloned());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        command
+            .env("OMP_WAIT_POLICY", "passive")
+            .envs(self.environment.iter().cloned());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 
     pub fn dyno(&self, arguments: &str) -> Ran {
@@ -165,7 +227,13 @@ impl Place {
     pub fn refuses(&self, arguments: &str, parts: &[&str]) {
         let ran = self.dyno(arguments).exits(2).says(parts);
         assert_eq!(
-            (ran.err.lines().filter(|line| line.starts_with("error:")).count(), ran.out.as_str()),
+            (
+                ran.err
+                    .lines()
+                    .filter(|line| line.starts_with("error:"))
+                    .count(),
+                ran.out.as_str()
+            ),
             (1, ""),
             "{}",
             ran.err
@@ -174,7 +242,8 @@ impl Place {
 
     /// The entries of one kind in a run's journal.
     pub fn journal(&self, run: &str, kind: &str) -> Vec<Value> {
-        let text = std::fs::read_to_string(self.path(run).join("journal.jsonl")).unwrap_or_default();
+        let text =
+            std::fs::read_to_string(self.path(run).join("journal.jsonl")).unwrap_or_default();
         text.lines()
             .filter_map(|line| serde_json::from_str::<Value>(line).ok())
             .filter(|entry| entry["entry"] == kind)
@@ -196,7 +265,10 @@ pub fn sum(rows: &[Value], field: &str) -> u64 {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let begun = Instant::now();
     while !holds() {
-        assert!(begun.elapsed() < Duration::from_secs(120), "still waiting until {what}");
+        assert!(
+            begun.elapsed() < Duration::from_secs(120),
+            "still waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -22,8 +22,11 @@ pub struct Server {
 /// `headers` are whole lines.
 pub fn response(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Vec<u8> {
     [
-        format!("HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n", body.as_ref().len())
-            .as_bytes(),
+        format!(
+            "HTTP/1.1 {status} X\r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n",
+            body.as_ref().len()
+        )
+        .as_bytes(),
         body.as_ref(),
     ]
     .concat()
@@ -39,16 +42,23 @@ pub fn chat_reply(content: &str, output_tokens: u32) -> Vec<u8> {
 }
 
 fn read(stream: &TcpStream) -> Option<Request> {
-    let (mut reader, mut head) = (BufReader::new(stream), String::new());
+    let mut reader = BufReader::new(stream);
+    let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
-        reader.read_line(&mut head).ok().filter(|&count| count > 0)?;
+        reader
+            .read_line(&mut head)
+            .ok()
+            .filter(|&count| count > 0)?;
     }
+
     let headers = head.to_lowercase();
-    let mut body =
-        vec![
-            0;
-            headers.split_once("content-length: ").map_or(0, |(_, rest)| rest.lines().next().unwrap().parse().unwrap())
-        ];
+    let mut body = vec![
+        0;
+        headers
+            .split_once("content-length: ")
+            .map_or(0, |(_, rest)| rest.lines().next().unwrap().parse().unwrap())
+    ];
+
     reader.read_exact(&mut body).ok()?;
     Some(Request {
         path: head.split(' ').nth(1)?.to_owned(),
@@ -61,21 +71,31 @@ impl Server {
     /// `answer` is also told how many requests for the same path came before.
     pub fn start(answer: impl Fn(&Request, usize) -> Vec<u8> + Send + Sync + 'static) -> Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Server { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
-        let (seen, answer) = (server.seen.clone(), Arc::new(answer));
+        let server = Server {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            seen: Arc::default(),
+        };
+        let seen = server.seen.clone();
+        let answer = Arc::new(answer);
+
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
-                let (seen, answer) = (seen.clone(), answer.clone());
+                let seen = seen.clone();
+                let answer = answer.clone();
                 std::thread::spawn(move || {
                     let request = read(&stream)?;
                     let mut seen = seen.lock().unwrap();
-                    let earlier = seen.iter().filter(|other| other.path == request.path).count();
+                    let earlier = seen
+                        .iter()
+                        .filter(|other| other.path == request.path)
+                        .count();
                     seen.push(request.clone());
                     drop(seen);
                     stream.write_all(&answer(&request, earlier)).ok()
                 });
             }
         });
+
         server
     }
 

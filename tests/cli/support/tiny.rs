@@ -35,7 +35,9 @@ impl Gguf {
 
     pub fn raw(self, key: &str, kind: u32, value: &[u8]) -> Gguf {
         let mut model = self.without(key);
-        model.fields.push((key.to_owned(), [&kind.to_le_bytes(), value].concat()));
+        model
+            .fields
+            .push((key.to_owned(), [&kind.to_le_bytes(), value].concat()));
         model
     }
 
@@ -52,26 +54,45 @@ impl Gguf {
     }
 
     fn list(self, key: &str, kind: u32, items: Vec<Vec<u8>>) -> Gguf {
-        self.raw(key, 9, &[&kind.to_le_bytes()[..], &(items.len() as u64).to_le_bytes(), &items.concat()].concat())
+        self.raw(
+            key,
+            9,
+            &[
+                &kind.to_le_bytes()[..],
+                &(items.len() as u64).to_le_bytes(),
+                &items.concat(),
+            ]
+            .concat(),
+        )
     }
 
     fn integers(self, key: &str, values: impl Iterator<Item = i32>) -> Gguf {
-        self.list(key, 5, values.map(|value| value.to_le_bytes().to_vec()).collect())
+        self.list(
+            key,
+            5,
+            values.map(|value| value.to_le_bytes().to_vec()).collect(),
+        )
     }
 
     pub fn vocabulary_only(self) -> Gguf {
-        Gguf { tensors: Vec::new(), ..self }
+        Gguf {
+            tensors: Vec::new(),
+            ..self
+        }
     }
 
     pub fn in_two_shards(mut self) -> [Gguf; 2] {
         let total = self.tensors.len() as i32;
-        let second = Gguf { fields: Vec::new(), tensors: self.tensors.split_off(self.tensors.len() / 2) };
+        let second = Gguf {
+            fields: Vec::new(),
+            tensors: self.tensors.split_off(self.tensors.len() / 2),
+        };
+
         [(self, 0), (second, 1)].map(|(shard, number)| {
-            shard.raw("split.no", 2, &[number, 0]).raw("split.count", 2, &[2, 0]).raw(
-                "split.tensors.count",
-                5,
-                &total.to_le_bytes(),
-            )
+            shard
+                .raw("split.no", 2, &[number, 0])
+                .raw("split.count", 2, &[2, 0])
+                .raw("split.tensors.count", 5, &total.to_le_bytes())
         })
     }
 
@@ -82,10 +103,21 @@ impl Gguf {
             &(self.fields.len() as u64).to_le_bytes(),
         ]
         .concat();
-        file.extend(self.fields.iter().flat_map(|(key, value)| [string(key), value.clone()].concat()));
+
+        file.extend(
+            self.fields
+                .iter()
+                .flat_map(|(key, value)| [string(key), value.clone()].concat()),
+        );
+
         let mut data = Vec::new();
         for (name, sizes, values) in &self.tensors {
-            file.extend(string(name).into_iter().chain((sizes.len() as u32).to_le_bytes()));
+            file.extend(
+                string(name)
+                    .into_iter()
+                    .chain((sizes.len() as u32).to_le_bytes()),
+            );
+
             file.extend(
                 sizes
                     .iter()
@@ -93,9 +125,11 @@ impl Gguf {
                     .chain([0; 4])
                     .chain((data.len() as u64).to_le_bytes()),
             );
+
             data.extend(values.iter().flat_map(|value| value.to_le_bytes()));
             data.resize(data.len().next_multiple_of(32), 0);
         }
+
         file.resize(file.len().next_multiple_of(32), 0);
         [file, data].concat()
     }
@@ -104,8 +138,18 @@ impl Gguf {
 /// How byte-level BPE spells each byte, in the order of their values.
 pub fn byte_spellings() -> Vec<String> {
     let mut spare = 256..;
-    let spell = |byte: u32| if matches!(byte, 33..=126 | 161..=172 | 174..) { byte } else { spare.next().unwrap() };
-    (0..256).map(spell).map(|code| char::from_u32(code).unwrap().to_string()).collect()
+    let spell = |byte: u32| {
+        if matches!(byte, 33..=126 | 161..=172 | 174..) {
+            byte
+        } else {
+            spare.next().unwrap()
+        }
+    };
+
+    (0..256)
+        .map(spell)
+        .map(|code| char::from_u32(code).unwrap().to_string())
+        .collect()
 }
 
 /// Each tensor's name, sizes, and the scale of its random values; a negative scale is a constant's value.
@@ -132,6 +176,7 @@ fn layer(kind: &str, index: usize) -> Vec<(&'static str, Vec<usize>, f32)> {
         ]);
         return tensors;
     }
+
     if kind == "hybrid" && index.is_multiple_of(2) {
         tensors.extend([
             ("shortconv.conv.weight", vec![3, WIDTH], 1.0),
@@ -146,37 +191,66 @@ fn layer(kind: &str, index: usize) -> Vec<(&'static str, Vec<usize>, f32)> {
             square("attn_v.weight", 1.0),
             square("attn_output.weight", 1.0),
         ]);
+
         if kind == "window" || kind == "hybrid" {
-            tensors.extend([("attn_q_norm.weight", vec![WIDTH], -3.0), ones("attn_k_norm.weight", WIDTH)]);
+            tensors.extend([
+                ("attn_q_norm.weight", vec![WIDTH], -3.0),
+                ones("attn_k_norm.weight", WIDTH),
+            ]);
         }
     }
+
     tensors.push(ones("ffn_norm.weight", WIDTH));
     if kind == "moe" {
         tensors.push(("ffn_gate_inp.weight", vec![WIDTH, 4], 1.0));
         tensors.extend(
-            ["ffn_gate_exps.weight", "ffn_up_exps.weight", "ffn_down_exps.weight"]
-                .map(|name| (name, vec![WIDTH, WIDTH, 4], 1.0)),
+            [
+                "ffn_gate_exps.weight",
+                "ffn_up_exps.weight",
+                "ffn_down_exps.weight",
+            ]
+            .map(|name| (name, vec![WIDTH, WIDTH, 4], 1.0)),
         );
     } else {
-        tensors.extend(["ffn_gate.weight", "ffn_up.weight", "ffn_down.weight"].map(|name| square(name, 1.0)));
+        tensors.extend(
+            ["ffn_gate.weight", "ffn_up.weight", "ffn_down.weight"].map(|name| square(name, 1.0)),
+        );
     }
+
     if kind == "window" {
-        tensors.extend(["post_attention_norm.weight", "post_ffw_norm.weight"].map(|name| (name, vec![WIDTH], -0.6)));
+        tensors.extend(
+            ["post_attention_norm.weight", "post_ffw_norm.weight"]
+                .map(|name| (name, vec![WIDTH], -0.6)),
+        );
     }
+
     tensors
 }
 
 fn weights(kind: &str, seed: u64) -> Vec<(String, Vec<usize>, Vec<f32>)> {
-    let final_norm = if kind == "hybrid" { "token_embd_norm.weight" } else { "output_norm.weight" };
+    let final_norm = if kind == "hybrid" {
+        "token_embd_norm.weight"
+    } else {
+        "output_norm.weight"
+    };
+
     let ends = [
-        ("token_embd.weight", vec![WIDTH, VOCABULARY], if kind == "window" { 1.0 } else { 8.0 }),
+        (
+            "token_embd.weight",
+            vec![WIDTH, VOCABULARY],
+            if kind == "window" { 1.0 } else { 8.0 },
+        ),
         (final_norm, vec![WIDTH], -1.0),
         ("output.weight", vec![WIDTH, VOCABULARY], 3.0),
     ];
+
     let blocks = (0..LAYERS).flat_map(|index| {
-        layer(kind, index).into_iter().map(move |(name, sizes, scale)| (format!("blk.{index}.{name}"), sizes, scale))
+        layer(kind, index)
+            .into_iter()
+            .map(move |(name, sizes, scale)| (format!("blk.{index}.{name}"), sizes, scale))
     });
     let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+
     let fill = |(name, sizes, scale): (String, Vec<usize>, f32)| {
         let value = |index: usize| match rng.random_range(-1.0..1.0f32) {
             _ if scale < 0.0 => -scale,
@@ -188,14 +262,25 @@ fn weights(kind: &str, seed: u64) -> Vec<(String, Vec<usize>, Vec<f32>)> {
         let values = (0..sizes.iter().product()).map(value).collect();
         (name, sizes, values)
     };
-    ends.map(|(name, sizes, scale)| (name.to_owned(), sizes, scale)).into_iter().chain(blocks).map(fill).collect()
+
+    ends.map(|(name, sizes, scale)| (name.to_owned(), sizes, scale))
+        .into_iter()
+        .chain(blocks)
+        .map(fill)
+        .collect()
 }
 
 pub fn model(kind: &str, seed: u64) -> Gguf {
     let (architecture, own): (&str, &[(&str, usize)]) = match kind {
         "dense" => ("llama", &[]),
         "moe" => ("llama", &[("expert_count", 4), ("expert_used_count", 2)]),
-        "window" => ("gemma3", &[("attention.sliding_window", 64), ("attention.sliding_window_pattern", 2)]),
+        "window" => (
+            "gemma3",
+            &[
+                ("attention.sliding_window", 64),
+                ("attention.sliding_window_pattern", 2),
+            ],
+        ),
         "hybrid" => ("lfm2", &[("shortconv.l_cache", 3)]),
         _ => (
             "mamba",
@@ -209,6 +294,7 @@ pub fn model(kind: &str, seed: u64) -> Gguf {
             ],
         ),
     };
+
     let usual = [
         ("context_length", 8192),
         ("embedding_length", WIDTH),
@@ -216,26 +302,54 @@ pub fn model(kind: &str, seed: u64) -> Gguf {
         ("block_count", LAYERS),
         ("attention.head_count", 1),
     ];
-    let mut model =
-        Gguf { fields: Vec::new(), tensors: weights(kind, seed) }.text("general.architecture", architecture);
-    model = usual
-        .iter()
-        .chain(own)
-        .fold(model, |model, (key, value)| model.number(&format!("{architecture}.{key}"), *value));
-    if kind == "hybrid" {
-        model = model.integers("lfm2.attention.head_count_kv", (0..LAYERS as i32).map(|index| index % 2));
+
+    let mut model = Gguf {
+        fields: Vec::new(),
+        tensors: weights(kind, seed),
     }
-    let extra = ["\u{100}\u{100}", "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<think>", "</think>"];
+    .text("general.architecture", architecture);
+    model = usual.iter().chain(own).fold(model, |model, (key, value)| {
+        model.number(&format!("{architecture}.{key}"), *value)
+    });
+
+    if kind == "hybrid" {
+        model = model.integers(
+            "lfm2.attention.head_count_kv",
+            (0..LAYERS as i32).map(|index| index % 2),
+        );
+    }
+
+    let extra = [
+        "\u{100}\u{100}",
+        "<|endoftext|>",
+        "<|im_start|>",
+        "<|im_end|>",
+        "<think>",
+        "</think>",
+    ];
+
     model
-        .raw(&format!("{architecture}.attention.layer_norm_rms_epsilon"), 6, &1e-5f32.to_le_bytes())
+        .raw(
+            &format!("{architecture}.attention.layer_norm_rms_epsilon"),
+            6,
+            &1e-5f32.to_le_bytes(),
+        )
         .text("tokenizer.ggml.model", "gpt2")
         .text("tokenizer.ggml.pre", "gpt-2")
         .list(
             "tokenizer.ggml.tokens",
             8,
-            byte_spellings().iter().map(String::as_str).chain(extra).map(string).collect(),
+            byte_spellings()
+                .iter()
+                .map(String::as_str)
+                .chain(extra)
+                .map(string)
+                .collect(),
         )
-        .integers("tokenizer.ggml.token_type", [1; 257].into_iter().chain([3, 3, 3, 4, 4]))
+        .integers(
+            "tokenizer.ggml.token_type",
+            [1; 257].into_iter().chain([3, 3, 3, 4, 4]),
+        )
         .list("tokenizer.ggml.merges", 8, vec![string("\u{100} \u{100}")])
         .number("tokenizer.ggml.bos_token_id", BOS as usize)
         .number("tokenizer.ggml.eos_token_id", END_OF_TURN as usize)

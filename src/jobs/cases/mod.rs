@@ -1,0 +1,25 @@
+//! The job that runs packs of cases, and scores the replies.
+
+mod compare;
+mod conditions;
+mod dialogues;
+pub mod gates;
+mod job;
+pub mod judging;
+mod options;
+mod pending;
+mod references;
+mod reply_key;
+pub mod rescore;
+mod results;
+mod rows;
+mod runner;
+pub mod scoring;
+mod section;
+mod selection;
+pub mod summary;
+
+pub use job::Cases;
+pub use options::{CaseOptions, GateOptions};
+pub use results::{CaseEntry, CaseResults, FORMAT};
+pub use selection::Selection;

@@ -1,0 +1,129 @@
+//! The cases and the wordings that a plan picks from its packs.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+
+use super::options::{CaseOptions, PackOptions};
+use super::results::FORMAT;
+use crate::folder::Setup;
+use crate::options::{Axis, Text};
+use crate::pack::{Case, Pack, Split};
+use crate::record::Help;
+use crate::text;
+
+pub const ALL_VARIANTS: &str = "all";
+
+pub struct Selection {
+    split: Option<Split>,
+    /// Empty for all.
+    ids: HashSet<String>,
+    variants: Vec<String>,
+    pub constraints: Vec<bool>,
+    pub helps: Vec<Help>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ChosenCase<'a> {
+    pub case: &'a Case,
+    /// Its place in the pack.
+    pub index: u32,
+}
+
+fn names<C: FromIterator<String>>(axis: &Option<Axis<Text>>) -> C {
+    axis.as_deref()
+        .unwrap_or_default()
+        .iter()
+        .map(|name| name.0.clone())
+        .collect()
+}
+
+impl Selection {
+    pub fn of(setup: &Setup) -> Selection {
+        let cases: CaseOptions = setup.plan.options(&FORMAT);
+        let packs: PackOptions = setup.plan.options(&FORMAT);
+        Selection {
+            split: cases.split,
+            ids: names(&cases.case),
+            variants: names(&packs.variant),
+            constraints: packs.constrain.map_or(vec![false], |axis| {
+                axis.iter().map(|switch| switch.0).collect()
+            }),
+            helps: packs
+                .reference
+                .map_or(vec![Help::None], |axis| axis.to_vec()),
+        }
+    }
+
+    pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = ChosenCase<'a>> {
+        let is_chosen = |case: &Case| {
+            self.split.is_none_or(|split| case.split == Some(split))
+                && (self.ids.is_empty() || self.ids.contains(&*case.id))
+        };
+        let all = pack
+            .cases
+            .iter()
+            .zip(0..)
+            .map(|(case, index)| ChosenCase { case, index });
+        all.filter(move |own| is_chosen(own.case))
+    }
+
+    /// A pack that has none of the named variants runs with its first.
+    pub fn variants<'a>(&self, pack: &'a Pack) -> Vec<Option<&'a str>> {
+        let is_chosen = |name: &&str| {
+            self.variants
+                .iter()
+                .any(|asked| asked == name || asked == ALL_VARIANTS)
+        };
+        let chosen: Vec<_> = pack.variant_names().filter(is_chosen).map(Some).collect();
+
+        if chosen.is_empty() {
+            vec![pack.variant_names().next()]
+        } else {
+            chosen
+        }
+    }
+
+    pub fn check(&self, packs: &[Pack]) -> Result<()> {
+        let ids = || {
+            packs
+                .iter()
+                .flat_map(|pack| &pack.cases)
+                .map(|case| &*case.id)
+        };
+        let known_ids: HashSet<&str> = ids().collect();
+
+        if let Some(id) = self
+            .ids
+            .iter()
+            .filter(|id| !known_ids.contains(id.as_str()))
+            .min()
+        {
+            anyhow::bail!(
+                "--case: there is no case `{id}`; {}",
+                text::suggestion(id, ids())
+            );
+        }
+
+        let variants = || packs.iter().flat_map(Pack::variant_names);
+        for name in self.variants.iter().filter(|name| *name != ALL_VARIANTS) {
+            ensure!(
+                variants().any(|known| known == name),
+                "--variant: there is no variant `{name}`; {}",
+                text::suggestion(name, variants())
+            );
+        }
+
+        let mut chosen = packs.iter().flat_map(|pack| self.cases(pack)).peekable();
+        ensure!(
+            packs.is_empty() || chosen.peek().is_some(),
+            "no case is in that --split; give cases a `split` in their front matter"
+        );
+        ensure!(
+            !self.constraints.contains(&true)
+                || chosen.any(|own| own.case.checks.schemas().next().is_some()),
+            "--constrain needs a `json` check with a `schema`, and no chosen case has one"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,24 @@
+//! The needle job: prompts of exact lengths, with a value planted at a known depth.
+
+mod compare;
+mod finding;
+mod haystack;
+mod job;
+mod options;
+mod probe;
+mod results;
+mod rows;
+mod runner;
+mod section;
+mod shared;
+mod summary;
+mod sweep;
+mod tasks;
+mod verdict;
+mod weave;
+
+pub use finding::Finding;
+pub use job::Needle;
+pub use options::{NeedleOptions, USUAL_EFFORT};
+pub use results::FORMAT;
+pub use summary::{SweepSummary, sweeps};

@@ -1,0 +1,76 @@
+//! What plans and journals hold of the needle job.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::options::{Design, NeedleOptions};
+use crate::folder::Setup;
+use crate::plan::{JobFormat, reply_options};
+use crate::record::{Answer, JobName, NeedleRecord, Results, empty_ledger};
+
+pub static FORMAT: JobFormat = JobFormat {
+    name: JobName::new("needle"),
+    command: "needle",
+    options: || reply_options().with::<NeedleOptions>(),
+    ledger: empty_ledger::<NeedleResults>,
+    takes_packs: false,
+    needs_weights: true,
+    is_timed: false,
+};
+
+/// The usual one, if the plan has no needle job.
+pub fn design(setup: &Setup) -> Design {
+    match setup.plan.job(&FORMAT.name) {
+        Some(job) => Design::of(&job.options),
+        None => Design::of(&Default::default()),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "entry", rename_all = "snake_case")]
+pub enum NeedleEntry {
+    /// What `--lengths auto` came to.
+    Lengths {
+        subject: String,
+        lengths: Vec<u32>,
+    },
+    Needle(Box<NeedleRecord>),
+}
+
+#[derive(Default)]
+pub struct NeedleResults {
+    /// By a subject's key.
+    pub lengths: HashMap<String, Vec<u32>>,
+    /// By id.
+    pub records: HashMap<String, Box<NeedleRecord>>,
+}
+
+impl Results for NeedleResults {
+    type Entry = NeedleEntry;
+    const TAGS: &[&str] = &["lengths", "needle"];
+
+    fn apply(&mut self, entry: NeedleEntry) {
+        match entry {
+            NeedleEntry::Lengths { subject, lengths } => {
+                self.lengths.insert(subject, lengths);
+            }
+            NeedleEntry::Needle(record) => {
+                self.records.insert(record.head.id.clone(), record);
+            }
+        }
+    }
+
+    fn forget_errors(&mut self) {
+        self.records
+            .retain(|_, record| record.answer.as_ref().and_then(Answer::fault).is_none());
+    }
+
+    fn into_entries(self) -> impl Iterator<Item = NeedleEntry> {
+        let lengths = self
+            .lengths
+            .into_iter()
+            .map(|(subject, lengths)| NeedleEntry::Lengths { subject, lengths });
+        lengths.chain(self.records.into_values().map(NeedleEntry::Needle))
+    }
+}

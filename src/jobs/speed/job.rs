@@ -1,0 +1,104 @@
+//! The speed job behind the interface of all jobs.
+
+use anyhow::Result;
+
+use super::options::SpeedOptions;
+use super::results::FORMAT;
+use super::runner::SpeedRunner;
+use super::summary::{SpeedSummary, timings};
+use super::{compare, rows, section};
+use crate::folder::{Run, Setup};
+use crate::jobs::{Comparison, Item, Job, Usage};
+use crate::page::Page;
+use crate::plan::JobFormat;
+use crate::run::{Opening, Runner, Work};
+
+pub struct Speed;
+
+impl Work for Speed {
+    fn format(&self) -> &'static JobFormat {
+        &FORMAT
+    }
+
+    fn check(&self, setup: &Setup) -> Result<()> {
+        setup
+            .plan
+            .options::<SpeedOptions>(&FORMAT)
+            .tests()
+            .map(drop)
+    }
+
+    fn open(&self, setup: &mut Setup, _: &Opening) -> Result<Box<dyn Runner>> {
+        Ok(Box::new(SpeedRunner {
+            options: setup.plan.options(&FORMAT),
+        }))
+    }
+}
+
+impl Job for Speed {
+    fn usage(&self) -> Usage {
+        Usage {
+            work: "speed tests",
+            about: "Throughput, with llama-bench's flags",
+            main_options: &[
+                "n_prompt",
+                "n_gen",
+                "n_depth",
+                "streams",
+                "repetitions",
+                "tune",
+                "device",
+                "n_gpu_layers",
+                "threads",
+                "flash_attn",
+            ],
+            examples: "\
+dyno speed -m model.gguf                      pp512 and tg128
+dyno speed -m model.gguf -d 0,4k,16k          the same with a filled cache
+dyno speed -m model.gguf -dev all -fa on,off  each device, with and without flash attention
+dyno speed -m model.gguf --tune               the best settings, as lines for models.toml",
+        }
+    }
+
+    fn items<'a>(&self, run: &'a Run) -> Vec<Box<dyn Item + 'a>> {
+        rows::items(run)
+    }
+
+    fn row_fields(&self) -> &'static [&'static str] {
+        &[
+            "n_prompt",
+            "n_gen",
+            "n_depth",
+            "n_threads",
+            "avg_ns",
+            "stddev_ns",
+            "avg_ts",
+            "stddev_ts",
+            "samples_ns",
+            "samples_ts",
+            "device",
+        ]
+    }
+
+    fn sections(&self, runs: &[&Run]) -> Vec<Page> {
+        runs.iter()
+            .map(|run| section::page(&SpeedSummary::of(run)))
+            .collect()
+    }
+
+    fn compare(&self, before: &Run, after: &Run) -> Comparison {
+        compare::compare(&timings(before), &timings(after))
+    }
+
+    fn warnings(&self, run: &Run) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for timing in timings(run) {
+            let explained = timing.doubts.iter().map(|doubt| doubt.explain());
+            warnings.extend(
+                explained.map(|doubt| format!("{} {}: {doubt}", timing.title, timing.test)),
+            );
+        }
+
+        warnings
+    }
+}

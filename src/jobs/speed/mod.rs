@@ -1,0 +1,22 @@
+//! The speed job: throughput trials, with llama-bench's tests and fields.
+
+mod bench_row;
+mod compare;
+mod job;
+pub mod llama_bench;
+mod logits;
+mod options;
+mod results;
+mod rows;
+mod runner;
+mod section;
+mod summary;
+mod timing;
+mod tune;
+
+pub use bench_row::BenchRow;
+pub use job::Speed;
+pub use results::FORMAT;
+pub use rows::bench_rows;
+pub use summary::timings;
+pub use timing::{Doubt, Origin, Timing};

@@ -1,0 +1,13 @@
+//! A page as data: headings, prose, tables and charts, in no particular format.
+//!
+//! All of its text is plain text. A renderer escapes it, and never has to parse it.
+
+mod blocks;
+mod chart;
+mod prose;
+mod table;
+
+pub use blocks::{Block, Page};
+pub use chart::{Chart, Curve, Figure, HeatMap, Spot, Square, TradeOff};
+pub use prose::{Prose, Style};
+pub use table::{Field, Row, Table};

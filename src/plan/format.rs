@@ -1,0 +1,39 @@
+//! What plans and run folders need to know of a job.
+
+use crate::options::{
+    EngineOptions, Options, PromptOptions, SamplingOptions, SharingOptions, TrialOptions,
+};
+use crate::record::{JobName, Ledger, State};
+
+pub struct JobFormat {
+    pub name: JobName,
+    /// Its subcommand, and its table in a plan.
+    pub command: &'static str,
+    /// Its sets of options, all empty.
+    pub options: fn() -> Options,
+    /// Its part of an empty journal.
+    pub ledger: fn() -> Box<dyn Ledger>,
+    /// Its command and its table name the packs to run.
+    pub takes_packs: bool,
+    /// It works on exact tokens, which an endpoint does not take.
+    pub needs_weights: bool,
+    /// Its results are times, so they belong to one machine and build, and nothing else may run beside it.
+    pub is_timed: bool,
+}
+
+/// Of every job that there is.
+pub type Formats<'a> = &'a [&'static JobFormat];
+
+/// The sets of a job that generates replies. A plan may give these once, at its top, for all its jobs.
+pub fn reply_options() -> Options {
+    Options::default()
+        .with::<EngineOptions>()
+        .with::<SamplingOptions>()
+        .with::<TrialOptions>()
+        .with::<SharingOptions>()
+        .with::<PromptOptions>()
+}
+
+pub fn empty_state(formats: Formats) -> State {
+    State::new(formats.iter().map(|format| (format.ledger)()).collect())
+}

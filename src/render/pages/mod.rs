@@ -1,0 +1,10 @@
+//! Lays out the summaries that span jobs. Each job lays out its own section.
+
+mod backends;
+pub mod choice;
+pub mod diff;
+pub mod forecast;
+mod method;
+mod models;
+pub mod report;
+pub mod show;

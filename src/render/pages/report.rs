@@ -1,0 +1,126 @@
+//! The order of a report's parts.
+
+use super::{backends, choice, method, models};
+use crate::folder::Run;
+use crate::jobs;
+use crate::jobs::speed::llama_bench::BenchResults;
+use crate::page::{Page, Prose};
+use crate::summary::method::Method;
+use crate::summary::{Input, Overview, Report, command};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Captions {
+    /// Each job's tables say what they were made with, so that they can be quoted alone.
+    With,
+    Without,
+}
+
+fn add_llama_bench(page: &mut Page, results: &BenchResults) {
+    let day = results
+        .last_time()
+        .map(|time| format!(", {}", time.strftime("%F")));
+    page.caption(format!(
+        "Measured by llama-bench {} on {}{}. Its file has no hash of the weights, \
+         and names the device that was asked for.",
+        results.origin.llama_cpp,
+        results.origin.cpu,
+        day.unwrap_or_default()
+    ));
+}
+
+fn add_warnings(page: &mut Page, run: &Run) {
+    const PARTIAL: &str = ", so its figures cover only a part of the plan. ";
+
+    if let Some(shard) = run.setup.manifest.shard {
+        let start = Prose::strong(format!("This is shard {}/{}", shard.index, shard.count));
+        page.paragraph(
+            start
+                .plain(PARTIAL)
+                .code("dyno merge")
+                .plain(" joins the shards."),
+        );
+    }
+    if !run.state.finished {
+        let start = Prose::strong("This run is unfinished");
+        page.paragraph(
+            start
+                .plain(PARTIAL)
+                .code("dyno resume")
+                .plain(" goes on with it."),
+        );
+    }
+}
+
+/// `sections` has one for each job.
+fn add_run(page: &mut Page, run: &Run, sections: impl Iterator<Item = Page>, captions: Captions) {
+    let method = Method::of(run);
+    add_warnings(page, run);
+
+    for (job, section) in jobs::ALL.iter().zip(sections) {
+        let has_caption = captions == Captions::With && !section.blocks().is_empty();
+        page.append(section);
+        if let Some(planned) = run
+            .setup
+            .plan
+            .job(&job.format().name)
+            .filter(|_| has_caption)
+        {
+            page.caption(method::caption(&method));
+            page.code("sh", &command::to_repeat(run, planned));
+        }
+    }
+    method::add(page, &method);
+}
+
+/// The table of back ends, and then each input in turn.
+fn add_details(page: &mut Page, report: &Report, captions: Captions) {
+    if let Some(backends) = report.backends() {
+        backends::add(page, &backends);
+    }
+
+    let runs: Vec<&Run> = report.inputs.iter().filter_map(Input::run).collect();
+    let mut sections: Vec<_> = jobs::ALL
+        .iter()
+        .map(|job| job.sections(&runs).into_iter())
+        .collect();
+
+    for input in report.inputs {
+        if report.inputs.len() > 1 {
+            let title = match input {
+                Input::Run(run) => format!("Run {}", run.folder_name()),
+                Input::LlamaBench(results) => format!("llama-bench: {}", results.file_name),
+            };
+            page.heading(1, title);
+        }
+
+        match input {
+            Input::Run(run) => add_run(
+                page,
+                run,
+                sections.iter_mut().filter_map(Iterator::next),
+                captions,
+            ),
+            Input::LlamaBench(results) => add_llama_bench(page, results),
+        }
+    }
+}
+
+/// What a run prints when it ends, and keeps as RESULTS.md.
+pub fn results(report: &Report) -> Page {
+    let mut page = Page::default();
+    add_details(&mut page, report, Captions::Without);
+    page
+}
+
+/// What `dyno report` gives: the answer first, and then the evidence.
+pub fn with_overview(report: &Report, overview: &Overview) -> Page {
+    let mut page = Page::default();
+    models::add_table(&mut page, &overview.models, &overview.depths);
+    if let Some(choice) = &overview.choice {
+        choice::add(&mut page, choice);
+    }
+    models::add_charts(&mut page, &overview.models);
+
+    add_details(&mut page, report, Captions::With);
+    page
+}

@@ -1,0 +1,15 @@
+//! Findings across jobs and runs, as typed data. They are pure functions of what runs have stored.
+
+pub mod backends;
+pub mod choice;
+pub mod command;
+pub mod diff;
+mod input;
+pub mod method;
+pub mod models;
+pub mod need;
+mod report;
+pub mod suites;
+
+pub use input::Input;
+pub use report::{Overview, Report};
