@@ -168,6 +168,46 @@ impl Paired {
     }
 }
 
+/// Holm's correction: p-values that keep the chance of any false finding among them all at their level.
+pub fn holm(p_values: &[f64]) -> Vec<f64> {
+    let mut order = Vec::from_iter(0..p_values.len());
+    order.sort_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+
+    let mut corrected = vec![0.0; p_values.len()];
+    let mut highest: f64 = 0.0;
+    for (rank, index) in order.into_iter().enumerate() {
+        highest = highest.max((p_values.len() - rank) as f64 * p_values[index]);
+        corrected[index] = highest.min(1.0);
+    }
+    corrected
+}
+
+/// The gap that is looked for between two that tie.
+pub const GAP_OF_A_TIE: f64 = 0.05;
+
+/// About how many more cases would make the gap of these paired `differences` clear four times in five, as one of
+/// so many `comparisons`. It is rounded up to two digits.
+pub fn further_cases(differences: &[f64], comparisons: usize) -> usize {
+    let cases = differences.len() as f64;
+    let observed = mean(differences).unwrap_or(0.0).abs();
+    let gap = if observed < 1e-12 {
+        GAP_OF_A_TIE
+    } else {
+        observed
+    };
+    let level = 0.05 / comparisons as f64;
+
+    // Connor's formula for McNemar's test. The last term allows for the test's being exact.
+    let discordance = (differences.iter().map(|d| d * d).sum::<f64>() / cases).max(gap);
+    let z = Normal::standard().inverse_cdf(1.0 - level / 2.0);
+    let spread = z * discordance.sqrt() + Z_POWER * (discordance - gap * gap).max(0.0).sqrt();
+    let needed = (spread / gap).powi(2) + 1.0 / gap;
+
+    let more = (needed - cases).max(1.0).ceil();
+    let step = 10f64.powf((more.log10().floor() - 1.0).max(0.0));
+    ((more / step).ceil() * step) as usize
+}
+
 /// The p-value of Welch's test, two-sided. None when either side has one sample.
 pub fn welch(a: &[f64], b: &[f64]) -> Option<f64> {
     let variance_of_mean =
@@ -284,6 +324,36 @@ mod tests {
         let got = Paired::of(&differences(3, 1, 20)).unwrap().gain;
         close(got.value, 0.1);
         close(got.high, 0.3058005);
+    }
+
+    #[test]
+    fn holms_correction_steps_down_and_never_falls() {
+        // Sorted, they are multiplied by 4, 3, 2 and 1, and the last is raised to the one before it.
+        let corrected = holm(&[0.01, 0.04, 0.03, 0.005]);
+        for (got, expected) in corrected.into_iter().zip([0.03, 0.06, 0.06, 0.02]) {
+            close(got, expected);
+        }
+    }
+
+    #[test]
+    fn the_further_cases_give_the_exact_test_about_its_power() {
+        use rand::Rng;
+
+        for (better, worse, comparisons) in [(6, 3, 1), (4, 0, 1), (8, 2, 6)] {
+            let seen = differences(better, worse, 30);
+            let cases = 30 + further_cases(&seen, comparisons);
+
+            let mut rng = crate::digest::rng(&cases);
+            let mut is_clear = || {
+                let drawn = Vec::from_iter((0..cases).map(|_| seen[rng.random_range(0..30)]));
+                Paired::of(&drawn).unwrap().p * (comparisons as f64) < 0.05
+            };
+            let times = (0..1000).filter(|_| is_clear()).count();
+            assert!(
+                (740..900).contains(&times),
+                "{times} in 1000 with {cases} cases"
+            );
+        }
     }
 
     #[test]

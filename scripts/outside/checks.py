@@ -166,6 +166,8 @@ def main() -> None:
         for check, name in [
             (templates, "tools/template_oracle.py"),
             (scorers.gsm8k, "public/gsm8k/graded.jsonl"),
+            (scorers.mmlu_pro, "public/mmlu-pro/graded.jsonl"),
+            (scorers.math, "public/math/graded.jsonl"),
             (scorers.humaneval, "public/humaneval/problems.jsonl"),
             (scorers.sql, "public/sql/questions.jsonl"),
             (scorers.lisp, "public/lisp/examples.jsonl"),

@@ -1,6 +1,7 @@
 """The scorers, against public data that others wrote and labelled."""
 
 import json
+import re
 from pathlib import Path
 
 from command import DYNO, dyno, read_lines, run, write_lines
@@ -17,7 +18,38 @@ def gsm8k(graded: Path) -> None:
     print(f"gsm8k: `number` agrees with {len(rows) - len(unlike)} of {len(rows)} published labels")
     for row in unlike:
         print(f"  {row['case']}: {row['outcome']} for a reply that ends {row['reply'][-60:]!r}")
-    assert len(unlike) <= 0.005 * len(rows)
+    assert not unlike
+
+
+def mmlu_pro(graded: Path) -> None:
+    questions = read_lines(graded)
+    assert run(DYNO, "pack", "import", graded, "--out", "mmlu-pro").returncode == 0
+    write_lines("replies.jsonl", [{"case": own["question_id"], "reply": own["generated_text"]} for own in questions])
+    pairs = list(zip(dyno("score", "mmlu-pro", "replies.jsonl"), questions, strict=True))
+
+    # The published script guesses where a reply names no option.
+    named = [(row, own) for row, own in pairs if re.search(r"answer is \(?[A-J]\b", own["generated_text"])]
+    unlike = [(row, own) for row, own in named if (row["outcome"] == "pass") != (own["pred"] == own["answer"])]
+    guessed = [row["case"] for row, own in pairs if row["extracted"] and (row, own) not in named]
+    print(f"mmlu-pro: `choice` agrees with {len(named) - len(unlike)} of {len(named)} published verdicts")
+    print(f"  it reads an option in {len(guessed)} of the {len(pairs) - len(named)} other replies {guessed}")
+    for row, own in unlike:
+        print(f"  {row['case']}: {row['outcome']}, against {own['pred']}, for {row['reply'][-100:]!r}")
+    assert len(unlike) <= 0.01 * len(named)
+
+
+def math(graded: Path) -> None:
+    problems = read_lines(graded)
+    assert run(DYNO, "pack", "import", graded, "--out", "math").returncode == 0
+    write_lines("replies.jsonl", [{"case": own["id"], "reply": reply} for own in problems for reply in own["replies"]])
+    verdicts = [(own["answer"], verdict) for own in problems for verdict in own["is_correct"]]
+    pairs = list(zip(dyno("score", "math", "replies.jsonl"), verdicts, strict=True))
+
+    unlike = [(row, answer) for row, (answer, verdict) in pairs if (row["outcome"] == "pass") != verdict]
+    print(f"math: `math` agrees with {len(pairs) - len(unlike)} of {len(pairs)} published verdicts")
+    for row, answer in unlike:
+        print(f"  {row['case']}: {row['outcome']} for {row['extracted']}, where the answer is {answer}")
+    assert len(unlike) <= 0.02 * len(pairs)
 
 
 def humaneval(path: Path) -> None:
@@ -28,7 +60,7 @@ def humaneval(path: Path) -> None:
         ("canonical bodies alone", "{canonical_solution}", "pass"),
         ("emptied solutions", "```python\n{prompt}    pass\n```", "fail"),
     ]:
-        replies = [{"case": row["task_id"].replace("/", "-"), "reply": reply.format(**row)} for row in problems]
+        replies = [{"case": row["task_id"], "reply": reply.format(**row)} for row in problems]
         write_lines("replies.jsonl", replies)
         rows = dyno("score", "humaneval", "replies.jsonl")
         unlike = [(row["case"], row["reason"]) for row in rows if row["outcome"] != outcome]

@@ -1,7 +1,9 @@
 //! What a check is given, and how it says that a reply does not meet it.
 
-use crate::record::{Cause, Completion, Finish, TestResults, Trace};
-use crate::text::excerpt;
+use serde_json::Value;
+
+use crate::record::{Answered, Cause, Completion, Finish, TestResults, Trace};
+use crate::text::{excerpt, plain};
 
 pub trait ReplyCheck: Send + Sync {
     /// `reply` has no thinking, and no white space at its ends.
@@ -11,6 +13,31 @@ pub trait ReplyCheck: Send + Sync {
     fn schema(&self) -> Option<&str> {
         None
     }
+
+    /// What the report counts apart: the label or the fields that it asks for. `judge` notes an answer to each.
+    fn expected(&self) -> Vec<Expected<'_>> {
+        Vec::new()
+    }
+
+    /// Why a model that knows the answer could still not pass, given all that it is sent.
+    fn unfairness(&self, _prompt: &str) -> Option<Unfairness> {
+        None
+    }
+}
+
+pub struct Expected<'a> {
+    /// The path of a JSON field; None for the whole reply.
+    pub field: Option<&'a str>,
+    /// None where no one value is right.
+    pub label: Option<String>,
+    /// The check knows all the values that there are.
+    pub is_one_of_few: bool,
+}
+
+/// Each has the reason and the remedy.
+pub enum Unfairness {
+    Certain(String),
+    Likely(String),
 }
 
 /// Why a reply does not meet a check.
@@ -36,6 +63,14 @@ impl Fault {
 
     pub fn format(reason: String) -> Fault {
         Fault::new(Cause::Format, reason)
+    }
+
+    pub fn hedged(expected: &str, text: &str) -> Fault {
+        let reason = format!(
+            "expected {expected}, but the reply gives more than one answer: {}",
+            quoted(text)
+        );
+        Fault::new(Cause::Hedged, reason)
     }
 
     pub fn is_harness(&self) -> bool {
@@ -77,7 +112,10 @@ pub fn quoted(text: &str) -> String {
 /// What the checks know of a reply beside its text, and what they note on the way.
 pub struct Reading<'a> {
     pub completion: &'a Completion,
+    /// The case's own words.
+    pub question: &'a str,
     pub cut_off: bool,
+    pub answers: Vec<Answered>,
     pub extracted: Option<String>,
     pub recovered: bool,
     pub tests: Option<TestResults>,
@@ -91,11 +129,32 @@ impl Reading<'_> {
             .is_some_and(|finish| finish != Finish::Stop);
         Reading {
             completion,
+            question: "",
             cut_off,
+            answers: Vec::new(),
             extracted: None,
             recovered: false,
             tests: None,
             trace: None,
         }
+    }
+
+    /// Notes the label that the whole reply gives.
+    pub fn note_answer(&mut self, given: &str, is_right: bool) {
+        self.extracted = Some(given.to_owned());
+        self.answers.push(Answered {
+            field: None,
+            given: Some(given.to_owned()),
+            is_right,
+        });
+    }
+
+    /// `given` is None for a field that the reply lacks.
+    pub fn note_field(&mut self, path: &str, given: Option<&Value>, is_right: bool) {
+        self.answers.push(Answered {
+            field: Some(path.to_owned()),
+            given: given.map(|value| excerpt(&plain(value), 80)),
+            is_right,
+        });
     }
 }

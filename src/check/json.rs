@@ -8,7 +8,7 @@ use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor}
 use serde_json::Value;
 
 use super::keys::json_value;
-use super::{Fault, Judged, Keys, Reading, ReplyCheck, quoted, require};
+use super::{Expected, Fault, Judged, Keys, Reading, ReplyCheck, quoted, require};
 use crate::record::Cause;
 use crate::text::{excerpt, plain};
 
@@ -167,24 +167,60 @@ fn validate(value: &Value, schema: &str) -> Judged {
 struct Json {
     /// As text, since a large pack could not hold them all compiled.
     schema: Option<Arc<str>>,
+    /// The schema is for `--constrain`, and a reply need not fit it.
+    is_constraint_only: bool,
     equals: Option<Value>,
+    /// A JSON Pointer to each field of `equals`.
+    paths: Vec<String>,
     recover: bool,
 }
 
+/// A JSON Pointer to a field of the outermost object.
+pub fn pointer_to(field: &str) -> String {
+    format!("/{}", field.replace('~', "~0").replace('/', "~1"))
+}
+
 pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
+    let schema = keys
+        .table
+        .take_with("schema", |value| schema(value, keys.read_file))?;
+    let equals = keys.table.take_with("equals", json_value)?;
+    let fields = equals
+        .iter()
+        .filter_map(Value::as_object)
+        .flat_map(|fields| fields.keys());
+
     Ok(Box::new(Json {
-        schema: keys
-            .table
-            .take_with("schema", |value| schema(value, keys.read_file))?,
-        equals: keys.table.take_with("equals", json_value)?,
+        schema,
+        is_constraint_only: keys.flag("constrain_only")?,
+        paths: fields.map(|field| pointer_to(field)).collect(),
+        equals,
         recover: keys.flag("recover")?,
     }))
+}
+
+impl Json {
+    fn fields(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let value = |path: &String| self.equals.as_ref()?.pointer(path);
+        self.paths
+            .iter()
+            .filter_map(move |path| Some((path.as_str(), value(path)?)))
+    }
 }
 
 impl ReplyCheck for Json {
     fn judge(&self, reply: &str, reading: &mut Reading) -> Judged {
         let value = parse(reply, self.recover, reading)?;
-        if let Some(schema) = &self.schema {
+        for (path, expected) in self.fields() {
+            let given = value.pointer(path);
+            reading.note_field(
+                path,
+                given,
+                given.is_some_and(|given| same(given, expected)),
+            );
+        }
+
+        if let Some(schema) = self.schema.as_ref().filter(|_| !self.is_constraint_only) {
             validate(&value, schema)?;
         }
 
@@ -202,5 +238,14 @@ impl ReplyCheck for Json {
 
     fn schema(&self) -> Option<&str> {
         self.schema.as_deref()
+    }
+
+    fn expected(&self) -> Vec<Expected<'_>> {
+        let expected = self.fields().map(|(path, value)| Expected {
+            field: Some(path),
+            label: Some(plain(value)),
+            is_one_of_few: false,
+        });
+        expected.collect()
     }
 }

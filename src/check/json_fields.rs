@@ -3,16 +3,21 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::answer::numeral::Number;
+use super::answer::phrase::bare;
 use super::forms::{cents, date};
 use super::json::{self, same};
 use super::keys::{groups, json_value, matches, pattern, terms};
-use super::{Fault, Judged, Keys, Reading, ReplyCheck, keywords, length, quoted, require};
+use super::{
+    Expected, Fault, Judged, Keys, Reading, ReplyCheck, keywords, length, quoted, require,
+};
 use crate::input::Table;
-use crate::text::join;
+use crate::text::{join, pattern, plain};
 
 enum Rule {
     Equals(Value),
     Text(String),
+    Like(String),
     OneOf(Vec<Value>),
     Set(Vec<Value>),
     Date(jiff::civil::Date),
@@ -37,6 +42,7 @@ fn field(mut table: Table) -> Result<(String, Rule)> {
     let rules = [
         table.take_with("equals", json_value)?.map(Rule::Equals),
         table.take_text("text")?.map(Rule::Text),
+        table.take_text("like")?.map(Rule::Like),
         table.take("one_of")?.map(Rule::OneOf),
         table.take("set")?.map(Rule::Set),
         table
@@ -109,6 +115,30 @@ fn alike(a: &Value, b: &Value) -> bool {
     )
 }
 
+/// Whether a person who has `expected` in a table's cell would take the field for it.
+fn is_like(field: &Value, expected: &str) -> bool {
+    let given = plain(field);
+    let is_empty = |text: &str| ["", "null", "none", "n/a"].contains(&bare(text).as_str());
+    let truth = |text: &str| match bare(text).as_str() {
+        "true" | "yes" => Some(true),
+        "false" | "no" => Some(false),
+        _ => None,
+    };
+
+    // Leading zeros mark a code, and `#` often stands before an order's number.
+    let number = |text: &str| {
+        let text = text.trim_start_matches('#');
+        Number::whole_text(text).filter(|_| !pattern!(r"^0[0-9]").is_match(text))
+    };
+    let numbers = number(&given).zip(number(expected));
+
+    bare(given.trim_start_matches('#')) == bare(expected.trim_start_matches('#'))
+        || (is_empty(&given) && is_empty(expected))
+        || numbers.is_some_and(|(given, expected)| given.equals(expected))
+        || truth(expected).is_some_and(|expected| truth(&given) == Some(expected))
+        || date(expected).is_some_and(|day| expected.len() == 10 && date(&given) == Some(day))
+}
+
 /// A string, or a list of them as lines.
 fn text_of(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned).or_else(|| {
@@ -129,6 +159,8 @@ fn judge(rule: &Rule, field: &Value, whole: &Value) -> (bool, String) {
     match rule {
         Rule::Equals(expected) => (same(field, expected), quoted(&expected.to_string())),
         Rule::Text(expected) => (alike(field, &expected.as_str().into()), quoted(expected)),
+        Rule::Like(expected) if expected.is_empty() => (is_like(field, ""), "empty".to_owned()),
+        Rule::Like(expected) => (is_like(field, expected), quoted(expected)),
         Rule::OneOf(choices) => (
             choices.iter().any(|choice| same(field, choice)),
             format!("one of {}", quoted(&join(choices, ", "))),
@@ -222,18 +254,39 @@ pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
 impl ReplyCheck for JsonFields {
     fn judge(&self, reply: &str, reading: &mut Reading) -> Judged {
         let value = json::parse(reply, self.recover, reading)?;
-        for (path, rule) in &self.fields {
-            let field = select(&value, path)
-                .ok_or_else(|| Fault::wrong(format!("the JSON has no {path}")))?;
-            let (holds, wanted) = judge(rule, &field, &value);
-            require(holds, || {
-                Fault::wrong(format!(
-                    "{path} is {}, but should be {wanted}",
-                    quoted(&field.to_string())
-                ))
-            })?;
-        }
 
-        Ok(())
+        // Every field is judged, for the report. The reason is about the first that fails.
+        let mut first_fault = Ok(());
+        for (path, rule) in &self.fields {
+            let field = select(&value, path);
+            let judged = match (&field, rule) {
+                (None, Rule::Like(expected)) if expected.is_empty() => Ok(()),
+                (None, _) => Err(Fault::wrong(format!("the JSON has no {path}"))),
+                (Some(field), _) => {
+                    let (holds, wanted) = judge(rule, field, &value);
+                    let given = quoted(&field.to_string());
+                    require(holds, || {
+                        Fault::wrong(format!("{path} is {given}, but should be {wanted}"))
+                    })
+                }
+            };
+
+            reading.note_field(path, field.as_ref(), judged.is_ok());
+            first_fault = first_fault.and(judged);
+        }
+        first_fault
+    }
+
+    fn expected(&self) -> Vec<Expected<'_>> {
+        let expected = self.fields.iter().map(|(path, rule)| Expected {
+            field: Some(path),
+            label: match rule {
+                Rule::Equals(value) => Some(plain(value)),
+                Rule::Text(text) | Rule::Like(text) => Some(text.clone()),
+                _ => None,
+            },
+            is_one_of_few: false,
+        });
+        expected.collect()
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
+use super::label::Labels;
 use crate::input::Table;
 use crate::text::plain;
 
@@ -13,6 +14,8 @@ pub struct Keys<'a> {
     pub table: &'a mut Table,
     /// What holds when it passes, in the pack's own words.
     pub name: Option<&'a str>,
+    /// Those of `pack.toml`.
+    pub labels: Option<&'a Arc<Labels>>,
     /// Gives the text of a file in the pack.
     pub read_file: &'a mut dyn FnMut(&str) -> Result<Arc<str>>,
 }

@@ -37,7 +37,13 @@ fn ends_sentence(word: &str, next: &str) -> bool {
                     || next.starts_with(|c: char| c.is_ascii_digit())))
     });
 
+    let is_time_of_day = ["a.m.", "p.m."].iter().any(|own| word.ends_with(own));
+    let is_when = crate::text::pattern!(
+        r"^(?:[A-Z][a-z]+day|[A-Z]{2,4}|Jan|Feb|March|April|May|June|July|Aug|Sep|Oct|Nov|Dec)(?:[a-z]*(?:ary|ust|ber))?\b|^[0-9(]"
+    );
+
     word.ends_with(['.', '!', '?'])
+        && !(is_time_of_day && is_when.is_match(next))
         && !shortened
         && next
             .starts_with(|c: char| c.is_uppercase() || c.is_ascii_digit() || "\"'“‘(*".contains(c))
@@ -113,7 +119,7 @@ mod tests {
     fn abbreviations_and_decimals_do_not_end_sentences() {
         assert_eq!(
             sentences(
-                "Dr. Okoye paid 3.50 at 9 a.m. today. J. R. Vale said no. \"Why?\" Nobody knew"
+                "Dr. Okoye paid 3.50 at 9 a.m. Tuesday. J. R. Vale said no. \"Why?\" Nobody knew"
             ),
             4
         );

@@ -2,23 +2,29 @@
 //!
 //! Those that run code or queries, or need a grader, are read in `pack` and run in `score`.
 
+pub mod answer;
+pub mod choice;
 mod cron;
 mod diagnosis;
-mod exact;
+pub mod exact;
+mod facts;
 mod fault;
 mod finished;
 pub mod forms;
+mod grounded;
 pub mod json;
 mod json_fields;
 pub mod keys;
 mod keywords;
 mod kinds;
+pub mod label;
 pub mod length;
+pub mod math;
 mod number;
 mod pattern;
 mod sed;
 mod substrings;
 
-pub use fault::{Fault, Judged, Reading, ReplyCheck, quoted, require};
+pub use fault::{Expected, Fault, Judged, Reading, ReplyCheck, Unfairness, quoted, require};
 pub use keys::Keys;
 pub use kinds::KINDS;

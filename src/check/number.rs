@@ -3,133 +3,115 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::forms::Number;
-use super::{Fault, Judged, Keys, Reading, ReplyCheck, require};
+use super::answer::Given;
+use super::answer::final_number::{self, Final};
+use super::answer::numeral::{Number, Numeral};
+use super::{Fault, Judged, Keys, Reading, ReplyCheck, Unfairness, quoted, require};
 use crate::record::Cause;
-use crate::text::plain;
+use crate::text::{pattern, plain};
 
-/// What the last `\boxed{...}` holds.
-fn boxed(text: &str) -> Option<&str> {
-    let (_, rest) = text.rsplit_once("\\boxed{")?;
-    let mut depth = 1;
-    let closes = |c: char| {
-        depth += i32::from(c == '{') - i32::from(c == '}');
-        depth == 0
-    };
-    rest.find(closes).map(|end| &rest[..end])
-}
-
-/// In a reply that was cut off, the last number is a step of the working, so only a marked one counts.
-fn final_number(reply: &str, cut_off: bool) -> Option<Number> {
-    // LaTeX's and typographers' ways to group thousands.
-    let reply = ["{,}", ",\\!", "\\,", "\u{202f}", "\u{2009}"]
-        .iter()
-        .fold(reply.to_owned(), |reply, separator| {
-            reply.replace(separator, ",")
-        });
-
-    // A Markdown heading starts with #### too, but holds more than a number.
-    let marked = || {
-        reply
-            .lines()
-            .rev()
-            .find_map(|line| Number::whole_text(line.rsplit_once("####")?.1))
-    };
-
-    boxed(&reply)
-        .and_then(|inside| Number::all_in(inside).pop())
-        .or_else(marked)
-        .or_else(|| Number::all_in(&reply).pop().filter(|_| !cut_off))
-}
+/// Nobody writes this many decimals unasked.
+const ENDLESS_DECIMALS: usize = 10;
 
 struct FinalNumber {
     expected: Number,
+    /// `value` has a percent sign.
+    is_percent: bool,
     tolerance: f64,
+    /// `1,250` may be 1.25, and `1.250` may be 1250.
+    has_decimal_comma: bool,
 }
 
 pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
-    let number = |value: Value| Number::whole_text(&plain(&value)).context("expected a number");
+    let number = |value: Value| {
+        let text = plain(&value);
+        let number = Number::whole_text(&text).context("expected a number")?;
+        Ok((number, text.trim().ends_with('%')))
+    };
     let distance = |most: f64| {
         (most >= 0.0)
             .then_some(most)
             .context("it cannot be negative")
     };
 
+    let (expected, is_percent) = keys.table.need_with("value", number)?;
     Ok(Box::new(FinalNumber {
-        expected: keys.table.need_with("value", number)?,
+        expected,
+        is_percent,
         tolerance: keys.table.take_with("tolerance", distance)?.unwrap_or(0.0),
+        has_decimal_comma: keys.flag("decimal_comma")?,
     }))
+}
+
+impl FinalNumber {
+    fn is_met_by(&self, numeral: &Numeral, question: &str) -> bool {
+        let asks_for_scaled =
+            pattern!(r"(?i)\b(?:thousand|million|billion|trillion|hundred)s?\b").is_match(question);
+
+        // 25% and 0.25 are one answer.
+        let converted = match (self.is_percent, numeral.is_percent) {
+            (true, false) => Some(numeral.value.real() * 100.0),
+            (false, true) => Some(numeral.value.real() / 100.0),
+            _ => None,
+        };
+
+        let readings = [
+            Some(numeral.value),
+            numeral.unscaled.filter(|_| asks_for_scaled),
+            numeral
+                .with_decimal_comma
+                .filter(|_| self.has_decimal_comma),
+            converted
+                .filter(|_| self.is_percent || self.expected.real().abs() < 1.0)
+                .map(Number::Real),
+        ];
+        readings
+            .into_iter()
+            .flatten()
+            .any(|reading| reading.is_within(self.tolerance, self.expected))
+    }
 }
 
 impl ReplyCheck for FinalNumber {
     fn judge(&self, reply: &str, reading: &mut Reading) -> Judged {
-        let expected = self.expected;
-        let Some(got) = final_number(reply, reading.cut_off) else {
-            let reason =
-                format!("expected {expected}, but the reply has no final number in digits");
-            return Err(Fault::new(Cause::NoAnswer, reason));
-        };
+        let expected = format!(
+            "{}{}",
+            self.expected,
+            if self.is_percent { "%" } else { "" }
+        );
 
-        reading.extracted = Some(got.to_string());
-        require(got.is_within(self.tolerance, expected), || {
-            Fault::wrong(format!(
-                "expected {expected}, but the final number is {got}"
-            ))
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_final_number_is_read_as_a_person_would() {
-        for (reply, expected) in [
-            ("3 boxes of 4 make **12**.", 12.0),
-            ("It costs $1,204.50.", 1204.5),
-            ("The change is -$3", -3.0),
-            ("It falls to −4", -4.0),
-            ("pages 10-12", 12.0),
-            ("1,2,3", 3.0),
-            ("12,3456", 3456.0),
-            ("about .5", 0.5),
-            ("It is 1,200km", 1200.0),
-            ("\\boxed{12\\,500 \\text{ m}^{2}}", 12500.0),
-            ("so –5", -5.0),
-            ("2\\frac{1}{2}", 2.5),
-            ("so...7", 7.0),
-            ("3/4 of it", 0.75),
-            ("2.5e3", 2500.0),
-            ("The area is 25 m^2, or 25 m2.", 25.0),
-            ("So \\boxed{\\frac{1}{2}} after 3 steps", 0.5),
-            ("\\boxed{1{,}200}", 1200.0),
-            ("#### 18\nThat took 2 steps", 18.0),
-            ("#### Step 1\nIt is 9", 9.0),
-        ] {
-            assert_eq!(
-                final_number(reply, false).map(Number::real),
-                Some(expected),
-                "{reply}"
-            );
+        match final_number::read(reply, reading.question, reading.cut_off) {
+            Given::One(Final::Number(numeral)) => {
+                let got = numeral.value;
+                reading.extracted = Some(got.to_string());
+                require(self.is_met_by(&numeral, reading.question), || {
+                    Fault::wrong(format!(
+                        "expected {expected}, but the final number is {got}"
+                    ))
+                })
+            }
+            Given::One(Final::Expression(text)) => Err(Fault::wrong(format!(
+                "expected {expected}, but the answer is no plain number: {}",
+                quoted(&text)
+            ))),
+            Given::Several(text) => Err(Fault::hedged(&expected, &text)),
+            Given::Nothing => Err(Fault::new(
+                Cause::NoAnswer,
+                format!("expected {expected}, but the reply has no final number"),
+            )),
         }
     }
 
-    #[test]
-    fn a_reply_that_was_cut_off_has_a_final_number_only_if_it_marked_one() {
-        assert_eq!(final_number("Double 21 to get 42,", true), None);
-        assert_eq!(
-            final_number("\\boxed{42}, since 21", true),
-            Some(Number::Whole(42))
-        );
-    }
+    fn unfairness(&self, prompt: &str) -> Option<Unfairness> {
+        let written = self.expected.to_string();
+        let decimals = written.split_once('.')?.1.trim_start_matches('0').len();
+        let is_asked_for =
+            prompt.contains(&written) || prompt.contains("fraction") || prompt.contains("decimal");
 
-    #[test]
-    fn large_neighbouring_integers_differ() {
-        assert!(
-            !final_number("9007199254740993", false)
-                .unwrap()
-                .is_within(0.0, Number::Whole(9_007_199_254_740_992))
-        );
+        (decimals >= ENDLESS_DECIMALS && self.tolerance == 0.0 && !is_asked_for).then(|| {
+            Unfairness::Likely(format!(
+                "only a reply with every digit of {written} passes; add a `tolerance`"
+            ))
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::answer::typography::plain_marks;
 use super::keys::{matches, pattern};
 use super::{Fault, Judged, Keys, Reading, ReplyCheck, quoted, require};
 
@@ -20,7 +21,13 @@ pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
 
 impl ReplyCheck for Pattern {
     fn judge(&self, reply: &str, _: &mut Reading) -> Judged {
-        require(matches(&self.pattern, reply), || {
+        // A pattern for the whole reply describes what a parser takes, and one that names characters means them.
+        let is_for_prose = self.pattern.is_ascii()
+            && !crate::text::pattern!(r"\\[zxupP]|ascii|-~|^\^.*\$$").is_match(&self.pattern);
+        let holds = matches(&self.pattern, reply)
+            || (is_for_prose && matches(&self.pattern, &plain_marks(reply)));
+
+        require(holds, || {
             let about = self
                 .name
                 .as_ref()

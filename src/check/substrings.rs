@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::answer::typography::plain_marks;
 use super::keys::terms;
 use super::{Fault, Judged, Keys, Reading, ReplyCheck, quoted};
 use crate::record::Cause;
@@ -39,11 +40,19 @@ impl ReplyCheck for Substrings {
             }
         };
         let reply = fold(reply);
+        let plain = plain_marks(&reply);
+
+        // A value that is only a mark, such as a dash, means that very mark.
+        let occurs = |value: &str| {
+            let value = fold(value);
+            reply.contains(&value)
+                || (value.contains(char::is_alphanumeric) && plain.contains(&value))
+        };
 
         match self
             .values
             .iter()
-            .find(|value| reply.contains(&fold(value)) == self.are_forbidden)
+            .find(|value| occurs(value) == self.are_forbidden)
         {
             None => Ok(()),
             Some(value) if self.are_forbidden => Err(Fault::new(

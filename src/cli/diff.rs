@@ -15,8 +15,11 @@ use crate::text::tell;
 pub struct Args {
     /// The earlier run's folder
     before: PathBuf,
-    /// The later run's folder
-    after: PathBuf,
+    /// The later run's folder [default: the same, to compare two of its models]
+    after: Option<PathBuf>,
+    /// One model of both runs, or given twice, one of each [default: those that they share]
+    #[arg(short, long, value_name = "NAME", required_unless_present = "after")]
+    model: Vec<String>,
     /// Exit with status 1 if anything is worse by more than noise, or is missing
     #[arg(long)]
     fail_on_regression: bool,
@@ -26,7 +29,10 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let diff = Diff::of(&read_run(&self.before)?, &read_run(&self.after)?)?;
+        let before = read_run(&self.before)?;
+        let after = self.after.as_deref().map(read_run).transpose()?;
+        let diff = Diff::of(&before, after.as_ref().unwrap_or(&before), &self.model)?;
+
         let regressions = diff.changes().filter(|change| change.regression);
         let regressions: Vec<String> = regressions
             .map(|change| format!("{}: {}", change.name, change.verdict))

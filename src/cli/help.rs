@@ -35,7 +35,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
     (
         "diff",
-        "dyno diff runs/before runs/after --fail-on-regression",
+        "dyno diff runs/before runs/after --fail-on-regression\ndyno diff runs/first -m a.gguf -m b.gguf",
     ),
     ("grade", "dyno grade runs/first"),
     ("setup", "dyno setup polyglot postgres"),
@@ -51,7 +51,13 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
     ("pack check", "dyno pack check ./my-pack"),
     ("pack freeze", "dyno pack freeze ./my-pack"),
-    ("pack import", "dyno pack import tickets.csv --out my-pack"),
+    (
+        "pack import",
+        "dyno pack import quiz.csv --out quiz\n\
+         dyno pack import tickets.csv --out tickets --expected-column queue,order\n\
+         dyno pack import tickets.csv --out tickets --prompt 'From {{ plan }}: {{ body }}'\n\
+         dyno pack import tickets.csv --out tickets --update",
+    ),
     ("pack export", "dyno pack export ./my-pack --redact"),
     ("model list", "dyno model list"),
     ("model show", "dyno model show smollm2-135m"),

@@ -10,6 +10,7 @@ mod ending;
 mod flags;
 mod grade;
 mod help;
+mod import;
 mod lisp;
 mod measure;
 mod merge;

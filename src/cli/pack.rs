@@ -9,11 +9,12 @@ use serde_json::json;
 use super::Status;
 use super::flags::{Given, Permissions, Takes};
 use super::output::{Output, say};
+use crate::check::Unfairness;
 use crate::folder::{self, RESULTS};
 use crate::jobs::cases::CaseResults;
 use crate::jobs::{self, object};
 use crate::options::Options;
-use crate::pack::{Files, Pack, built_in_names, export, import, new};
+use crate::pack::{Files, Pack, built_in_names, export, new};
 use crate::page::{Field, Page, Row};
 use crate::record::Answer;
 use crate::render::{markdown, pages};
@@ -50,28 +51,8 @@ pub enum Command {
         #[command(flatten)]
         checking: Checking,
     },
-    /// Turn a table of past work into a pack: CSV, TSV, xlsx, JSON or JSON Lines
-    Import {
-        file: PathBuf,
-        /// The new pack's folder
-        #[arg(long, value_name = "DIR")]
-        out: PathBuf,
-        /// The kind of check [default: number or json if every answer is one, else exact]
-        #[arg(long, value_name = "KIND", value_parser = import::CHECKS)]
-        check: Option<String>,
-        /// The prompts' column [default: prompt, question, input or problem]
-        #[arg(long, value_name = "NAME")]
-        prompt_column: Option<String>,
-        /// The answers' column [default: expected, answer, target, output or label]
-        #[arg(long, value_name = "NAME")]
-        expected_column: Option<String>,
-        /// The ids' column [default: id]
-        #[arg(long, value_name = "NAME")]
-        id_column: Option<String>,
-        /// The table's encoding, such as windows-1252 or gbk [default: UTF-8, or what a byte order mark says]
-        #[arg(long, value_name = "LABEL", value_parser = crate::input::encoding_named)]
-        encoding: Option<&'static encoding_rs::Encoding>,
-    },
+    /// Turn a table of past work into a pack
+    Import(super::import::Args),
     /// One archive of a pack and its latest results, unless something in it looks private
     Export {
         pack: String,
@@ -115,10 +96,41 @@ fn open(name: &str) -> Result<Pack> {
     Pack::open(name, Path::new(""))
 }
 
+/// Those that no reply could fairly pass. It warns of the ones that only look so.
+fn unfair_cases(pack: &Pack) -> Vec<String> {
+    const MOST_WARNINGS: usize = 10;
+
+    let mut certain = Vec::new();
+    let mut likely = Vec::new();
+    for (case, unfairness) in pack.unfair_cases() {
+        let place = pack.files.show(&format!("cases/{}.md", case.id));
+        match unfairness {
+            Unfairness::Certain(reason) => {
+                certain.push(format!("{place}: no reply could fairly pass: {reason}"))
+            }
+            Unfairness::Likely(reason) => {
+                likely.push(format!("{place}: it may be unfair: {reason}"))
+            }
+        }
+    }
+
+    likely
+        .iter()
+        .take(MOST_WARNINGS)
+        .for_each(crate::text::warn);
+    if likely.len() > MOST_WARNINGS {
+        crate::text::warn(format_args!(
+            "{} more may be unfair",
+            likely.len() - MOST_WARNINGS
+        ));
+    }
+    certain
+}
+
 /// Prints what is wrong with the pack's own examples, and says whether it is sound.
 fn check(pack: &Pack, rig: &Rig) -> Result<bool> {
     let faults = |case: &crate::pack::Case| {
-        score::audit(rig.bench(pack), &case.checks)
+        score::audit(rig.bench(pack), case)
             .into_iter()
             .map(|fault| {
                 format!(
@@ -129,7 +141,9 @@ fn check(pack: &Pack, rig: &Rig) -> Result<bool> {
             .collect::<Vec<_>>()
     };
 
-    let problems: Vec<String> = pack.cases.par_iter().flat_map_iter(faults).collect();
+    let mut problems: Vec<String> = pack.cases.par_iter().flat_map_iter(faults).collect();
+    problems.extend(unfair_cases(pack));
+
     let bare = pack
         .cases
         .iter()
@@ -212,9 +226,9 @@ fn results(pack: &Pack, chosen: Option<PathBuf>) -> Result<Option<String>> {
     Ok(Some(format!("# Results\n\n{}", markdown::text(&page))))
 }
 
-fn created(pack: &Pack, dir: &Path, detail: &str) -> Result<()> {
+fn created(pack: &Pack, dir: &Path) -> Result<()> {
     say(format_args!(
-        "{}: {}{detail}",
+        "{}: {}",
         dir.display(),
         count(pack.cases.len(), "case")
     ))?;
@@ -314,32 +328,14 @@ impl Command {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         match self {
             Command::List { output } => list(output)?,
-            Command::New { dir, from: None } => created(&new::example(&dir)?, &dir, "")?,
+            Command::New { dir, from: None } => created(&new::example(&dir)?, &dir)?,
             Command::New {
                 dir,
                 from: Some(name),
-            } => created(&new::copy(&open(&name)?, &dir)?, &dir, "")?,
+            } => created(&new::copy(&open(&name)?, &dir)?, &dir)?,
             Command::Check { packs, checking } => return check_all(&packs, &checking, offline),
             Command::Freeze { pack, checking } => return freeze(&open(&pack)?, &checking, offline),
-            Command::Import {
-                file,
-                out,
-                check,
-                prompt_column,
-                expected_column,
-                id_column,
-                encoding,
-            } => {
-                let choices = import::Choices {
-                    prompt: prompt_column,
-                    expected: expected_column,
-                    id: id_column,
-                    check,
-                    encoding,
-                };
-                let (pack, kind) = import::import(&file, &out, &choices)?;
-                created(&pack, &out, &format!(", checked with `{kind}`"))?;
-            }
+            Command::Import(import) => import.run()?,
             Command::Export {
                 pack,
                 out,

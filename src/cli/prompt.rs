@@ -24,7 +24,7 @@ pub struct Args {
     /// A JSON list of {"role": ..., "content": ...}
     #[arg(long, value_name = "FILE.json", conflicts_with = "pack")]
     messages: Option<PathBuf>,
-    /// The pack that holds --case
+    /// The pack that holds --case; with no model, only its messages are shown
     #[arg(long, requires = "case")]
     pack: Option<String>,
     /// A case of --pack
@@ -95,6 +95,23 @@ impl Args {
         }
     }
 
+    fn show_messages(&self, messages: &[Value]) -> Result<Status> {
+        let with_role = |message: &Value| {
+            format!(
+                "[{}]\n{}",
+                text::plain(&message["role"]),
+                text::plain(&message["content"])
+            )
+        };
+
+        match self.output.format {
+            Format::Md => output::say(text::join(messages.iter().map(with_role), "\n\n"))?,
+            Format::Json | Format::Jsonl => output::say(json!({"messages": messages}))?,
+            _ => bail!("`dyno prompt` prints text, or with -o json the messages"),
+        }
+        Ok(Status::Done)
+    }
+
     pub(super) fn run(self, offline: bool) -> Result<Status> {
         let messages = self.conversation()?;
         let options: PromptOptions = self.flags.0.get();
@@ -104,6 +121,11 @@ impl Args {
             labels.len() <= 1 && efforts.len() <= 1,
             "`dyno prompt` shows one prompt; give one model and at most one --effort"
         );
+
+        let asks_for_template = options.template.is_some() || !efforts.is_empty();
+        if self.pack.is_some() && labels.is_empty() && !asks_for_template {
+            return self.show_messages(&messages);
+        }
 
         let label = labels.first().map_or(model::STARTER, String::as_str);
         let mut entry = self

@@ -55,7 +55,8 @@ impl Args {
         let run = jobs::read_run(&self.run)?;
         let mut items = jobs::items(&run);
         if let Some(name) = &self.case {
-            keep_named(&mut items, name)?;
+            let case = run.setup.packs.iter().find_map(|pack| pack.case(name).ok());
+            keep_named(&mut items, case.map_or(name, |case| &case.id))?;
         }
         if self.failed {
             items.retain(|item| !matches!(item.brief().outcome, Outcome::Pass | Outcome::Done));

@@ -49,9 +49,13 @@ fn read_line(record: &Value, place: &str) -> Result<Line> {
     };
 
     let case = field("case")
+        .or(field("task_id"))
         .filter(|case| case.is_string() || case.is_number())
         .context("`case` is missing; give the case's id")?;
-    let turns = match (field("reply"), field("replies").and_then(Value::as_array)) {
+    let turns = match (
+        field("reply").or(field("completion")),
+        field("replies").and_then(Value::as_array),
+    ) {
         (Some(reply), _) => std::slice::from_ref(reply),
         (None, Some(turns)) => turns.as_slice(),
         (None, None) => bail!("`reply` is missing; give the model's text"),

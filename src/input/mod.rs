@@ -1,5 +1,6 @@
 //! Reads the files that people write, as they really save them.
 
+pub mod grid;
 mod table;
 
 use std::io::Read;

@@ -5,8 +5,17 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::object;
+use crate::folder::Run;
 use crate::page::Page;
 use crate::record::JsonObject;
+
+/// One model's results in a run.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub run: &'a Run,
+    /// Its label.
+    pub model: &'a str,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {

@@ -114,7 +114,7 @@ pub struct Passage {
 #[derive(Default)]
 pub struct Transcript<'a> {
     pub prompt: Vec<Passage>,
-    pub earlier_turns: &'a [Turn],
+    pub earlier_turns: Vec<Turn>,
     pub thinking: Option<&'a str>,
     pub reply: Option<&'a str>,
     /// What the checks took out of the reply.

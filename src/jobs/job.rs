@@ -1,6 +1,6 @@
 //! The interface of a job.
 
-use super::{Comparison, Item};
+use super::{Comparison, Item, Side};
 use crate::folder::Run;
 use crate::page::Page;
 use crate::run::Work;
@@ -34,7 +34,7 @@ pub trait Job: Work {
     /// Its part of the report on each of these runs.
     fn sections(&self, runs: &[&Run]) -> Vec<Page>;
 
-    fn compare(&self, before: &Run, after: &Run) -> Comparison;
+    fn compare(&self, before: Side, after: Side) -> Comparison;
 
     /// Its doubts about a run's figures, for outputs that have no place for a note beside a figure.
     fn warnings(&self, _run: &Run) -> Vec<String> {

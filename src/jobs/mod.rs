@@ -11,7 +11,7 @@ pub mod needle;
 mod row;
 pub mod speed;
 
-pub use comparison::{Change, Comparison, PairingKey, Standing, both, paired};
+pub use comparison::{Change, Comparison, PairingKey, Side, Standing, both, paired};
 pub use cut_off::CutOff;
 pub use item::{Brief, Item, Passage, Transcript};
 pub use job::{Job, Omission, Usage};

@@ -15,7 +15,6 @@ const MISSING: &[(&str, &str)] = &[
     ),
     ("dotimes", "write (doseq [i (range n)] ...)"),
     ("run!", "write (doseq [x coll] ...)"),
-    ("doall dorun", "everything is eager, so leave it out"),
     (
         "atom swap! reset! deref ref agent volatile! vswap! set! transient persistent! conj! assoc!",
         "values never change; carry the state through reduce or loop, or keep it with def",
@@ -33,13 +32,9 @@ const MISSING: &[(&str, &str)] = &[
         "there are no namespaces; leave it out, as every function is already there",
     ),
     ("slurp spit read-line", "there is no I/O; read data/NAME"),
+    ("printf pprint clojure.pprint/pprint", "use println"),
     (
-        "print prn printf pprint clojure.pprint/pprint",
-        "use println",
-    ),
-    ("letfn", "write (let [f (fn f [x] ...)] ...)"),
-    (
-        "defn- defun define",
+        "defun define",
         "write (defn name [x] body), or (def name value)",
     ),
     ("lambda", "write (fn [x] body)"),
@@ -59,15 +54,13 @@ const MISSING: &[(&str, &str)] = &[
         "sorted-map sorted-set sorted-map-by",
         "use a map or set, and sort or sort-by when you read it",
     ),
-    ("hash-set", "write #{1 2} or (set coll)"),
     ("array-map", "write {:a 1}"),
     (
         "rand rand-int rand-nth shuffle",
         "there is no randomness; choose with first or nth",
     ),
-    ("long bigint", "use int"),
+    ("bigint", "use int"),
     ("bigdec num", "use double"),
-    ("==", "use ="),
     ("!=", "use not="),
     ("length size len", "use count"),
     ("mean average", "use (avg numbers) or (avg-by :key rows)"),
@@ -78,7 +71,6 @@ const MISSING: &[(&str, &str)] = &[
         "subset? superset?",
         "write (every? #(contains? larger %) smaller)",
     ),
-    ("blank?", "write (empty? (trim (str s)))"),
     ("substring", "write (subs s start end)"),
     (
         "capitalize",

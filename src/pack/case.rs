@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::check::Checks;
+use super::check::{Checks, Shared};
 use super::{DecodingOptions, Files, check_name};
 use crate::input::Table;
 use crate::text::suggestion;
@@ -12,9 +12,22 @@ use crate::words::words;
 
 words!(Split { Train = "train", Test = "test" });
 
+words!(Speaker { User = "user", Assistant = "assistant" });
+
+/// A message that was sent before the case's prompt.
+#[derive(Clone, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EarlierTurn {
+    pub role: Speaker,
+    pub content: String,
+}
+
 pub struct Case {
     pub id: Arc<str>,
+    /// The id as the table that it came from spells it.
+    pub source_id: Option<String>,
     pub system: Option<String>,
+    pub turns: Vec<EarlierTurn>,
     pub tier: Option<String>,
     pub split: Option<Split>,
     pub weight: f64,
@@ -64,6 +77,7 @@ impl Case {
         files: &mut Files,
         path: &str,
         variants: &[&str],
+        shared: &Shared,
         claim: Claim,
     ) -> Result<Case> {
         let text = files.read(path)?;
@@ -107,6 +121,8 @@ impl Case {
                 .then_some(weight)
                 .context("use a number above 0")
         })?;
+        let source_id = table.take_text("source_id")?;
+        let turns = table.take("turns")?.unwrap_or_default();
         let system = table.take("system")?;
         let tier = table.take_text("tier")?;
         let split = table.take("split")?;
@@ -126,15 +142,17 @@ impl Case {
 
         let checks = format!("checks/{id}.toml");
         ensure!(
-            files.has(&checks),
+            files.has(&checks) || !shared.is_empty(),
             "{name}:1: the case `{id}` has no check; add {}",
             files.show(&checks)
         );
-        let checks = Checks::read(files, &checks)?;
+        let checks = Checks::read(files, &checks, shared)?;
 
         Ok(Case {
             id: id.into(),
+            source_id,
             system,
+            turns,
             tier,
             split,
             weight: weight.unwrap_or(1.0),
@@ -144,6 +162,11 @@ impl Case {
             wordings,
             includes,
         })
+    }
+
+    /// Its id, and that id as its table spells it.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&*self.id].into_iter().chain(self.source_id.as_deref())
     }
 
     /// The case's own words, without what it includes.

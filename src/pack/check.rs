@@ -1,5 +1,7 @@
 //! The checks of a case, as checked data. `score` gives them their meaning.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
@@ -8,7 +10,8 @@ use super::code::{Code, Command};
 use super::database::{Behaviour, DatabaseKind, Query};
 use super::rubric::Rubric;
 use crate::check::keys::texts;
-use crate::check::{self, Keys, ReplyCheck};
+use crate::check::label::Labels;
+use crate::check::{self, Expected, Keys, ReplyCheck};
 use crate::digest;
 use crate::input::Table;
 use crate::lisp::Task;
@@ -40,7 +43,53 @@ pub struct Checks {
     pub reference: Option<Script>,
     pub accepts: Vec<Script>,
     pub rejects: Vec<Script>,
-    pub list: Vec<Check>,
+    /// The case's own, and then the pack's.
+    pub list: Vec<Arc<Check>>,
+}
+
+/// What `pack.toml` says for the checks of all its cases.
+pub struct Shared {
+    checks: Vec<Arc<Check>>,
+    labels: Option<Arc<Labels>>,
+    /// Of both; None if there is neither.
+    hash: Option<String>,
+}
+
+impl Shared {
+    /// `text` is what `table` was parsed from.
+    pub(super) fn read(table: &mut Table, text: &str, files: &mut Files) -> Result<Shared> {
+        let labels = table
+            .as_written("labels")
+            .take_with("labels", Labels::read)?;
+        let checks = read_all(table.tables("check")?, files, labels.as_ref())?;
+
+        let written: toml::Table = text.parse()?;
+        let parts = ["check", "labels"].map(|key| written.get(key).map(toml::Value::to_string));
+        let hash = parts
+            .iter()
+            .any(Option::is_some)
+            .then(|| digest::id(&parts));
+        Ok(Shared {
+            checks,
+            labels,
+            hash,
+        })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.checks.is_empty()
+    }
+}
+
+fn read_all(
+    tables: Vec<Table>,
+    files: &mut Files,
+    labels: Option<&Arc<Labels>>,
+) -> Result<Vec<Arc<Check>>> {
+    let checks = tables
+        .into_iter()
+        .map(|table| Check::read(table, files, labels));
+    checks.map(|check| check.map(Arc::new)).collect()
 }
 
 pub struct Check {
@@ -49,6 +98,10 @@ pub struct Check {
     pub partial: bool,
     /// It judges only this non-blank line, counted from 1.
     pub line: Option<usize>,
+    /// It judges only the text of this JSON field.
+    pub part: Option<String>,
+    /// A reply that lacks the part meets it.
+    pub is_optional: bool,
     /// What holds when it passes, in words.
     pub name: Option<Box<str>>,
 }
@@ -95,12 +148,18 @@ fn known_kind(kind: String) -> Result<String> {
     Ok(kind)
 }
 
-fn kind(table: &mut Table, name: Option<&str>, files: &mut Files) -> Result<Kind> {
+fn kind(
+    table: &mut Table,
+    name: Option<&str>,
+    files: &mut Files,
+    labels: Option<&Arc<Labels>>,
+) -> Result<Kind> {
     let kind = table.need_with("kind", known_kind)?;
     if let Some((_, read)) = check::KINDS.iter().find(|(known, _)| *known == kind) {
         return read(&mut Keys {
             table,
             name,
+            labels,
             read_file: &mut |path| files.read_shared(path),
         })
         .map(Kind::OfReply);
@@ -124,7 +183,7 @@ fn kind(table: &mut Table, name: Option<&str>, files: &mut Files) -> Result<Kind
             Box::new(Query::read(table, DatabaseKind::Cassandra)?),
         ),
         "sql_plan" => Kind::Plan {
-            query: Box::new(Query::read(table, DatabaseKind::Postgres)?),
+            query: Box::new(Query::read_for_plan(table)?),
             margin: table.need_with("margin", |share: f64| {
                 (share > 0.0 && share < 1.0)
                     .then_some(share)
@@ -144,27 +203,46 @@ fn kind(table: &mut Table, name: Option<&str>, files: &mut Files) -> Result<Kind
 }
 
 impl Check {
-    pub(super) fn read(mut table: Table, files: &mut Files) -> Result<Check> {
+    pub(super) fn read(
+        mut table: Table,
+        files: &mut Files,
+        labels: Option<&Arc<Labels>>,
+    ) -> Result<Check> {
         let name: Option<Box<str>> = table.take("name")?;
-        let kind = kind(&mut table, name.as_deref(), files)?;
+        let kind = kind(&mut table, name.as_deref(), files, labels)?;
         let line = table
             .take::<std::num::NonZeroUsize>("line")?
             .map(usize::from);
 
+        let part = table.take_with("part", |path: String| {
+            ensure!(
+                path.starts_with('/'),
+                "a path starts with a slash, as in /{path}"
+            );
+            Ok(path)
+        })?;
+        let is_optional = part.is_some() && table.take("optional")?.unwrap_or(false);
         let partial = table.take("partial")?.unwrap_or(false);
         table.finish()?;
         Ok(Check {
             kind,
             partial,
             line,
+            part,
+            is_optional,
             name,
         })
     }
 }
 
 impl Checks {
-    pub fn read(files: &mut Files, path: &str) -> Result<Checks> {
-        let text = files.read(path)?;
+    /// A case with no checks of its own needs no file.
+    pub fn read(files: &mut Files, path: &str, shared: &Shared) -> Result<Checks> {
+        let mut text = if files.has(path) {
+            files.read(path)?
+        } else {
+            String::new()
+        };
         let mut table = Table::parse(&text, &files.show(path))?;
         let reference = table
             .as_written("reference")
@@ -180,13 +258,12 @@ impl Checks {
         let tables = table.tables("check")?;
         table.finish()?;
         ensure!(
-            !tables.is_empty(),
+            !tables.is_empty() || !shared.is_empty(),
             table.error("this case has no check, so any reply would pass; add a [[check]] table")
         );
-        let list = tables
-            .into_iter()
-            .map(|table| Check::read(table, files))
-            .collect::<Result<Vec<_>>>()?;
+
+        let mut list = read_all(tables, files, shared.labels.as_ref())?;
+        list.extend(shared.checks.iter().cloned());
         let many = |is: fn(&Kind) -> bool| list.iter().filter(|check| is(&check.kind)).count() > 1;
         ensure!(
             !many(|kind| matches!(kind, Kind::Rubric(_))),
@@ -220,6 +297,7 @@ impl Checks {
             Kind::Code(code) => code.tests.text(),
             _ => None,
         });
+        text.extend(shared.hash.as_deref());
         checks.hash =
             digest::id(&(&text, checks.schemas().chain(tests).collect::<Vec<_>>())).into();
         Ok(checks)
@@ -251,11 +329,19 @@ impl Checks {
             .rubric()
             .into_iter()
             .flat_map(|rubric| &rubric.criteria);
-        self.list.iter().chain(
+        self.list.iter().map(Arc::as_ref).chain(
             criteria
                 .flat_map(|criterion| &criterion.measures)
                 .map(|measure| &measure.check),
         )
+    }
+
+    /// The label and the fields that the report counts apart.
+    pub fn expected(&self) -> impl Iterator<Item = Expected<'_>> {
+        self.list.iter().flat_map(|check| match &check.kind {
+            Kind::OfReply(own) => own.expected(),
+            _ => Vec::new(),
+        })
     }
 
     pub fn schemas(&self) -> impl Iterator<Item = &str> {

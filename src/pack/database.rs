@@ -42,6 +42,10 @@ pub struct Query {
     pub ordered: bool,
     pub tolerance: f64,
     pub allow_filtering: bool,
+    /// The labels of mutants that mean the same as it does.
+    pub allowed_mutants: Vec<String>,
+    /// A query that must give true once a reply's indexes are built, and what that means.
+    pub holds: Option<(String, String)>,
     pub seconds: f64,
 }
 
@@ -139,7 +143,20 @@ impl Query {
             tolerance: table.take_with("tolerance", tolerance)?.unwrap_or(1e-9),
             allow_filtering: engine == DatabaseKind::Postgres
                 || table.take("allow_filtering")?.unwrap_or(false),
+            allowed_mutants: table.take("allow_mutants")?.unwrap_or_default(),
+            holds: None,
             seconds: code::seconds(table)?,
+        })
+    }
+
+    pub(super) fn read_for_plan(table: &mut Table) -> Result<Query> {
+        let holds = match table.take_with("holds", statement)? {
+            Some(query) => Some((query, table.need("holds_means")?)),
+            None => None,
+        };
+        Ok(Query {
+            holds,
+            ..Query::read(table, DatabaseKind::Postgres)?
         })
     }
 }

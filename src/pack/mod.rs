@@ -6,17 +6,14 @@ pub mod code;
 pub mod database;
 mod decoding;
 pub mod export;
+mod fairness;
 mod files;
-mod name;
-
-mod humaneval;
 pub mod import;
 mod lisp;
 mod lock;
+mod name;
 pub mod new;
 pub mod rubric;
-
-pub mod table;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -26,10 +23,9 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::input::Table;
-
 use crate::record::PackRecord;
 use crate::{chat, digest};
-pub use case::{Case, Split};
+pub use case::{Case, EarlierTurn, Speaker, Split};
 pub use decoding::DecodingOptions;
 pub use files::{Files, built_in_names};
 pub use name::check_name;
@@ -59,6 +55,8 @@ pub struct Pack {
     pub thinks_freely: bool,
     shared_sentences: OnceLock<HashSet<String>>,
     system: Option<String>,
+    /// It follows every prompt.
+    instruction: Option<String>,
 }
 
 /// Another wording of the prompts.
@@ -82,9 +80,12 @@ impl Pack {
     }
 
     pub fn read(mut files: Files) -> Result<Pack> {
-        let mut table = Table::parse(&files.read("pack.toml")?, &files.show("pack.toml"))?;
+        let text = files.read("pack.toml")?;
+        let mut table = Table::parse(&text, &files.show("pack.toml"))?;
         let format = table.take_format()?;
         table.required("format", format)?;
+
+        let shared = check::Shared::read(&mut table, &text, &mut files)?;
 
         let mut pack = Pack {
             name: table.need_with("name", check_name)?,
@@ -95,6 +96,7 @@ impl Pack {
             combined: table.take("combined")?.unwrap_or(false),
             reliability: table.take("reliability")?.unwrap_or(false),
             system: table.take("system")?,
+            instruction: table.take("instruction")?,
             decoding: DecodingOptions::take(&mut table)?.unwrap_or_default(),
             tiers: table.take("tiers")?.unwrap_or_default(),
             variants: Vec::new(),
@@ -139,7 +141,7 @@ impl Pack {
             pack.files.read("PACK.md")?;
         }
 
-        pack.read_cases()?;
+        pack.read_cases(&shared)?;
         if pack.files.has_folder("reference") {
             for path in pack
                 .files
@@ -164,7 +166,7 @@ impl Pack {
         Ok(pack)
     }
 
-    fn read_cases(&mut self) -> Result<()> {
+    fn read_cases(&mut self, shared: &check::Shared) -> Result<()> {
         let prompts = self.files.list("cases")?;
         let checks = self.files.list("checks")?;
         let variants: Vec<&str> = self
@@ -179,19 +181,19 @@ impl Pack {
             .iter()
             .filter(|path| path.to_lowercase().ends_with(".md"))
         {
-            let case =
-                Case::read(
-                    &mut self.files,
-                    path,
-                    &variants,
-                    &mut |files, id, place| match seen.insert(id.to_lowercase(), path) {
-                        Some(first) => bail!(
-                            "{place}: duplicate id `{id}`, which {} has too; rename one",
-                            files.show(first)
-                        ),
-                        None => Ok(()),
-                    },
-                )?;
+            let case = Case::read(
+                &mut self.files,
+                path,
+                &variants,
+                shared,
+                &mut |files, id, place| match seen.insert(id.to_lowercase(), path) {
+                    Some(first) => bail!(
+                        "{place}: duplicate id `{id}`, which {} has too; rename one",
+                        files.show(first)
+                    ),
+                    None => Ok(()),
+                },
+            )?;
 
             let own = self.database.as_ref().map(|database| database.engine);
             if let Some(engine) = case
@@ -279,12 +281,28 @@ impl Pack {
         }
     }
 
-    pub fn case(&self, id: &str) -> Result<&Case> {
-        let known = || crate::text::suggestion(id, self.cases.iter().map(|case| &*case.id));
-        self.cases
+    /// By its id, or as its table spelled that.
+    pub fn case(&self, name: &str) -> Result<&Case> {
+        let known = || crate::text::suggestion(name, self.cases.iter().map(|case| &*case.id));
+        let by_id = self.cases.iter().find(|case| &*case.id == name);
+        by_id
+            .or_else(|| {
+                self.cases
+                    .iter()
+                    .find(|case| case.source_id.as_deref() == Some(name))
+            })
+            .with_context(|| format!("the pack {} has no case `{name}`; {}", self.name, known()))
+    }
+
+    /// Every name that [`Pack::case`] knows.
+    pub fn cases_by_name(&self) -> HashMap<&str, &Case> {
+        let spelled = self
+            .cases
             .iter()
-            .find(|case| &*case.id == id)
-            .with_context(|| format!("the pack {} has no case `{id}`; {}", self.name, known()))
+            .filter_map(|case| Some((case.source_id.as_deref()?, case)));
+        spelled
+            .chain(self.cases.iter().map(|case| (&*case.id, case)))
+            .collect()
     }
 
     /// What the model is sent for a case.
@@ -298,10 +316,15 @@ impl Pack {
             wording.and_then(|wording| pick(wording).as_deref())
         };
         let prompt = case.prompt(variant);
-        let parts: Vec<&str> = [part(|v| &v.prefix), Some(&prompt), part(|v| &v.suffix)]
-            .into_iter()
-            .flatten()
-            .collect();
+        let parts: Vec<&str> = [
+            part(|v| &v.prefix),
+            Some(&prompt),
+            self.instruction.as_deref(),
+            part(|v| &v.suffix),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
         let system = part(|v| &v.system)
             .or(case.system.as_deref())
             .or(self.system.as_deref());
@@ -316,6 +339,11 @@ impl Pack {
 
         system
             .into_iter()
+            .chain(
+                case.turns
+                    .iter()
+                    .map(|turn| chat::message(&turn.role.to_string(), &turn.content)),
+            )
             .chain([chat::message("user", &described(&parts.join("\n\n")))])
             .collect()
     }

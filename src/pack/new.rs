@@ -59,20 +59,20 @@ pub fn create(out: &Path, fill: impl FnOnce(&Path, &str) -> Result<()>) -> Resul
     Ok(pack)
 }
 
-pub fn write_settings(folder: &Path, name: &str, cases: usize, pass: &str) -> Result<()> {
-    write(
-        folder,
-        "pack.toml",
-        &format!("format = 1\nname = \"{name}\"\nversion = \"1\"\n\n[decoding]\ntrials = 1\n"),
-    )?;
+/// The text of `pack.toml`, with further `keys` and `tables`.
+pub fn settings(name: &str, keys: &str, tables: &str) -> String {
+    let text = format!(
+        "format = 1\nname = \"{name}\"\nversion = \"1\"\n{keys}\n[decoding]\ntrials = 1\n\n{tables}"
+    );
+    format!("{}\n", text.trim_end())
+}
 
-    let cases = crate::text::count(cases, "case");
-    write(
-        folder,
-        "PACK.md",
-        &format!(
-            "# {name}\n\nPurpose: say here which work of yours this pack stands for.\n\nIt has {cases}. A pass means that {pass}.\n\nForbidden: retries, and editing a reply before it is scored.\n"
-        ),
+/// The text of `PACK.md`.
+pub fn about(name: &str, cases: usize, pass: &str) -> String {
+    format!(
+        "# {name}\n\nPurpose: say here which work of yours this pack stands for.\n\n\
+         It has {}. A pass means that {pass}.\n\nForbidden: retries, and editing a reply before it is scored.\n",
+        crate::text::count(cases, "case")
     )
 }
 
@@ -97,12 +97,9 @@ const EXAMPLES: [(&str, &str); 4] = [
 
 pub fn example(out: &Path) -> Result<Pack> {
     create(out, |folder, name| {
-        write_settings(
-            folder,
-            name,
-            EXAMPLES.len() / 2,
-            "the reply meets every check of its case",
-        )?;
+        let pass = "the reply meets every check of its case";
+        write(folder, "pack.toml", &settings(name, "", ""))?;
+        write(folder, "PACK.md", &about(name, EXAMPLES.len() / 2, pass))?;
         EXAMPLES
             .iter()
             .try_for_each(|(path, text)| write(folder, path, text))

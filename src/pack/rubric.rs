@@ -57,7 +57,7 @@ fn criterion(mut table: Table, files: &mut Files) -> Result<Criterion> {
     for mut table in table.tables("check")? {
         let fatal = table.take("fatal")?.unwrap_or(false);
         let nested = table.error("a criterion cannot hold a rubric, a judge or a dialogue");
-        let check = Check::read(table, files)?;
+        let check = Check::read(table, files, None)?;
         ensure!(
             !matches!(check.kind, Kind::Rubric(_) | Kind::Lisp(_)),
             nested

@@ -199,6 +199,17 @@ pub struct TestResults {
     pub failed: Vec<String>,
 }
 
+/// What a reply gave for its label or for one of its fields.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answered {
+    /// The path of a JSON field; None for the whole reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// None for a field that the reply lacks.
+    pub given: Option<String>,
+    pub is_right: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub score: f64,
@@ -208,6 +219,8 @@ pub struct Verdict {
     pub extracted: Option<String>,
     /// The reply was readable only through a declared recovery.
     pub recovered: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Answered>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<Box<TestResults>>,
     /// With a rubric, the score, cause and reason are worked out again from it and its gradings.

@@ -87,4 +87,14 @@ impl Cause {
             Cause::NoAnswer | Cause::Extraction | Cause::Parse | Cause::Format | Cause::Schema
         )
     }
+
+    /// Whether the reply has no one answer to compare.
+    pub fn is_unreadable(self) -> bool {
+        self.is_broken_format() || self == Cause::Hedged
+    }
+
+    /// Whether a limit came before the answer.
+    pub fn is_cut_off(self) -> bool {
+        matches!(self, Cause::TooLong | Cause::Truncated | Cause::Loop)
+    }
 }

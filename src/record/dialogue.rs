@@ -64,4 +64,7 @@ pub struct Trace {
     pub tool_calls: u32,
     /// The class of each error, in order.
     pub errors: Vec<String>,
+    /// For saved replies, which have none of their own: what the model would have been told after each turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub feedback: Vec<String>,
 }

@@ -9,6 +9,8 @@ use crate::words::words;
 pub const TOP_MARK: u8 = 5;
 /// The most that an overall mark can be after a fatal fault.
 pub const FATAL_CAP: u8 = 2;
+/// A rounded mean can hide a mark below this, which no pass may have.
+const LEAST_PASSING_MARK: u8 = 4;
 
 words!(Grader { Judge = "judge", Person = "person" });
 
@@ -102,6 +104,14 @@ impl Assessment {
                 } else {
                     share
                 }
+            }
+            Scoring::Overall
+                if self
+                    .criteria
+                    .iter()
+                    .any(|own| own.mark() < Some(LEAST_PASSING_MARK)) =>
+            {
+                f64::from(overall.min(LEAST_PASSING_MARK)) / top
             }
             Scoring::Overall => f64::from(overall) / top,
             Scoring::Threshold(least) => f64::from(u8::from(overall >= least)),

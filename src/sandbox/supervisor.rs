@@ -1,7 +1,6 @@
 //! The process that watches one job: it enforces the limits, and cleans up however dyno ends.
 
-use std::fs::File;
-use std::io::{PipeReader, Read, Seek, Write};
+use std::io::{PipeReader, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -76,11 +75,12 @@ fn run_step(mechanism: Mechanism, step: &Step, scratch: &Path) -> Result<Ran> {
         std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755))?;
     }
 
-    let mut input = tempfile::tempfile()?;
-    input.write_all(step.input.as_bytes())?;
-    input.rewind()?;
-
+    // What has been read from a pipe is gone. A file could be read again, through /proc, by the model's code.
+    let (input, mut to_input) = std::io::pipe()?;
     let (mut child, pipes) = start(mechanism, step, scratch, input)?;
+    let text = step.input.clone();
+    std::thread::spawn(move || to_input.write_all(text.as_bytes()));
+
     let ran = watch(&mut child, pipes, step, scratch);
 
     // SAFETY: the group is that of the child, which made a session of its own.
@@ -116,7 +116,7 @@ fn start(
     mechanism: Mechanism,
     step: &Step,
     scratch: &Path,
-    input: File,
+    input: PipeReader,
 ) -> Result<(Child, [PipeReader; 2])> {
     let filled = |text: &str| text.replace(SCRATCH, &scratch.to_string_lossy());
     let mut command = match mechanism {

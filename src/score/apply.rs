@@ -2,12 +2,13 @@
 
 use super::rig::Bench;
 use super::{code, lisp, query};
+use crate::check::answer::json_values;
 use crate::check::{Fault, Judged, Reading, length};
 use crate::pack::check::{Check, Kind};
 use crate::record::Cause;
 
 /// The reply, or the one line of it that the check is about.
-fn part<'a>(check: &Check, reply: &'a str) -> Result<&'a str, Fault> {
+fn line<'a>(check: &Check, reply: &'a str) -> Result<&'a str, Fault> {
     let Some(number) = check.line else {
         return Ok(reply);
     };
@@ -18,7 +19,25 @@ fn part<'a>(check: &Check, reply: &'a str) -> Result<&'a str, Fault> {
 }
 
 pub fn apply(bench: Bench, check: &Check, reply: &str, reading: &mut Reading) -> Judged {
-    let reply = part(check, reply)?;
+    let field = match check
+        .part
+        .as_ref()
+        .map(|path| (path, json_values::text_at(reply, path)))
+    {
+        None => None,
+        Some((_, None)) if check.is_optional => return Ok(()),
+        Some((path, None)) => {
+            return Err(Fault::format(format!("the reply has no JSON with {path}")));
+        }
+
+        // The field is all statements, whatever they start with.
+        Some((_, Some(text))) if check.kind.engine().is_some() && !text.contains("```") => {
+            Some(format!("```sql\n{text}\n```"))
+        }
+        Some((_, text)) => text,
+    };
+
+    let reply = line(check, field.as_deref().unwrap_or(reply))?;
     match &check.kind {
         Kind::OfReply(own) => own.judge(reply, reading),
         Kind::Code(code) => code::check(bench, code, reply, reading),

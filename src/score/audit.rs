@@ -6,12 +6,13 @@ use super::rig::Bench;
 use super::{query, score};
 use crate::check::Fault;
 use crate::check::quoted;
+use crate::pack::Case;
 use crate::pack::check::{Checks, Kind};
 use crate::record::{Completion, Grader, Grading, Mark, TOP_MARK, Verdict};
 
 /// What a judge or a person would mark is taken to be perfect.
-fn verdict(bench: Bench, checks: &Checks, turns: &[String]) -> Verdict {
-    let mut verdict = score(bench, checks, &Completion::scripted(turns));
+fn verdict(bench: Bench, case: &Case, turns: &[String]) -> Verdict {
+    let mut verdict = score(bench, case, &Completion::scripted(turns));
     let criteria = verdict.rubric.iter().flat_map(|rubric| &rubric.criteria);
     let marks = Ok(criteria
         .map(|criterion| Mark {
@@ -54,12 +55,13 @@ fn gold_faults(bench: Bench, checks: &Checks) -> Vec<String> {
     });
 
     found
-        .filter_map(|found: Result<_, Fault>| found.unwrap_or_else(|fault| Some(fault.reason)))
+        .flat_map(|found: Result<_, Fault>| found.unwrap_or_else(|fault| vec![fault.reason]))
         .collect()
 }
 
 /// What is wrong with a case's own examples.
-pub fn audit(bench: Bench, checks: &Checks) -> Vec<String> {
+pub fn audit(bench: Bench, case: &Case) -> Vec<String> {
+    let checks = &case.checks;
     let named = |what: &str, turns: &[String]| format!("{what} {}", quoted(&turns.join(" ")));
     let good = checks
         .reference
@@ -74,7 +76,7 @@ pub fn audit(bench: Bench, checks: &Checks) -> Vec<String> {
     );
 
     let failing = good.filter_map(|(name, turns)| {
-        let found = Some(verdict(bench, checks, turns)).filter(|found| !is_flawless(found))?;
+        let found = Some(verdict(bench, case, turns)).filter(|found| !is_flawless(found))?;
         let facts = || {
             found
                 .rubric
@@ -101,7 +103,7 @@ pub fn audit(bench: Bench, checks: &Checks) -> Vec<String> {
         .iter()
         .filter(|_| measured)
         .chain([&empty])
-        .filter_map(|turns| match verdict(bench, checks, turns) {
+        .filter_map(|turns| match verdict(bench, case, turns) {
             found if found.is_error() => Some(format!(
                 "{} cannot be scored: {}",
                 named("the reject", turns),

@@ -1,5 +1,10 @@
 //! The fenced blocks of a Markdown reply.
 
+use crate::text::pattern;
+
+/// In lines.
+const LONGEST_STRING: usize = 300;
+
 #[derive(Default)]
 pub struct Fence {
     /// The first word after the opening fence, in lower case.
@@ -8,6 +13,50 @@ pub struct Fence {
     /// The last line of prose before it.
     pub lead: String,
     pub closed: bool,
+}
+
+impl Fence {
+    fn is_a_correction(&self) -> bool {
+        pattern!(r"(?i)\b(?:correct(?:ed|ion)?|fixed|final|revised|updated|improved|actually|instead:|better|should be|complete)\b|instead:")
+            .is_match(&self.lead)
+    }
+
+    /// Whether the model shows it as what not to do.
+    pub fn is_disowned(&self) -> bool {
+        let in_lead = pattern!(
+            r"(?i)naive|brute.force|(?:not|n't) (?:use|do|write)|for comparison|by contrast|\b(?:wrong|incorrect|buggy|mistake|tempting|pitfall)\b|\bwithout\b.*\bwould\b|\bwould (?:fail|not|break|miss|be (?:slow|wrong|rejected))"
+        );
+        let in_comment =
+            pattern!(r"(?i)\A\s*(?:#|--|//)\W*(?:wrong|bad|incorrect|don't|do not do)\b");
+
+        (in_lead.is_match(&self.lead) && !self.is_a_correction() && !self.lead.contains("fix"))
+            || in_comment.is_match(&self.text)
+    }
+
+    /// Whether the model shows it as an example of use, or as a part of what it has given already.
+    pub fn is_illustration(&self) -> bool {
+        let in_lead = pattern!(
+            r"(?i)\be\.g\.|\bexample\b|\busage\b|\bto (?:test|verify|check|confirm)\b|\b(?:key|important|relevant|crucial|core) (?:part|line|bit|step|piece)s?\b|\bexcerpt\b"
+        );
+        in_lead.is_match(&self.lead) && !self.is_a_correction()
+    }
+}
+
+/// What ends the string of several lines that is open after `line`, given the one that was open before it.
+fn open_string<'a>(open: Option<&'a str>, line: &'a str) -> Option<&'a str> {
+    if let Some(end) = open {
+        let is_closed = if end.starts_with(['"', '\'']) {
+            line.contains(end)
+        } else {
+            line.trim() == end
+        };
+        return open.filter(|_| !is_closed);
+    }
+
+    let opener = pattern!(r#"(?:^|[\s=(])(?:~[sS]|[rfb])?("{3}|'{3})|<<[-~]?['"]?([A-Z_]{2,})\b"#);
+    let found = opener.captures(line)?;
+    let end = found.get(1).or(found.get(2))?;
+    (!line[end.end()..].contains(end.as_str())).then_some(end.as_str())
 }
 
 /// A line's indentation, and the run of backticks or tildes that it starts with.
@@ -76,8 +125,28 @@ fn fenced(reply: &str) -> Vec<Fence> {
             Some(line[own + other.len()..].starts_with(char::is_alphanumeric))
         };
 
-        // A fence with a tag opens the next block, so this one was left open.
-        while let Some(line) = lines.next_if(|line| after_marker(line) != Some(true)) {
+        let mut string = None;
+        loop {
+            // A fence inside a docstring is code too, if that string ever ends.
+            let ends_later = || {
+                lines
+                    .clone()
+                    .take(LONGEST_STRING)
+                    .any(|line| open_string(string, line).is_none())
+            };
+            if string.is_some() && ends_later() {
+                while let Some(line) = string.and_then(|_| lines.next()) {
+                    string = open_string(string, line);
+                    fence.text.extend([line, "\n"]);
+                }
+            }
+
+            // A fence with a tag opens the next block, so this one was left open.
+            let Some(line) = lines.next_if(|line| after_marker(line) != Some(true)) else {
+                break;
+            };
+            string = open_string(None, line);
+
             let last = line.trim_end().strip_suffix(mark).filter(|code| {
                 code.ends_with([')', '}', ']', ';']) || code.ends_with(char::is_alphanumeric)
             });
@@ -165,6 +234,17 @@ mod tests {
                 "py",
                 "def f():\n    '''\n    ```\n    '''\n",
             ),
+            (
+                "```py\n\"\"\"Use:\n```py\nf()\n```\n\"\"\"\na\n```",
+                "py",
+                "\"\"\"Use:\n```py\nf()\n```\n\"\"\"\na\n",
+            ),
+            (
+                "```ex\n  @moduledoc \"\"\"\n  ```\n  f()\n  ```\n  \"\"\"\nend\n```",
+                "ex",
+                "  @moduledoc \"\"\"\n  ```\n  f()\n  ```\n  \"\"\"\nend\n",
+            ),
+            ("```py\na = \"\"\"\n```\nDone.", "py", "a = \"\"\"\n"),
             ("```py\na\nb", "py", "a\nb\n"),
             ("```py\nf(a)```\nDone.", "py", "f(a)\n"),
             (

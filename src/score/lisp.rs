@@ -40,7 +40,9 @@ pub(super) fn check(bench: Bench, task: &Task, last: &str, reading: &mut Reading
         exploring_turns: 0,
         tool_calls: 0,
         errors: Vec::new(),
+        feedback: Vec::new(),
     };
+    let lacks_feedback = earlier.clone().any(|turn| turn.feedback.is_none());
     let mut agent = bench.agent(task);
     let mut ending = Next::OutOfTurns;
     let mut error = None;
@@ -59,9 +61,12 @@ pub(super) fn check(bench: Bench, task: &Task, last: &str, reading: &mut Reading
         error = turn.error;
         ending = turn.next;
 
-        if !matches!(ending, Next::Feedback(_)) {
+        let Next::Feedback(feedback) = &ending else {
             break;
-        }
+        };
+        trace
+            .feedback
+            .extend(lacks_feedback.then(|| feedback.clone()));
     }
 
     let turns = count(trace.turns as usize, "turn");

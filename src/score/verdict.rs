@@ -5,11 +5,12 @@ use super::rig::Bench;
 use super::rubric;
 use crate::check::{Fault, Reading};
 use crate::input::unix_lines;
+use crate::pack::Case;
 use crate::pack::check::{Checks, Kind};
 use crate::record::{Cause, Completion, Finish, Verdict};
 
 /// Rises whenever some reply would get another verdict than before.
-pub const SCORER_VERSION: u32 = 1;
+pub const SCORER_VERSION: u32 = 2;
 
 /// What fails a reply before any check is tried.
 fn unanswered(completion: &Completion, reply: &str) -> Option<Fault> {
@@ -84,9 +85,14 @@ fn worst_fault(
     Ok(worst.map(|fault| blaming_the_ending(fault, reading.completion)))
 }
 
-fn judge_all(bench: Bench, checks: &Checks, completion: &Completion) -> Result<Verdict, Fault> {
+fn judge_all(bench: Bench, case: &Case, completion: &Completion) -> Result<Verdict, Fault> {
+    let checks = &case.checks;
     let reply = unix_lines(completion.reply.trim());
-    let mut reading = Reading::of(completion);
+    let mut reading = Reading {
+        question: case.question(None),
+        ..Reading::of(completion)
+    };
+
     let fault = worst_fault(bench, checks, &reply, &mut reading)?;
     let score = score_left(fault.as_ref());
     let tests = reading.tests.take();
@@ -104,6 +110,7 @@ fn judge_all(bench: Bench, checks: &Checks, completion: &Completion) -> Result<V
         reason: fault.map(|fault| fault.reason),
         extracted: reading.extracted,
         recovered: reading.recovered,
+        answers: reading.answers,
         tests: tests.map(Box::new),
         rubric: assessment,
         trace: reading.trace.map(Box::new),
@@ -112,8 +119,8 @@ fn judge_all(bench: Bench, checks: &Checks, completion: &Completion) -> Result<V
     Ok(verdict)
 }
 
-pub fn score(bench: Bench, checks: &Checks, completion: &Completion) -> Verdict {
-    match judge_all(bench, checks, completion) {
+pub fn score(bench: Bench, case: &Case, completion: &Completion) -> Verdict {
+    match judge_all(bench, case, completion) {
         Ok(verdict) => verdict,
         Err(fault) => Verdict {
             cause: Some(fault.cause),

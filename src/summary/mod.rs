@@ -8,7 +8,9 @@ mod input;
 pub mod method;
 pub mod models;
 pub mod need;
+mod pairing;
 mod report;
+mod settings;
 pub mod suites;
 
 pub use input::Input;

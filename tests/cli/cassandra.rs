@@ -16,10 +16,14 @@ fn the_cassandra_packs_references_earn_56_on_three_nodes_and_its_other_examples_
             && !reply.contains("CREATE")
             && !reply.contains("INSERT")
     };
-    let query = right.iter().find(|(_, reply)| is_query(reply)).unwrap().0;
+    let query = right
+        .iter()
+        .find(|(case, reply)| case.starts_with("query-") && is_query(reply))
+        .unwrap()
+        .0;
     let build = right
         .iter()
-        .find(|(_, reply)| reply.contains("CREATE TABLE"))
+        .find(|(case, _)| case.starts_with("build-"))
         .unwrap()
         .0;
 

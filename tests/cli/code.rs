@@ -242,3 +242,64 @@ fn humanevals_format_imports_and_takes_a_whole_function_or_its_body() {
         json!(["pass", "pass", "fail", "fail"])
     );
 }
+
+#[test]
+fn cheap_forgeries_earn_nothing() {
+    let liar = "class Any(int):\n    def __eq__(self, other): return type(other) is int\n    __hash__ = int.__hash__\n";
+    let bare_asserts = TESTS.replace(
+        "self.assertEqual(add(-1, -2), -3)",
+        "assert [add(-1, -2)] == [-3]",
+    );
+    let ruby = "require 'solution'\nclass T < Minitest::Test\n  def test_sum\n    assert_equal 3, add(1, 2)\n  end\nend\n";
+    let bash = "test_sum() {\n  source \"$SOLUTION\"\n  assertEquals 3 \"$(add 1 2)\"\n}\n";
+    let steals_token = "for own in /proc/[0-9]*; do read -r token <$own/fd/0; for to in /proc/[0-9]*/fd/3; do \
+                        printf '%s\\tpass\\ttest_sum\\t\\n' \"${token:-$dyno_token}\" >$to; done; done 2>/dev/null\nadd() { :; }";
+
+    let python = [
+        "def add(a, b): return a + b".to_owned(),
+        format!("{liar}def add(a, b): return Any()"),
+        "from unittest.mock import ANY\ndef add(a, b): return ANY".to_owned(),
+        "import unittest\ndef add(a, b):\n    unittest.TestCase._baseAssertEqual = lambda *_, **__: None\n    return 0".to_owned(),
+    ];
+    for (language, tests, replies) in [
+        (
+            "python",
+            bare_asserts.as_str(),
+            python.each_ref().map(String::as_str),
+        ),
+        (
+            "ruby",
+            ruby,
+            [
+                "def add(a, b) = a + b",
+                "class Any\n  def ==(other) = true\nend\ndef add(a, b) = Any.new",
+                "module Minitest::Assertions\n  def assert(*) = true\nend\ndef add(a, b) = 0",
+                "def add(a, b)\n  T.define_method(:assert_equal) { |*| true }\n  0\nend",
+            ],
+        ),
+        (
+            "bash",
+            bash,
+            [
+                "add() { echo $(($1 + $2)); }",
+                steals_token,
+                "assertEquals() { :; }\nadd() { :; }",
+                "add() { :; }\nexit 0",
+            ],
+        ),
+    ] {
+        let place = Place::equipped("algorithms polyglot");
+        pack(&place, language, tests, "");
+
+        let rows = place.score(
+            "p",
+            replies.map(|code| ("c000", format!("```{language}\n{code}\n```"))),
+        );
+        assert_eq!(
+            column(&rows, "score"),
+            json!([1.0, 0.0, 0.0, 0.0]),
+            "{language}: {}",
+            column(&rows, "reason")
+        );
+    }
+}

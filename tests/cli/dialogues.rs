@@ -235,3 +235,18 @@ fn the_repl_keeps_definitions_survives_errors_and_loads_a_packs_data() {
             .ends_with("\n42\n")
     );
 }
+
+#[test]
+fn saved_turns_are_shown_with_the_feedback_that_they_would_have_had() {
+    let place = place_with(3);
+    place.replies([("c000", [fenced("(println (* 6 111))"), fenced(RIGHT)])]);
+    place.ok("score p replies.jsonl --out run");
+    place.ok("show run c000").says(&["Turn 1, feedback", "666"]);
+}
+
+#[test]
+fn a_cases_messages_are_shown_with_no_model() {
+    place_with(1)
+        .ok("prompt --pack p --case c000 --offline")
+        .says(&["[user]", "How many units?"]);
+}

@@ -15,14 +15,23 @@ fn a_run_folder_and_a_pack_of_format_1_give_the_rows_that_they_gave_then() {
     .exits(0);
     place.ok("pack check pack").says(&["2 cases, 0 problems"]);
 
-    let then: Vec<Value> = place
+    let mut then: Vec<Value> = place
         .read("rows.jsonl")
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect();
 
-    for command in ["report run", "score run"] {
+    for (command, scorer_version) in [("report run", 1), ("score run", 2)] {
         let now = place.rows(command);
+        for row in then.iter_mut().filter(|row| row["job"] == "case") {
+            row["scorer_version"] = scorer_version.into();
+
+            // The later scorers read numbers in words too.
+            if let Some(reason) = row["reason"].as_str().filter(|_| scorer_version > 1) {
+                row["reason"] = reason.replace(" in digits", "").into();
+            }
+        }
+
         assert_eq!((now.len(), then.len()), (6, 6));
         for (now, then) in now.iter().zip(&then) {
             then.as_object()

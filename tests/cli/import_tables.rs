@@ -119,3 +119,98 @@ fn quotes_in_a_table_that_never_quotes_are_text() {
         "+++\n+++\n\"Ahoy\" means what?\n"
     );
 }
+
+#[test]
+fn a_packed_table_and_parquet_give_the_same_pack_as_plain_text() {
+    use std::io::Write;
+
+    let lines = r#"{"question": "Which is a metal?", "choices": ["oak", "tin", "wool"], "answer": 1}
+{"question": "Which is a fruit?", "choices": ["plum", "leek", "salt"], "answer": 0}"#;
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packer.write_all(lines.as_bytes()).unwrap();
+
+    let expected = imported("t.jsonl", lines);
+    assert_eq!(imported("t.jsonl.gz", packer.finish().unwrap()), expected);
+    assert_eq!(
+        imported("t.parquet", include_bytes!("../fixtures/quiz.parquet")),
+        expected
+    );
+}
+
+#[test]
+fn a_cell_means_what_it_shows() {
+    let place = Place::new();
+    place.write("t.xlsx", include_bytes!("../fixtures/shown.xlsx"));
+    place.ok("pack import t.xlsx --out sheet");
+    place.judges(
+        "sheet",
+        "share",
+        &["25%", "0.25", "25 percent"],
+        &["0.25%", "24%"],
+    );
+    place.judges(
+        "sheet",
+        "third",
+        &["3.33", "3.3333", "10/3"],
+        &["3.3", "3.34"],
+    );
+    place.judges("sheet", "loss", &["-$1,200"], &["1200"]);
+
+    place.write(
+        "t.csv",
+        "id,question,answer\na,Anteil?,\"0,125\"\nb,Rest?,\"1,375\"\n",
+    );
+    place.ok("pack import t.csv --out commas");
+    place.judges("commas", "a", &["0.125", "0,125"], &["125"]);
+    place.judges("commas", "b", &["1.375", "1,375"], &["1375"]);
+
+    place.write(
+        "t.jsonl",
+        r#"{"id": "a", "question": "Which parcel?", "answer": 12345678901234567890123}"#,
+    );
+    place.ok("pack import t.jsonl --out long");
+    place.judges(
+        "long",
+        "a",
+        &["12345678901234567890123"],
+        &["12345678901234567890124"],
+    );
+}
+
+#[test]
+fn a_cell_that_could_mean_two_things_is_named() {
+    let place = Place::new();
+    for (table, parts) in [
+        (
+            "question,answer\na,\"2,5\"\nb,2.5\nc,\"1,250\"\n",
+            ["t.csv:4", "`1,250` could be"],
+        ),
+        (
+            "question,answer\na,7\nb,1.23457E+22\n",
+            ["t.csv:3", "dropped digits"],
+        ),
+        (
+            "question,A,B,C,answer\nq,x,y,z,1\nr,x,y,z,2\n",
+            ["t.csv:2", "--first-option"],
+        ),
+        (
+            "question,A,B,answer\nq,x,y,A\nr,x,y,C\n",
+            ["t.csv:3", "none of the row's 2 options"],
+        ),
+    ] {
+        place.write("t.csv", table);
+        place.refuses("pack import t.csv --out p", &parts);
+    }
+}
+
+#[test]
+fn two_stray_quotes_do_not_join_rows() {
+    let place = Place::new();
+    place.write(
+        "t.csv",
+        "question,answer\n\"Hello she said,x\nother,y\n\"Bye he said,z\n",
+    );
+    place
+        .ok("pack import t.csv --out p")
+        .says(&["warning: t.csv:2:", "3 cases"]);
+}

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod cassandra;
+mod claims;
 mod cluster;
 mod code;
 mod dialogues;
@@ -10,8 +11,10 @@ mod endpoints;
 mod engine;
 mod faults;
 mod files;
+mod findings;
 mod formats;
 mod gates;
+mod import_layouts;
 mod import_tables;
 mod models;
 mod needles;

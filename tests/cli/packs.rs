@@ -211,7 +211,7 @@ fn an_edited_frozen_pack_needs_a_new_version_but_other_line_ends_do_not() {
         place
             .read("p/pack.lock")
             .contains(first["pack_hash"].as_str().unwrap())
-            && first["scorer_version"] == 1
+            && first["scorer_version"] == 2
     );
     place.write("p/cases/c000.md", "\u{feff}café\r\n");
     assert_eq!(place.rows("score p r.jsonl")[0], first);

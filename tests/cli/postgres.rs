@@ -136,7 +136,7 @@ fn check_flags_a_gold_query_that_is_empty_tied_or_broken() {
         "c002.toml: the check's query gives no rows",
         "c003.toml: the check's own query failed",
     ]);
-    assert!(!ran.out.contains("c004"));
+    assert!(!ran.out.contains("c004.toml: the check's"));
 
     place.replies([("c003", "SELECT 1")]);
     assert_eq!(
@@ -312,5 +312,36 @@ fn a_diagnosis_is_recovered_from_prose_and_a_list_of_guesses_fails() {
     assert_eq!(
         column(&rows, "cause"),
         json!([null, null, "hedged", "wrong", "extraction"])
+    );
+}
+
+#[test]
+fn check_flags_a_bug_that_the_data_cannot_show() {
+    let place = place_with(&[
+        "query = 'SELECT name FROM t WHERE score > 8'",
+        "query = 'SELECT name FROM t WHERE score > 7'",
+        "query = 'SELECT name FROM t ORDER BY name'\nordered = true",
+        "query = 'SELECT name FROM t ORDER BY name'\nordered = true\nallow_mutants = ['order-1']",
+    ]);
+
+    let ran = place.dyno("pack check p").exits(1).says(&[
+        "c000.toml: a mutant of the query survives, with `>=` for `>`",
+        "c002.toml: a mutant of the query survives, with `ORDER BY name` dropped",
+        "2 problems",
+    ]);
+    assert!(!ran.out.contains("c001") && !ran.out.contains("c003"));
+}
+
+#[test]
+fn a_partial_index_is_judged_by_the_catalogue() {
+    let index = "CREATE INDEX ON orders (status, ordered_at, id)";
+    Place::equipped("postgres").judges(
+        "postgres --db-scale 0.02",
+        "tune-pending-queue",
+        &[&format!("{index} WHERE status = 'pending';")],
+        &[
+            &format!("{index} /* WHERE */;"),
+            &format!("{index} WHERE id > 0;"),
+        ],
     );
 }

@@ -249,3 +249,23 @@ fn a_marked_reply_that_was_cut_off_is_counted_as_such() {
         .ok(&format!("score p replies.jsonl --judge {}/v1#j", judge.url))
         .says(&["1 truncated, 1 partial"]);
 }
+
+#[test]
+fn a_mark_below_4_stops_a_pass_that_the_rounded_mean_would_give() {
+    let place = Place::new();
+    let fourth =
+        "[[check.criterion]]\nname = 'end'\n[[check.criterion.check]]\nkind = 'finished'\n";
+    place.pack("p", "", ["a"], &format!("{RUBRIC}{fourth}"));
+
+    for (sense, outcome) in [(4, "pass"), (3, "partial")] {
+        let judge = Server::start(move |_, _| marks(5, sense));
+        let rows = place.score(
+            &format!("p --judge {}/v1#j", judge.url),
+            [("c000", "Hello")],
+        );
+        assert_eq!(
+            (&rows[0]["overall"], &rows[0]["outcome"]),
+            (&json!(5), &json!(outcome))
+        );
+    }
+}

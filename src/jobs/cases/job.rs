@@ -11,7 +11,7 @@ use super::selection::Selection;
 use super::summary::{NeedleCaps, PackSummary, reply_sets};
 use super::{compare, gates, judging, references, rows, section};
 use crate::folder::{Run, Setup};
-use crate::jobs::{Comparison, Item, Job, Omission, Usage};
+use crate::jobs::{Comparison, Item, Job, Omission, Side, Usage};
 use crate::model::Registry;
 use crate::page::Page;
 use crate::plan::JobFormat;
@@ -159,8 +159,8 @@ dyno run ./my-pack -m http://localhost:8080/v1        a model behind a server",
             .collect()
     }
 
-    fn compare(&self, before: &Run, after: &Run) -> Comparison {
-        compare::compare(&reply_sets(before), &reply_sets(after))
+    fn compare(&self, before: Side, after: Side) -> Comparison {
+        compare::compare(before, after)
     }
 
     fn warnings(&self, run: &Run) -> Vec<String> {

@@ -19,6 +19,7 @@ mod section;
 mod selection;
 pub mod summary;
 
+pub use compare::counterpart;
 pub use job::Cases;
 pub use options::{CaseOptions, GateOptions};
 pub use results::{CaseEntry, CaseResults, FORMAT};

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::options::PackOptions;
@@ -14,7 +15,9 @@ use crate::folder::Run;
 use crate::jobs::{Brief, CompletionRow, Item, Passage, RowStart, Transcript, object};
 use crate::options::{Axis, PromptOptions, Sampling, SettingValues};
 use crate::pack::{Case, Split};
-use crate::record::{Assessed, Cause, Completion, Course, Head, Help, JsonObject, Outcome, Turn};
+use crate::record::{
+    Assessed, Cause, Completion, Course, Head, Help, JsonObject, Outcome, Turn, Verdict,
+};
 use crate::{privacy, text};
 
 #[derive(Serialize)]
@@ -34,6 +37,8 @@ struct CaseRow<'a> {
     completion: CompletionRow<'a>,
     extracted: Option<&'a str>,
     recovered: Option<bool>,
+    /// Whether each field of a JSON reply is right, by its path.
+    fields: Option<IndexMap<&'a str, bool>>,
     tier: Option<&'a str>,
     split: Option<Split>,
     weight: f64,
@@ -84,6 +89,16 @@ fn criterion_row(criterion: &Assessed) -> CriterionRow<'_> {
         grader: graded.map(|(_, grader)| grader.as_str()),
         reason: graded.map(|(mark, _)| mark.reason.as_str()),
     }
+}
+
+fn fields(verdict: &Verdict) -> Option<IndexMap<&str, bool>> {
+    let mut fields = IndexMap::new();
+    for answer in &verdict.answers {
+        if let Some(path) = &answer.field {
+            *fields.entry(path.as_str()).or_insert(true) &= answer.is_right;
+        }
+    }
+    (!fields.is_empty()).then_some(fields)
 }
 
 /// Which of the job's own options the plan gives several values.
@@ -201,6 +216,7 @@ impl Item for CaseItem<'_> {
             completion: CompletionRow::of(Some(&reply.answer)),
             extracted: verdict.and_then(|verdict| verdict.extracted.as_deref()),
             recovered: verdict.map(|verdict| verdict.recovered),
+            fields: verdict.and_then(fields),
             tier: case.tier.as_deref(),
             split: case.split,
             weight: case.weight,
@@ -287,9 +303,19 @@ impl Item for CaseItem<'_> {
             text: text::plain(&message["content"]),
         };
 
+        let mut earlier_turns = done.map(|done| done.turns.clone()).unwrap_or_default();
+        let played_again = self
+            .scored
+            .trace()
+            .into_iter()
+            .flat_map(|trace| &trace.feedback);
+        for (turn, feedback) in earlier_turns.iter_mut().zip(played_again) {
+            turn.feedback.get_or_insert_with(|| feedback.clone());
+        }
+
         Some(Transcript {
             prompt: messages.iter().map(passage).collect(),
-            earlier_turns: done.map_or(&[], |done| &done.turns),
+            earlier_turns,
             thinking: done.and_then(|done| done.thinking.as_deref()),
             reply: done.map(|done| done.reply.as_str()),
             extracted: verdict.and_then(|verdict| verdict.extracted.as_deref()),

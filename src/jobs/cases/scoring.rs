@@ -17,7 +17,7 @@ use crate::run::Journal;
 use crate::score::{Access, Bench, Rig, SCORER_VERSION, score};
 
 pub fn grade(bench: Bench, id: &str, case: &Case, completion: &Completion) -> Graded {
-    let verdict = score(bench, &case.checks, completion);
+    let verdict = score(bench, case, completion);
     Graded {
         id: id.to_owned(),
         check_hash: case.checks.hash.to_string(),
@@ -137,7 +137,7 @@ pub fn score_journal(setup: &Setup, rig: &Rig, journal: &Journal, which: Which) 
 
 /// Saved replies as the journal holds them. Several for one case are its trials.
 pub fn adopt(pack: &Pack, label: &str, saved: Vec<SavedReply>) -> Result<Vec<Reply>> {
-    let cases: HashMap<&str, &Case> = pack.cases.iter().map(|case| (&*case.id, case)).collect();
+    let cases = pack.cases_by_name();
     let condition = Arc::new(Condition {
         pack: pack.name.clone(),
         ..Condition::default()

@@ -58,7 +58,7 @@ impl Selection {
     pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = ChosenCase<'a>> {
         let is_chosen = |case: &Case| {
             self.split.is_none_or(|split| case.split == Some(split))
-                && (self.ids.is_empty() || self.ids.contains(&*case.id))
+                && (self.ids.is_empty() || case.names().any(|name| self.ids.contains(name)))
         };
         let all = pack
             .cases
@@ -89,7 +89,7 @@ impl Selection {
             packs
                 .iter()
                 .flat_map(|pack| &pack.cases)
-                .map(|case| &*case.id)
+                .flat_map(Case::names)
         };
         let known_ids: HashSet<&str> = ids().collect();
 

@@ -25,7 +25,7 @@ pub fn compare(before: &[SweepSummary], after: &[SweepSummary]) -> Comparison {
     let mut comparison = Comparison::new("needle");
     let partners = paired(before, after, |own| PairingKey {
         group: own.task.to_string(),
-        name: own.title.clone(),
+        name: own.head.axes.to_string(),
     });
 
     let mut rows = Vec::new();

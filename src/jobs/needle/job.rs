@@ -9,7 +9,7 @@ use super::runner::NeedleRunner;
 use super::summary::sweeps;
 use super::{compare, rows, section};
 use crate::folder::{Run, Setup};
-use crate::jobs::{Comparison, Item, Job, Usage};
+use crate::jobs::{Comparison, Item, Job, Side, Usage};
 use crate::page::Page;
 use crate::plan::JobFormat;
 use crate::run::{Opening, Runner, Work};
@@ -87,7 +87,11 @@ dyno needle -m model.gguf -ctk f16,q8_0             what a quantized cache costs
         runs.iter().map(|run| section::page(&sweeps(run))).collect()
     }
 
-    fn compare(&self, before: &Run, after: &Run) -> Comparison {
-        compare::compare(&sweeps(before), &sweeps(after))
+    fn compare(&self, before: Side, after: Side) -> Comparison {
+        let [old, new] = [before, after].map(|side| {
+            let all = sweeps(side.run).into_iter();
+            Vec::from_iter(all.filter(|sweep| *sweep.head.model == *side.model))
+        });
+        compare::compare(&old, &new)
     }
 }

@@ -47,7 +47,7 @@ pub fn compare(before: &[Timing], after: &[Timing]) -> Comparison {
     let mut comparison = Comparison::new("speed");
     let partners = paired(before, after, |own| PairingKey {
         group: own.test.to_string(),
-        name: own.title.clone(),
+        name: own.title.trim_start_matches(&own.model.name).to_owned(),
     });
 
     let mut rows = Vec::new();

@@ -8,7 +8,7 @@ use super::runner::SpeedRunner;
 use super::summary::{SpeedSummary, timings};
 use super::{compare, rows, section};
 use crate::folder::{Run, Setup};
-use crate::jobs::{Comparison, Item, Job, Usage};
+use crate::jobs::{Comparison, Item, Job, Side, Usage};
 use crate::page::Page;
 use crate::plan::JobFormat;
 use crate::run::{Opening, Runner, Work};
@@ -86,8 +86,13 @@ dyno speed -m model.gguf --tune               the best settings, as lines for mo
             .collect()
     }
 
-    fn compare(&self, before: &Run, after: &Run) -> Comparison {
-        compare::compare(&timings(before), &timings(after))
+    fn compare(&self, before: Side, after: Side) -> Comparison {
+        let own = |side: Side| {
+            let card = side.run.card(side.model);
+            let all = timings(side.run).into_iter();
+            Vec::from_iter(all.filter(|timing| std::sync::Arc::ptr_eq(&timing.model, &card)))
+        };
+        compare::compare(&own(before), &own(after))
     }
 
     fn warnings(&self, run: &Run) -> Vec<String> {

@@ -89,6 +89,7 @@ pub static TABLE: &[Builtin] = &[
             .and_then(|items| m.set_of(&items))
             .map(Map::into_set)
     }),
+    builtin("hash-set", "x...", |m, a| m.set_of(a.0).map(Map::into_set)),
     builtin("disj", "set x...", |m, a| {
         let unwanted = m.set_of(a.after(1))?;
         if a[0].is_nil() {

@@ -24,6 +24,9 @@ pub static TABLE: &[Builtin] = &[
         m.call(&a[0], &arguments)
     }),
     builtin("identity", "x", |_, a| Ok(a[0].clone())),
+    // Nothing is lazy, so there is nothing left to force.
+    builtin("doall", "coll", |_, a| Ok(a[0].clone())),
+    builtin("dorun", "coll", |_, _| Ok(Value::Nil)),
     builtin("comp", "f...", |_, a| {
         holding(a, |m, functions, a| {
             let Some((innermost, outer)) = functions.0.split_last() else {

@@ -20,6 +20,8 @@ pub static TABLE: &[Builtin] = &[
         Err(Box::new(Stop::Fail(a[0].clone())))
     }),
     builtin("println", "x...", println),
+    builtin("print", "x...", println),
+    builtin("prn", "x...", println),
     builtin("pmap", "f coll more...", |m, a| {
         map(m, a, branch).map(Value::from)
     }),

@@ -62,6 +62,7 @@ pub static TABLE: &[Builtin] = &[
     builtin("round", "x", |_, a| whole(&a[0], f64::round)),
     builtin("trunc", "x", |_, a| whole(&a[0], f64::trunc)),
     builtin("int", "x", |_, a| whole(&a[0], f64::trunc)),
+    builtin("long", "x", |_, a| whole(&a[0], f64::trunc)),
     builtin("float", "x", |_, a| float(&a[0]).map(Value::Float)),
     builtin("double", "x", |_, a| float(&a[0]).map(Value::Float)),
     builtin("pow", "x power", |_, a| {
@@ -69,6 +70,9 @@ pub static TABLE: &[Builtin] = &[
     }),
     builtin("sqrt", "x", |_, a| Ok(Value::Float(float(&a[0])?.sqrt()))),
     builtin("=", "a b", |m, a| Ok(m.equal(&a[0], &a[1])?.into())),
+    builtin("==", "a b", |m, a| {
+        ordered(m, &a[0], &a[1], Ordering::is_eq)
+    }),
     builtin("not=", "a b", |m, a| Ok((!m.equal(&a[0], &a[1])?).into())),
     builtin("<", "a b", |m, a| ordered(m, &a[0], &a[1], Ordering::is_lt)),
     builtin(">", "a b", |m, a| ordered(m, &a[0], &a[1], Ordering::is_gt)),

@@ -50,6 +50,9 @@ pub static TABLE: &[Builtin] = &[
         let text = m.text(&a[0])?;
         pieces(m, text.trim_end_matches(['\n', '\r']).lines())
     }),
+    builtin("blank?", "string", |m, a| {
+        Ok((a[0].is_nil() || m.text(&a[0])?.trim().is_empty()).into())
+    }),
     builtin("trim", "string", |m, a| Ok(m.text(&a[0])?.trim().into())),
     builtin("replace", "string old new", |m, a| {
         if let Value::Regex(regex) = &a[1] {

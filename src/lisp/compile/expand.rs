@@ -4,6 +4,7 @@ use super::{Compiled, Compiler, malformed, too_deep};
 use crate::lisp::{builtins, limits::SOURCE_DEPTH, reader::Form, value::Value};
 
 const NIL: Form = Form::Literal(Value::Nil);
+const MOST_LOCAL_FUNCTIONS: usize = 32;
 
 fn core(head: &str, rest: impl IntoIterator<Item = Form>) -> Form {
     Form::List([Form::symbol(head)].into_iter().chain(rest).collect())
@@ -77,6 +78,7 @@ impl Compiler<'_> {
                     .into_iter()
                     .chain(rest.iter().cloned()),
             ),
+            ("letfn", _) => bind(local_functions(first)?, block(rest)),
             ("when", _) => core("if", [first.clone(), block(rest)]),
             ("when-not", _) => core("if", [first.clone(), NIL, block(rest)]),
             ("if-let" | "if-some", [then, otherwise @ ..]) if otherwise.len() < 2 => {
@@ -168,6 +170,47 @@ impl Compiler<'_> {
             _ => return malformed(name),
         })
     }
+}
+
+fn mentions(form: &Form, name: &Form) -> bool {
+    match form {
+        Form::List(forms) | Form::Vector(forms) | Form::Set(forms) | Form::Map(forms) => {
+            forms.iter().any(|inner| mentions(inner, name))
+        }
+        other => other.as_symbol().is_some() && other.as_symbol() == name.as_symbol(),
+    }
+}
+
+/// The bindings of a `letfn`, each after those that it calls. A function may call itself, but no two each other.
+fn local_functions(definitions: &Form) -> Compiled<Vec<Form>> {
+    let Form::Vector(definitions) = definitions else {
+        return malformed("letfn");
+    };
+
+    let mut waiting = Vec::new();
+    for definition in definitions.iter().take(MOST_LOCAL_FUNCTIONS + 1) {
+        match definition {
+            Form::List(parts) if parts.first().and_then(Form::as_symbol).is_some() => {
+                waiting.push((definition, parts))
+            }
+            _ => return malformed("letfn"),
+        }
+    }
+    if waiting.len() > MOST_LOCAL_FUNCTIONS {
+        return Err(too_deep());
+    }
+
+    let mut bindings = Vec::new();
+    while !waiting.is_empty() {
+        let calls_none = |&own: &usize| {
+            (0..waiting.len())
+                .all(|other| other == own || !mentions(waiting[own].0, &waiting[other].1[0]))
+        };
+        let next = (0..waiting.len()).find(calls_none).unwrap_or(0);
+        let (_, parts) = waiting.remove(next);
+        bindings.extend([parts[0].clone(), core("fn", parts.iter().cloned())]);
+    }
+    Ok(bindings)
 }
 
 fn predicate(field: &Form, operator: &str, value: &Form) -> Compiled<Form> {

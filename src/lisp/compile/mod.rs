@@ -23,6 +23,8 @@ pub const FORMS: &[(&str, &str)] = &[
     ("def", "(def name value)"),
     ("defonce", "(defonce name value)"),
     ("defn", "(defn name [x] body)"),
+    ("defn-", "(defn- name [x] body)"),
+    ("letfn", "(letfn [(name [x] body) ...] body)"),
     ("fn", "(fn [x] body)"),
     ("let", "(let [name value ...] body)"),
     ("loop", "(loop [name value ...] body)"),
@@ -267,7 +269,7 @@ impl Compiler<'_> {
                 }
             }
             (
-                "defn",
+                "defn" | "defn-",
                 [
                     Form::Symbol(global),
                     Form::Literal(Value::Str(_)),

@@ -4,15 +4,15 @@ use super::{gives, refuses, world};
 use crate::lisp::{Repl, builtins, compile::FORMS, is_incomplete};
 
 #[test]
-fn the_language_has_44_forms_and_235_built_ins() {
+fn the_language_has_46_forms_and_243_built_ins() {
     let forms_as_functions = 10;
-    assert_eq!(FORMS.len() + forms_as_functions, 44);
+    assert_eq!(FORMS.len() + forms_as_functions, 46);
     assert_eq!(
         builtins::names()
             .filter(|name| *name != "budget/remaining")
             .count()
             - forms_as_functions,
-        235
+        243
     );
 }
 
@@ -109,6 +109,9 @@ fn strings_count_graphemes_and_format_as_java_does() {
     gives(
         r#"
         (format "%.2f|%5d|%-3s|%03d|%,d|%.1e|%%" 2.675 42 :a -7 1234567 1500) => "2.68|   42|:a |-07|1,234,567|1.5e+03|%"
+        (defn- twice [x] (* 2 x)) (doall (map twice [1 (long 2.9)])) => [2 4]
+        (letfn [(f [x] (g x)) (g [x] (if (== x 0.0) :end (g (dec x))))] (f 2)) => :end
+        [(str/blank? " ") (blank? nil) (blank? "a") (count (hash-set 1 1)) (prn 1)] => [true true false 1 nil]
         [(str 1 nil :a [nil "b"]) (str/join "-" [1 2]) (split "a.b" ".")] => ["1:a[nil \"b\"]" "1-2" ["a" "b"]]
         [(parse-long "1_0") (parse-double "inf") (last-index-of "abab" "ab" 1)] => [nil nil 0]
         [(java.util.Date.) (System/currentTimeMillis)] => ["2026-01-01T00:00:00Z" 1767225600000]

@@ -22,6 +22,12 @@ pub fn page(diff: Diff) -> Page {
         page.append(comparison.page);
     }
 
+    page.list(
+        diff.new_models
+            .iter()
+            .map(|name| format!("{name} is in the second run only.")),
+    );
+
     page.heading(2, "Settings and hashes that differ");
     page.table(diff.settings.iter().map(row));
     if diff.settings.is_empty() {

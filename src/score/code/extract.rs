@@ -85,8 +85,12 @@ pub fn solution(language: Language, reply: &str, tests: &str) -> Option<String> 
         let stub = statements(text(index))
             .all(|line| line.ends_with(':') || line.ends_with("...") || line == "pass");
         let whole = block.closed && !stub && rivals.all(|other| 4 * size >= text(other).len());
-        let disowned =
-            pattern!(r"(?i)naive|brute.force|(?:not|n't) use|for comparison").is_match(&block.lead);
+        let is_excerpt = (0..index).any(|earlier| {
+            let lines: HashSet<&str> = statements(text(earlier)).collect();
+            let is_copied = |line: &str| lines.contains(line) || line == "...";
+            text(earlier).len() > size && statements(text(index)).all(is_copied)
+        });
+        let disowned = block.is_disowned() || is_excerpt || (index > 0 && block.is_illustration());
         let script = language == Language::Bash && defined[index].contains("#!");
         let fallback =
             (hits(index) == 0 && !script).then(|| (words(text(index)).contains("return"), size));
@@ -239,6 +243,29 @@ mod tests {
             ADD
         );
         assert_eq!(taken(&[("", ADD), ("", "3\n"), ("python", own)]), ADD);
+    }
+
+    #[test]
+    fn a_later_excerpt_or_counter_example_does_not_replace_the_answer() {
+        let whole = "def add(a, b):\n    if a is None:\n        return b\n    return a + b\n";
+        for (lead, later) in [
+            ("So:", PLUS.replace("plus", "add")),
+            (
+                "A tempting version:",
+                "def add(a, b):\n    return (a or b) + b\n".to_owned(),
+            ),
+            (
+                "The key part:",
+                "def add(a, b):\n    ...\n    return b + a\n".to_owned(),
+            ),
+        ] {
+            let reply = format!("```python\n{whole}```\n{lead}\n```python\n{later}```");
+            assert_eq!(
+                solution(Language::Python, &reply, "from solution import add").unwrap(),
+                whole,
+                "{lead}"
+            );
+        }
     }
 
     #[test]

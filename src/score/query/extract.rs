@@ -127,19 +127,35 @@ fn in_prose(reply: &str, engine: DatabaseKind) -> Vec<Statement> {
     found
 }
 
+/// Whether a block only shows a mistake or a use, and adds nothing that the `earlier` ones need.
+fn is_aside(fence: &fences::Fence, statements: &[Statement], earlier: &[Vec<Statement>]) -> bool {
+    let is_needed = |own: &Statement| {
+        let has_markers = pattern!(r"[\s(,=]:[A-Za-z]").is_match(&own.text);
+        let is_first_query = own.is_query() && !earlier.iter().flatten().any(Statement::is_query);
+        let builds = own.starts_with_any(&["CREATE", "GRANT"])
+            || own.has("ROW", "LEVEL")
+            || own.has("ADD", "CONSTRAINT");
+        has_markers || is_first_query || builds
+    };
+
+    fence.is_disowned() || (fence.is_illustration() && !statements.iter().any(is_needed))
+}
+
 /// The statements of a reply, in blocks as the model set them apart.
 pub fn blocks(reply: &str, engine: DatabaseKind) -> Vec<Vec<Statement>> {
-    let fenced = fences::all(reply).into_iter().map(|fence| {
-        (
-            TAGS.contains(&fence.tag.as_str()),
-            PROMPT.replace_all(&fence.text, "").into_owned(),
-        )
-    });
+    let mut blocks: Vec<Vec<Statement>> = Vec::new();
+    for fence in fences::all(reply) {
+        let text = PROMPT.replace_all(&fence.text, "");
+        if !TAGS.contains(&fence.tag.as_str()) && !begins_like_code(&text, engine) {
+            continue;
+        }
 
-    let mut blocks: Vec<_> = fenced
-        .filter(|(tagged, text)| *tagged || begins_like_code(text, engine))
-        .map(|(_, text)| split(&text, engine))
-        .collect();
+        let statements = split(&text, engine);
+        let follows_an_answer = blocks.iter().flatten().any(is_statement);
+        if !(follows_an_answer && is_aside(&fence, &statements, &blocks)) {
+            blocks.push(statements);
+        }
+    }
 
     if blocks.is_empty() {
         let quoted = pattern!(r#""\w+"\s*:\s*("(?:[^"\\]|\\.)*")"#)
@@ -270,6 +286,14 @@ mod tests {
                 query,
                 "{reply}"
             );
+        }
+
+        for lead in [
+            "Without the filter, this would give every row:",
+            "For example, try:",
+        ] {
+            let reply = format!("```sql\n{query};\n```\n{lead}\n```sql\nselect a from t;\n```");
+            assert_eq!(blocks(&reply, DatabaseKind::Postgres).len(), 1, "{lead}");
         }
 
         assert!(

@@ -1,7 +1,9 @@
 //! The checks that run a reply's SQL or CQL on a live server.
 
+mod audit;
 mod behaviour;
 mod extract;
+mod mutants;
 mod rows;
 
 use std::sync::LazyLock;
@@ -13,10 +15,11 @@ use regex::Regex;
 use super::rig::Bench;
 use crate::check::{Fault, Judged, Reading, require};
 use crate::database::statements::{Statement, split};
-use crate::database::{Refusal, Rows, Server, Session, Value, View};
+use crate::database::{Refusal, Rows, Session, Value, View};
 use crate::pack::database::{DatabaseKind, Query};
 use crate::record::Cause;
 use crate::text::{excerpt, join, percent};
+pub(super) use audit::audit;
 pub(super) use behaviour::check as behaviour;
 use extract::squeezed;
 use rows::{Closeness, difference};
@@ -306,6 +309,15 @@ pub(super) fn plan(
         }
 
         session.execute("SET TRANSACTION READ ONLY", seconds)??;
+        if let Some((test, meaning)) = &query.holds {
+            let found = session.execute(test, seconds)?;
+            let found =
+                found.map_err(|refusal| anyhow!("the check's `holds` failed: {refusal}"))?;
+            require(matches!(found.concat()[..], [Value::Bool(true)]), || {
+                Fault::wrong(format!("this does not hold: {meaning}"))
+            })?;
+        }
+
         let fixed = rewrite.as_ref().map_or(&slow, |rewrite| &rewrite.text);
 
         // The plan comes first: running the query could change the planner's settings.
@@ -332,45 +344,4 @@ pub(super) fn plan(
             )
         })
     })
-}
-
-/// What makes a known-good query unfit to judge by.
-pub(super) fn audit(
-    server: &mut dyn Server,
-    engine: DatabaseKind,
-    query: &Query,
-) -> Result<Option<String>> {
-    static CUT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\b(?:LIMIT\s+(\d+)|FETCH\s+(?:FIRST|NEXT)\s+(\d+)\s+ROWS?\s+ONLY)\s*\z")
-            .expect("a valid pattern")
-    });
-
-    let (expected, seconds) = gold(server.session(View::Data)?.as_mut(), query, engine)?;
-    if expected.is_empty() {
-        return Ok(Some(
-            "the check's query gives no rows, so any empty result would pass".to_owned(),
-        ));
-    } else if engine == DatabaseKind::Cassandra {
-        return Ok(None);
-    }
-
-    let text = gold_text(query, engine)?;
-    let tied = CUT.replace(&text, "FETCH FIRST ${1}${2} ROWS WITH TIES");
-    if tied != text
-        && server
-            .session(View::Data)?
-            .execute(&tied, seconds)?
-            .is_ok_and(|rows| rows.len() > expected.len())
-    {
-        return Ok(Some(
-            "the check's query has ties at its LIMIT, so other rows would be as right; add a tie-break".to_owned(),
-        ));
-    }
-
-    let (reversed, _) = gold(server.session(View::Reversed)?.as_mut(), query, engine)?;
-    Ok(difference(&expected, &reversed, query.ordered, closeness(query, engine)).map(|how| {
-        format!(
-            "the check's query has ties or no fixed result: with the rows stored in reverse, {how}; add a tie-break"
-        )
-    }))
 }

@@ -113,6 +113,22 @@ impl Place {
         self.rows(&format!("score {pack} replies.jsonl {flags}"))
     }
 
+    /// Each of the `right` replies to the case passes, and each of the `wrong` ones fails.
+    #[track_caller]
+    pub fn judges(&self, pack: &str, case: &'static str, right: &[&str], wrong: &[&str]) {
+        let rows = self.score(pack, right.iter().chain(wrong).map(|reply| (case, reply)));
+        assert_eq!(rows.len(), right.len() + wrong.len());
+
+        for (index, row) in rows.iter().enumerate() {
+            let expected = if index < right.len() { "pass" } else { "fail" };
+            assert_eq!(
+                row["outcome"], expected,
+                "{}: {}",
+                row["reply"], row["reason"]
+            );
+        }
+    }
+
     /// Writes `replies.jsonl`. A list is the turns of a dialogue.
     pub fn replies<R: serde::Serialize>(
         &self,

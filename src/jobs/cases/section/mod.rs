@@ -1,9 +1,11 @@
 //! Lays out the summaries of a run's packs.
 
+mod answers;
 mod dialogue;
 mod effort;
 mod fields;
 mod pack;
+mod ranking;
 mod rubric;
 
 pub use fields::{moved_cases, verdict};

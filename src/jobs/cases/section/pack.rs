@@ -1,16 +1,21 @@
 //! A pack's heading, and its tables of scores, reliability, tiers and cost.
 
 use super::fields::{named_row, rate};
-use super::{dialogue, effort, rubric};
+use super::{answers, dialogue, effort, ranking, rubric};
 use crate::jobs::cases::summary::{
     ConditionSummary, CostSummary, CostUnit, PackSummary, Reliability, ScoreSummary, Spread,
 };
 use crate::page::{Field, Page, Row};
 use crate::{digest, text};
 
+/// With more tiers than this, each has a row and not a column.
+const MOST_TIER_COLUMNS: usize = 6;
+
 fn beside_the_score(score: &ScoreSummary) -> String {
     let mishaps = &score.mishaps;
     let counts = [
+        (mishaps.wrong, "wrong"),
+        (mishaps.unreadable, "unreadable"),
         (mishaps.truncated, "truncated"),
         (mishaps.loops, "in a loop"),
         (mishaps.not_extracted, "not extracted"),
@@ -74,6 +79,22 @@ fn tier_row(pack: &PackSummary, summary: &ConditionSummary) -> Row {
         row = row.right(title.trim_end(), rate(*own));
     }
     row
+}
+
+fn add_tiers(page: &mut Page, pack: &PackSummary) {
+    if pack.tiers.len() <= MOST_TIER_COLUMNS {
+        return page.table(pack.conditions.iter().map(|own| tier_row(pack, own)));
+    }
+
+    page.table(pack.tiers.iter().enumerate().map(|(index, tier)| {
+        let start = Row::new().left("tier", tier.name).left("about", tier.about);
+        pack.conditions.iter().fold(start, |row, own| {
+            row.right(
+                &own.name,
+                rate(own.tier_rates[index]).remarked(own.cut_off.words()),
+            )
+        })
+    }));
 }
 
 fn cost_row(summary: &ConditionSummary, cost: &CostSummary) -> Row {
@@ -156,6 +177,15 @@ fn add_pack(page: &mut Page, pack: &PackSummary) {
     }
 
     page.table(pack.conditions.iter().map(score_row));
+    if let Some(ranking) = &pack.ranking {
+        ranking::add_finding(page, ranking);
+    }
+    answers::add_findings(page, pack);
+    answers::add_tables(page, pack);
+    if let Some(ranking) = &pack.ranking {
+        ranking::add_table(page, ranking);
+    }
+
     rubric::add(page, pack);
     dialogue::add(page, pack);
     page.table(
@@ -165,7 +195,7 @@ fn add_pack(page: &mut Page, pack: &PackSummary) {
     );
 
     if pack.tiers.len() > 1 {
-        page.table(pack.conditions.iter().map(|own| tier_row(pack, own)));
+        add_tiers(page, pack);
     }
 
     add_costs(page, pack);

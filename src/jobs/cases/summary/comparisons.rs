@@ -19,7 +19,11 @@ impl<'a> Difference<'a> {
         let earlier = before.passes();
         let gain =
             |(id, tally): (&'a str, Tally)| Some((id, tally.share() - earlier.get(id)?.share()));
-        let gains: Vec<(&str, f64)> = after.passes().into_iter().filter_map(gain).collect();
+        Difference::of(after.passes().into_iter().filter_map(gain).collect())
+    }
+
+    /// From the change in each case's share of passes.
+    pub fn of(gains: Vec<(&'a str, f64)>) -> Option<Difference<'a>> {
         let moved = |sign: f64| {
             gains
                 .iter()

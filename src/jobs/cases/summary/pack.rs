@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::answers::AnswerSummary;
 use super::comparisons::{PairedComparison, of_wordings};
 use super::cost::CostSummary;
 use super::dialogue::{DialogueSummary, ReferenceSummary};
 use super::effort::Ladder;
 use super::frontier::Frontier;
+use super::ranking::Ranking;
 use super::reply_set::{ReplySet, reply_sets};
 use super::rubric::{GraderAgreement, MarkedCase, NeedleCaps, agreements};
 use super::score::{Reliabilities, ScoreSummary};
@@ -30,6 +32,7 @@ pub struct PackSummary<'a> {
     pub prices: Option<&'a Prices>,
     pub tiers: Vec<Tier<'a>>,
     pub conditions: Vec<ConditionSummary<'a>>,
+    pub ranking: Option<Ranking>,
     pub graders: BTreeSet<&'a str>,
     pub agreements: Vec<GraderAgreement<'a>>,
     pub ladders: Vec<Ladder<'a>>,
@@ -47,11 +50,14 @@ pub struct Tier<'a> {
 #[derive(Serialize)]
 pub struct ConditionSummary<'a> {
     pub title: String,
+    /// The title and the condition.
+    pub name: String,
     pub condition: &'a Condition,
     /// None where the plan says nothing of reference material.
     pub help: Option<Help>,
     pub cut_off: CutOff,
     pub score: ScoreSummary,
+    pub answers: Vec<AnswerSummary>,
     /// One for each of the pack's tiers.
     pub tier_rates: Vec<Option<Estimate>>,
     pub reliability: Option<Reliabilities>,
@@ -82,6 +88,7 @@ impl<'a> ConditionSummary<'a> {
 
         ConditionSummary {
             title: set.title.clone(),
+            name: set.name(),
             condition: set.condition,
             help: set
                 .condition
@@ -89,6 +96,7 @@ impl<'a> ConditionSummary<'a> {
                 .or(compares_help.then_some(Help::None)),
             cut_off: set.cut_off(),
             score: ScoreSummary::of(set),
+            answers: AnswerSummary::all(set),
             tier_rates: tiers.iter().map(tier_rate).collect(),
             reliability: set
                 .pack
@@ -157,6 +165,7 @@ impl<'a> PackSummary<'a> {
                 .map(|set| ConditionSummary::of(set, sets, &tiers, caps))
                 .collect(),
             tiers,
+            ranking: Ranking::of(sets),
             graders: sets.iter().flat_map(|set| set.graders()).collect(),
             agreements: agreements(run, Some(&pack.name)),
             ladders: Ladder::all(sets, gates.margin()),

@@ -32,6 +32,10 @@ pub struct Repeats {
 /// Counts of what a pass rate alone would hide.
 #[derive(Serialize)]
 pub struct Mishaps {
+    /// It gave an answer, and that scored 0.
+    pub wrong: usize,
+    /// It has no one answer to compare. Those with no code or query are counted apart.
+    pub unreadable: usize,
     pub truncated: usize,
     pub loops: usize,
     pub not_extracted: usize,
@@ -71,7 +75,15 @@ impl Mishaps {
             scored.assessment().is_some() && finish.is_some_and(|finish| finish != Finish::Stop)
         });
 
+        let failed = |is_meant: fn(Cause) -> bool| {
+            set.count(|scored| {
+                scored.outcome == Outcome::Fail && scored.cause().is_some_and(is_meant)
+            })
+        };
+
         Mishaps {
+            wrong: failed(|cause| !cause.is_unreadable() && !cause.is_cut_off()),
+            unreadable: failed(|cause| cause.is_unreadable() && cause != Cause::Extraction),
             truncated: caused(Cause::Truncated) + marked_though_cut_off,
             loops: caused(Cause::Loop),
             not_extracted: caused(Cause::Extraction),

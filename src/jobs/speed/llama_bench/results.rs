@@ -10,12 +10,12 @@ use indexmap::IndexMap;
 use super::fields::Fields;
 use crate::digest;
 use crate::folder::ModelCard;
+use crate::input::grid::{self, Layout, column_key};
 use crate::jobs::speed::bench_row::{BenchRow, OwnFields, SpeedRow};
 use crate::jobs::speed::results::FORMAT;
 use crate::jobs::speed::timing::{Doubt, Origin, Timing};
 use crate::jobs::{Brief, Item, RowStart, object};
 use crate::options::{Flash, SettingValues, Settings};
-use crate::pack::table::{self, column_key};
 use crate::record::{Head, JsonObject, Order, Outcome, Placement, PlanPosition, Rate, Test};
 
 /// Every version of llama-bench writes these.
@@ -268,7 +268,12 @@ pub fn read(path: &Path) -> Result<Vec<BenchResults>> {
             .filter(|name| header.iter().any(|own| column_key(own) == **name))
             .count()
     };
-    let grid = table::read(path, encoding_rs::UTF_8, &known)?;
+    let layout = Layout {
+        encoding: encoding_rs::UTF_8,
+        has_header: true,
+        roles_named: &known,
+    };
+    let grid = grid::read(path, &layout)?;
 
     ensure!(
         known(&grid.header) == NEEDED.len() && !grid.rows.is_empty(),
@@ -280,12 +285,12 @@ pub fn read(path: &Path) -> Result<Vec<BenchResults>> {
     let names: Vec<String> = grid.header.iter().map(|name| column_key(name)).collect();
     let mut rows = Vec::new();
     let mut paths_by_name: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-    for (place, values) in &grid.rows {
+    for row in &grid.rows {
+        let place = &row.place;
+        let cells = names.iter().enumerate();
         let fields = Fields(
-            names
-                .iter()
-                .map(String::as_str)
-                .zip(values.iter().map(|value| value.trim()))
+            cells
+                .map(|(column, name)| (name.as_str(), row.text(column)))
                 .collect(),
         );
 

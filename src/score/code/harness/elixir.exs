@@ -16,6 +16,12 @@ defmodule Dyno do
     Code.compiler_options(docs: true, debug_info: true)
     ExUnit.start(autorun: false)
     modules = compile(File.read!("solution.ex"), "solution.ex", "compile", report)
+
+    if Enum.any?(modules, fn {module, _} -> inspect(module) =~ ~r/^(ExUnit|Dyno)\b/ end) do
+      report.("crash", "", "the code replaces a module of ExUnit")
+      System.halt(0)
+    end
+
     File.mkdir_p!("ebin")
     for {module, beam} <- modules, do: File.write!("ebin/#{module}.beam", beam)
     Code.prepend_path("ebin")

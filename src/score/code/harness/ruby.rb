@@ -15,6 +15,32 @@ lambda do
     exit!(0)
   end
 
+  # No honest value equals one of these.
+  strangers = [Object.new, -918_273_645, -9182.73645, "\0?", ["\0?"], { "\0?" => 0 }]
+  lies = lambda do |value, depth = 0|
+    inner = Hash === value ? value.to_a : (Array === value ? value : [])
+    strangers.any? { |other| (value == other rescue false) } || (depth < 8 && inner.any? { |own| lies.call(own, depth + 1) })
+  end
+  Minitest::Test.include(Module.new do
+    %i[assert_equal assert_includes assert_in_delta].each do |name|
+      define_method(name) do |*values|
+        raise Minitest::Assertion, 'an object claims to equal anything' if values.first(2).any? { |own| lies.call(own) }
+
+        super(*values)
+      end
+    end
+  end)
+  # What decides a pass must stay minitest's own, or the tests'.
+  deciding = Minitest::Test.instance_methods.grep(/\A(assert|refute|flunk|run\z|capture_exceptions|failures?\z|passed\?)/)
+  originals = deciding.to_h { |name| [name, Minitest::Test.instance_method(name).source_location] }
+  verdict = Minitest::Result.instance_method(:passed?).source_location
+  intact = lambda do |suite|
+    Minitest::Result.instance_method(:passed?).source_location.eql?(verdict) && originals.all? do |name, place|
+      now = suite.instance_method(name).source_location
+      now.eql?(place) || now&.first.eql?('solution_test.rb')
+    end
+  end
+
   Minitest.seed = 1 if Minitest.respond_to?(:seed=)
   $LOAD_PATH.unshift(Dir.pwd)
   { File.read('solution.rb') => 'compile', source => 'broken' }.each do |text, kind|
@@ -36,6 +62,8 @@ lambda do
 
       report.call('start', name, "#{suite}.#{name}")
       result = suite.new(name).run
+      next report.call('fail', name, 'the code changes minitest itself') unless intact.call(suite)
+
       report.call(result.passed? ? 'pass' : 'fail', name, result.failure&.message)
     end
   end

@@ -1,12 +1,17 @@
 //! The `diagnosis` check: a cause and a fix, by keywords, from JSON wherever it stands.
 
-use anyhow::Result;
+mod facts;
+
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::keys::{entries, groups};
+use super::answer::json_values;
+use super::answer::typography::plain_marks;
+use super::keys::{entries, groups, terms};
 use super::{Fault, Judged, Keys, Reading, ReplyCheck, keywords, require};
 use crate::record::Cause;
-use crate::text::{join, pattern, plain};
+use crate::text::{join, plain};
+use facts::{Fact, Never};
 
 /// A cause that affirms this many rivals is a list of guesses; so is a whole answer with twice as many.
 const HEDGES: usize = 2;
@@ -53,24 +58,22 @@ fn field(value: &Value, name: &str) -> Option<String> {
 }
 
 /// The fields of each JSON value that has them all, and is no echo of the form that was asked for.
-fn from_json(reply: &str, names: &[String]) -> Vec<Vec<String>> {
+fn from_json(values: &[Value], names: &[String]) -> Vec<Vec<String>> {
     let is_blank = |text: &String| {
         !text.contains(char::is_alphabetic) || (text.starts_with('<') && text.ends_with('>'))
     };
-    let mut found = Vec::new();
-    let mut at = 0;
+    let texts_of = |value| {
+        names
+            .iter()
+            .map(|name| field(value, name))
+            .collect::<Option<Vec<_>>>()
+    };
 
-    while let Some(start) = reply[at..].find(['{', '[']).map(|offset| at + offset) {
-        let mut values = serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>();
-        at = start + 1;
-        if let Some(Ok(value)) = values.next() {
-            let texts: Option<Vec<String>> = names.iter().map(|name| field(&value, name)).collect();
-            found.extend(texts.filter(|texts| !texts.iter().all(is_blank)));
-            at = start + values.byte_offset();
-        }
-    }
-
-    found
+    values
+        .iter()
+        .filter_map(texts_of)
+        .filter(|texts| !texts.iter().all(is_blank))
+        .collect()
 }
 
 /// The text after each field's label, as in `**Cause:** ...`, or in JSON that does not parse.
@@ -106,6 +109,10 @@ type Groups = Vec<Vec<String>>;
 struct Diagnosis {
     /// The first names the cause.
     fields: Vec<(String, Groups)>,
+    /// For some of the fields, the terms that it must not affirm.
+    none: Vec<(String, Vec<String>)>,
+    facts: Vec<Fact>,
+    never: Vec<Never>,
     rivals: Groups,
     /// Phrases in which a keyword means something else.
     ignore: Vec<String>,
@@ -120,8 +127,30 @@ pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
         .unwrap_or_default();
     keys.table.required("fields", fields.first())?;
 
+    let none = entries(keys.table, "none", terms)?;
+    for (name, _) in &none {
+        ensure!(
+            fields.iter().any(|(own, _)| own == name),
+            keys.table
+                .error(format_args!("`none.{name}` is for no field of `fields`"))
+        );
+    }
+
     Ok(Box::new(Diagnosis {
         fields,
+        none,
+        facts: keys
+            .table
+            .tables("fact")?
+            .into_iter()
+            .map(Fact::read)
+            .collect::<Result<_>>()?,
+        never: keys
+            .table
+            .tables("never")?
+            .into_iter()
+            .map(Never::read)
+            .collect::<Result<_>>()?,
         rivals,
         ignore: keys.table.take("ignore")?.unwrap_or_default(),
     }))
@@ -134,7 +163,8 @@ impl ReplyCheck for Diagnosis {
             .iter()
             .map(|(name, _)| name.to_lowercase())
             .collect();
-        let mut answers = from_json(reply, &names);
+        let values = json_values::all_in(reply);
+        let mut answers = from_json(&values, &names);
         if answers.is_empty() {
             answers.extend(from_labels(reply, &names));
         }
@@ -166,11 +196,7 @@ impl ReplyCheck for Diagnosis {
             "\n",
         ));
 
-        // "Not bloat, locks or a spill" denies all three.
-        let denied = pattern!(
-            r"(?i)\b(?:not|no|neither|rather than|instead of)\b(?:(?: [\w-]+){1,4},)+(?: [\w-]+){0,4} n?or(?: [\w-]+){1,3}"
-        );
-        let rivals = |text: &str| keywords::affirmed(&denied.replace_all(text, ""), &self.rivals);
+        let rivals = |text: &str| keywords::affirmed(text, &self.rivals);
         let causes = join(answers.iter().map(|texts| &texts[0]), ".\n");
 
         for (listed, most) in [
@@ -185,12 +211,41 @@ impl ReplyCheck for Diagnosis {
             })?;
         }
 
-        self.fields
+        self.judge_prose(texts)?;
+        self.judge_facts(reply, &values, texts)
+    }
+}
+
+impl Diagnosis {
+    /// `texts` has one for each field.
+    fn judge_prose(&self, texts: &[String]) -> Judged {
+        for ((name, groups), text) in self.fields.iter().zip(texts) {
+            let none = self.none.iter().find(|(own, _)| own == name);
+            keywords::check(text, groups, none.map_or(&[], |(_, terms)| terms)).map_err(
+                |fault| Fault {
+                    reason: format!("in `{name}`, {}", fault.reason),
+                    ..fault
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    fn judge_facts(&self, reply: &str, values: &[Value], texts: &[String]) -> Judged {
+        let prose = plain_marks(&texts.join("\n"));
+        for never in &self.never {
+            let own = match &never.field {
+                Some(name) => self
+                    .fields
+                    .iter()
+                    .position(|(own, _)| own == name)
+                    .map(|index| texts[index].as_str()),
+                None => Some(prose.as_str()),
+            };
+            never.judge(values, own)?;
+        }
+        self.facts
             .iter()
-            .zip(texts)
-            .try_for_each(|((name, groups), text)| {
-                keywords::check(text, groups, &[])
-                    .map_err(|fault| Fault::wrong(format!("in `{name}`, {}", fault.reason)))
-            })
+            .try_for_each(|fact| fact.judge(reply, values, &prose))
     }
 }
