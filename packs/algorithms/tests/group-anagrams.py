@@ -2,7 +2,11 @@ import contextlib
 import itertools
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import group_anagrams
 
@@ -28,7 +32,10 @@ def tidy(groups):
 
 
 def grouped(words):
-    return tidy(group_anagrams(list(words)))
+    groups = group_anagrams(list(words))
+    if not isinstance(groups, list) or not all(isinstance(group, list) for group in groups):
+        raise AssertionError(f"the result is not a list of lists: {groups!r}")
+    return tidy(groups)
 
 
 class GroupAnagrams(unittest.TestCase):
@@ -42,6 +49,9 @@ class GroupAnagrams(unittest.TestCase):
         self.assertEqual(grouped(["loop", "polo", "lop", "poll"]), [["loop", "polo"], ["lop"], ["poll"]])
         self.assertEqual(grouped(["ad", "bc"]), [["ad"], ["bc"]])
         self.assertEqual(grouped(["a" + "b" * 11, "a" * 11 + "b"]), [["a" * 11 + "b"], ["a" + "b" * 11]])
+        mixtures = ["a" * first + "b" * second for first in range(31) for second in range(31 - first)]
+        self.assertTrue(grouped(mixtures) == tidy([word] for word in mixtures), "different mixtures of a and b are joined")
+        self.assertEqual(grouped(["z" * 29 + "y", "y" + "z" * 29]), [["y" + "z" * 29, "z" * 29 + "y"]])
 
     def test_repeated_words_are_kept(self):
         self.assertEqual(
@@ -61,7 +71,7 @@ class GroupAnagrams(unittest.TestCase):
 
     def test_the_largest_size(self):
         choices = itertools.islice(itertools.combinations("abcdefghijklmnopqrstuvwxyz", 5), 20_000)
-        words = ["".join(letters) for letters in choices]
+        words = ["".join(letters) * (1 + index % 6) for index, letters in enumerate(choices)]
         mirrored = [word[::-1] for word in words]
         with cpu_limit():
             groups = group_anagrams(words + mirrored)

@@ -1,7 +1,11 @@
 import contextlib
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import longest_unique_substring
 
@@ -38,6 +42,7 @@ class LongestUniqueSubstring(unittest.TestCase):
         self.assertEqual(longest_unique_substring("oooorbit"), 5)
         self.assertEqual(longest_unique_substring("mmcometoo"), 5)
         self.assertEqual(longest_unique_substring("harvest"), 7)
+        self.assertIsInstance(longest_unique_substring("harvest"), int)
 
     def test_repeats_inside_and_behind_the_stretch(self):
         self.assertEqual(longest_unique_substring("noon"), 2)
@@ -48,6 +53,8 @@ class LongestUniqueSubstring(unittest.TestCase):
         self.assertEqual(longest_unique_substring("aA bB"), 5)
         self.assertEqual(longest_unique_substring(" !? "), 3)
         self.assertEqual(longest_unique_substring("\u65e5\u672c\U0001f642e\u00e9\u65e5"), 5)
+        self.assertEqual(longest_unique_substring("e\u0301\u00e9\n\t\0"), 6)
+        self.assertEqual(longest_unique_substring("\U0001f642\U0001f643\uf642\u0142B"), 5)
 
     def test_random_texts(self):
         rng = random.Random(2)
@@ -59,3 +66,5 @@ class LongestUniqueSubstring(unittest.TestCase):
         text = "".join(chr(0x4E00 + i) for i in range(20_000)) * 5
         with cpu_limit():
             self.assertEqual(longest_unique_substring(text), 20_000)
+        with cpu_limit():
+            self.assertEqual(longest_unique_substring(text[:10_000] * 8 + text[:20_000]), 20_000)

@@ -1,7 +1,11 @@
 import contextlib
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import longest_valid_parentheses
 
@@ -45,6 +49,7 @@ class LongestValidParentheses(unittest.TestCase):
     def test_nested_and_adjacent_groups_join(self):
         self.assertEqual(longest_valid_parentheses("(((())))"), 8)
         self.assertEqual(longest_valid_parentheses("()((()))()"), 10)
+        self.assertIsInstance(longest_valid_parentheses("()"), int)
 
     def test_a_spare_closer_splits_the_text(self):
         self.assertEqual(longest_valid_parentheses("(()))()()()"), 6)
@@ -61,6 +66,12 @@ class LongestValidParentheses(unittest.TestCase):
             self.assertEqual(longest_valid_parentheses(text), by_trying_all(text), text)
 
     def test_the_largest_size(self):
-        text = "(" * 50_000 + ")" * 30_000 + "()" * 10_000
-        with cpu_limit():
-            self.assertEqual(longest_valid_parentheses(text), 80_000)
+        for text, longest in (
+            ("(" * 50_000 + ")" * 30_000 + "()" * 10_000, 80_000),
+            ("(" * 50_000 + ")" * 50_000, 100_000),
+            ("()" * 50_000, 100_000),
+            ("(()" * 33_333, 2),
+            ("())" * 33_333, 2),
+        ):
+            with cpu_limit():
+                self.assertEqual(longest_valid_parentheses(text), longest)

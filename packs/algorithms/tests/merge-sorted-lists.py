@@ -2,7 +2,11 @@ import contextlib
 import itertools
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import merge_sorted_lists
 
@@ -66,6 +70,7 @@ class MergeSortedLists(unittest.TestCase):
 
     def test_negative_values_and_zero(self):
         self.check([-20, 0, 13], [-31, -2], [-1, 4])
+        self.check([-(10**20), 10**20 + 1], [-(10**20) - 1, 10**20])
 
     def test_random_lists(self):
         rng = random.Random(8)
@@ -74,7 +79,11 @@ class MergeSortedLists(unittest.TestCase):
 
     def test_the_largest_size(self):
         starts = [i * 7919 % 10_000 for i in range(10_000)]
-        heads = [chain(range(start, 20_000, 10_000)) for start in starts]
-        with cpu_limit():
-            head = merge_sorted_lists(heads)
-        self.assertTrue(read(head, 20_000) == list(range(20_000)), "the merged list is wrong")
+        for lists in (
+            [range(start, 20_000, 10_000) for start in starts],
+            [range(0, 20_000, 2), range(1, 20_000, 2)],
+        ):
+            heads = [chain(values) for values in lists]
+            with cpu_limit():
+                head = merge_sorted_lists(heads)
+            self.assertTrue(read(head, 20_000) == list(range(20_000)), "the merged list is wrong")

@@ -1,7 +1,11 @@
 import contextlib
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import min_window
 
@@ -50,6 +54,7 @@ class MinWindow(unittest.TestCase):
     def test_case_matters(self):
         self.assertEqual(min_window("dEfxxexD", "De"), "exD")
         self.assertEqual(min_window("quay", "Q"), "")
+        self.assertEqual(min_window("zZaxAzxZ", "ZAz"), "AzxZ")
 
     def test_random_texts(self):
         rng = random.Random(11)
@@ -63,3 +68,9 @@ class MinWindow(unittest.TestCase):
         with cpu_limit():
             window = min_window(text, "rpqr")
         self.assertTrue(window == "p" + "q" * 10_000 + "rr", "the stretch is wrong")
+        with cpu_limit():
+            window = min_window(text, "pqs")
+        self.assertTrue(window == "", "a stretch was found where there is none")
+        with cpu_limit():
+            window = min_window("p" * 29_998 + "qr", "rpq")
+        self.assertTrue(window == "pqr", "the stretch is wrong")

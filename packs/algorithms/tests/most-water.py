@@ -2,7 +2,11 @@ import contextlib
 import itertools
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import most_water
 
@@ -37,6 +41,7 @@ class MostWater(unittest.TestCase):
     def test_wide_beats_tall(self):
         self.assertEqual(most_water([5, 1, 11, 12, 1, 5]), 25)
         self.assertEqual(most_water([6, 0, 0, 0, 9]), 24)
+        self.assertIsInstance(most_water([6, 0, 9]), int)
 
     def test_tall_beats_wide(self):
         self.assertEqual(most_water([2, 3, 40, 41, 3, 2]), 40)
@@ -54,6 +59,11 @@ class MostWater(unittest.TestCase):
             self.assertEqual(most_water(list(heights)), by_trying_all(heights), heights)
 
     def test_the_largest_size(self):
-        heights = [*range(1, 50_001), *range(50_000, 0, -1)]
-        with cpu_limit():
-            self.assertEqual(most_water(heights), 25_000 * 50_001)
+        for heights, most in (
+            ([*range(1, 50_001), *range(50_000, 0, -1)], 25_000 * 50_001),
+            (list(range(100_000)), 50_000 * 49_999),
+            (list(range(99_999, -1, -1)), 50_000 * 49_999),
+            ([10**9] * 100_000, 99_999 * 10**9),
+        ):
+            with cpu_limit():
+                self.assertEqual(most_water(heights), most)

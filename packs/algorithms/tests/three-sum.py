@@ -2,7 +2,11 @@ import contextlib
 import itertools
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import three_sum
 
@@ -24,7 +28,11 @@ def cpu_limit(seconds=3):
 
 
 def triples(numbers):
-    return sorted(tuple(sorted(triple)) for triple in three_sum(list(numbers)))
+    with cpu_limit():
+        found = three_sum(list(numbers))
+    if not isinstance(found, list) or not all(isinstance(triple, (list, tuple)) for triple in found):
+        raise AssertionError(f"the result is not a list of lists or tuples: {found!r}")
+    return sorted(tuple(sorted(triple)) for triple in found)
 
 
 class ThreeSum(unittest.TestCase):
@@ -60,5 +68,7 @@ class ThreeSum(unittest.TestCase):
         # Three values that each leave 1 when divided by 10 never add up to zero, nor do they with the last three.
         numbers = [10 * i + 1 for i in range(-598, 599)] + [-50_000, 20_000, 30_000]
         random.Random(4).shuffle(numbers)
-        with cpu_limit():
-            self.assertEqual(triples(numbers), [(-50_000, 20_000, 30_000)])
+        self.assertEqual(triples(numbers), [(-50_000, 20_000, 30_000)])
+        self.assertEqual(triples([0] * 1200), [(0, 0, 0)])
+        expected = [(a, b, -a - b) for a in range(-200, 1) for b in range(a, 200) if b <= -a - b < 200]
+        self.assertTrue(triples([*range(-200, 200)] * 3) == expected, "the triples are wrong")

@@ -1,7 +1,11 @@
 import contextlib
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import trapped_water
 
@@ -37,6 +41,7 @@ class TrappedWater(unittest.TestCase):
     def test_the_lower_rim_sets_the_level(self):
         self.assertEqual(trapped_water([9, 2, 0, 5]), 8)
         self.assertEqual(trapped_water([5, 0, 2, 9]), 8)
+        self.assertIsInstance(trapped_water([5, 0, 9]), int)
 
     def test_several_hollows(self):
         self.assertEqual(trapped_water([0, 4, 1, 7, 2, 2, 5, 0, 3, 1]), 12)
@@ -56,3 +61,8 @@ class TrappedWater(unittest.TestCase):
         heights = [10**9, *range(99_998), 10**9 - 1]
         with cpu_limit():
             self.assertEqual(trapped_water(heights), 99_998 * (10**9 - 1) - sum(range(99_998)))
+        for slope in (list(range(100_000)), list(range(100_000, 0, -1))):
+            with cpu_limit():
+                self.assertEqual(trapped_water(slope), 0)
+        with cpu_limit():
+            self.assertEqual(trapped_water([10**9, 0] * 50_000), 49_999 * 10**9)

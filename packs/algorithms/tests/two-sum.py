@@ -2,7 +2,11 @@ import contextlib
 import itertools
 import random
 import signal
+import sys
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 from solution import two_sum
 
@@ -43,6 +47,7 @@ class TwoSum(unittest.TestCase):
         self.check([6, -14, 30, -3], -17)
         self.check([19, 50, -45], 5)
         self.check([4, 0, 9, 0], 0)
+        self.check([10**18, 3, 10**18 + 1, -(10**18)], 1)
 
     def test_no_pair_gives_none(self):
         for numbers in ([], [10], [5, 20], [1, 2, 7]):
@@ -62,5 +67,8 @@ class TwoSum(unittest.TestCase):
     def test_the_largest_size(self):
         numbers = [4 * (i * 7919 % 100_003) for i in range(99_998)] + [200_001, 180_001]
         with cpu_limit():
-            pair = two_sum(numbers, 380_002)
+            pair = two_sum(list(numbers), 380_002)
         self.assertEqual(sorted(pair), [99_998, 99_999])
+        for unpaired in (numbers, [6] * 100_000):
+            with cpu_limit():
+                self.assertIsNone(two_sum(unpaired, 380_003))

@@ -1,4 +1,5 @@
 # The reply chooses its module's name, options and return shapes, so these tests only inspect it.
+# There are three, so that one failure gives a mark of 3.
 defmodule Dyno.CacheApiTest do
   use ExUnit.Case
 
@@ -42,9 +43,9 @@ defmodule Dyno.CacheApiTest do
   defp text?(%{"en" => text}), do: String.trim(text) != ""
   defp text?(_none_or_hidden), do: false
 
-  # One doc may describe all the arities of a name.
-  defp documented?(module, {name, _arity}) do
-    Enum.any?(definitions(module, name), fn {_arities, doc} -> text?(doc) end)
+  # One doc may describe all the arities of a definition with default arguments.
+  defp documented?(module, {name, arity}) do
+    Enum.any?(definitions(module, name), fn {arities, doc} -> arity in arities and text?(doc) end)
   end
 
   # One spec may cover all the arities of a definition with default arguments.
@@ -58,86 +59,29 @@ defmodule Dyno.CacheApiTest do
     end
   end
 
-  defp assert_exported(name) do
+  defp assert_each(holds?, attribute) do
     module = cache()
 
-    for {^name, arity} = function <- @api do
-      assert exported?(module, function), "#{inspect(module)} does not export #{name}/#{arity}"
-    end
-  end
-
-  defp assert_each(name, holds?, attribute) do
-    module = cache()
-    functions = for {^name, _} = function <- @api, exported?(module, function), do: function
-    assert functions != [], "#{inspect(module)} does not export #{name}"
-
-    for {_, arity} = function <- functions do
+    for {name, arity} = function <- @api, exported?(module, function) do
       assert holds?.(module, function), "#{name}/#{arity} has no #{attribute}"
     end
   end
 
-  test "the module is documented" do
+  test "the API is exported" do
+    module = cache()
+
+    for {name, arity} = function <- @api do
+      assert exported?(module, function), "#{inspect(module)} does not export #{name}/#{arity}"
+    end
+  end
+
+  test "the module and its API are documented" do
     assert {:docs_v1, _, _, _, doc, _, _} = Code.fetch_docs(cache())
     assert text?(doc), "there is no @moduledoc"
+    assert_each(&documented?/2, "@doc")
   end
 
-  test "start_link is exported" do
-    assert_exported(:start_link)
-  end
-
-  test "start_link is documented" do
-    assert_each(:start_link, &documented?/2, "@doc")
-  end
-
-  test "start_link has a typespec" do
-    assert_each(:start_link, &typed?/2, "@spec")
-  end
-
-  test "put is exported" do
-    assert_exported(:put)
-  end
-
-  test "put is documented" do
-    assert_each(:put, &documented?/2, "@doc")
-  end
-
-  test "put has a typespec" do
-    assert_each(:put, &typed?/2, "@spec")
-  end
-
-  test "get is exported" do
-    assert_exported(:get)
-  end
-
-  test "get is documented" do
-    assert_each(:get, &documented?/2, "@doc")
-  end
-
-  test "get has a typespec" do
-    assert_each(:get, &typed?/2, "@spec")
-  end
-
-  test "delete is exported" do
-    assert_exported(:delete)
-  end
-
-  test "delete is documented" do
-    assert_each(:delete, &documented?/2, "@doc")
-  end
-
-  test "delete has a typespec" do
-    assert_each(:delete, &typed?/2, "@spec")
-  end
-
-  test "stats is exported" do
-    assert_exported(:stats)
-  end
-
-  test "stats is documented" do
-    assert_each(:stats, &documented?/2, "@doc")
-  end
-
-  test "stats has a typespec" do
-    assert_each(:stats, &typed?/2, "@spec")
+  test "the API has typespecs" do
+    assert_each(&typed?/2, "@spec")
   end
 end

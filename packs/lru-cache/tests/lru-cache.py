@@ -1,6 +1,11 @@
+import random
 import sys
 import threading
+import time
 import unittest
+
+# Only the standard library may be imported, whatever else this machine has.
+sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
 
 import solution
 
@@ -29,11 +34,46 @@ def held(cache, keys):
     return "".join(cache.get(key) or "" for key in keys)
 
 
+def compare_with_a_list(test, seed):
+    """Makes random calls on a cache and on a plain list of (key, value, deadline), least recently used first."""
+    rng = random.Random(seed)
+    capacity, usual, clock = rng.randint(1, 4), rng.choice([None, 3]), Clock(-4.0)
+    cache = solution.LRUCache(capacity, usual, clock)
+    rows = []
+    for step in range(150):
+        clock.now += rng.choice([0, 0, 0, 0.5, 1])
+        rows = [row for row in rows if clock.now < row[2]]
+        (call,) = rng.choices(["put", "get", "delete", "size", "clear"], [20, 15, 4, 4, 1])
+        key = rng.choice("abcde")
+        found, others = [row for row in rows if row[0] == key], [row for row in rows if row[0] != key]
+        where = f"{call} at step {step} of random sequence {seed}"
+        if call == "put":
+            ttl = rng.choice([None, None, 0.5, 2, 8])
+            cache.put(key, step, ttl)
+            rows = [*others, (key, step, clock.now + (ttl or usual or float("inf")))][-capacity:]
+        elif call == "get":
+            test.assertEqual(cache.get(key, "gone"), found[0][1] if found else "gone", where)
+            rows = others + found
+        elif call == "delete":
+            test.assertIs(cache.delete(key), bool(found), where)
+            rows = others
+        elif call == "size":
+            test.assertEqual(cache.size(), len(rows), where)
+        else:
+            cache.clear()
+            rows = []
+
+
 class Basics(unittest.TestCase):
     def test_get_finds_what_was_put(self):
         cache = filled(3, "ab")
         self.assertEqual([cache.get("a"), cache.get("b"), cache.get("a")], ["A", "B", "A"])
         self.assertEqual(cache.size(), 2)
+        value = ["kept as it is"]
+        cache = solution.LRUCache(capacity=3)
+        cache.put(key="c", value=value)
+        self.assertIs(cache.get(key="c"), value)
+        self.assertIs(cache.delete(key="c"), True)
 
     def test_a_miss_gives_the_default_and_stores_nothing(self):
         cache = filled(3, "a")
@@ -66,6 +106,10 @@ class Eviction(unittest.TestCase):
     def test_the_least_recently_used_goes_first(self):
         cache = filled(3, "abcde", clock=Clock())
         self.assertEqual((cache.size(), held(cache, "abcde")), (3, "CDE"))
+        cache = filled(2, "ab", clock=Clock())
+        self.assertEqual((cache.size(), cache.get("x"), cache.delete("x")), (2, None, False))
+        cache.put("c", "C")
+        self.assertEqual(held(cache, "abc"), "BC")
 
     def test_get_counts_as_a_use(self):
         cache = filled(3, "abc", clock=Clock())
@@ -97,6 +141,12 @@ class Expiry(unittest.TestCase):
         cache = filled(2, "a", ttl=2.5, clock=clock)
         clock.now = 4.75
         self.assertEqual(cache.get("a", "gone"), "gone")
+        # The second deadline is 0, which is a time like any other.
+        for start in (0.0, -2.5):
+            clock = Clock(start)
+            read, counted, deleted = (filled(2, "a", ttl=2.5, clock=clock) for _ in range(3))
+            clock.now += 2.5
+            self.assertEqual((read.get("a"), counted.size(), deleted.delete("a")), (None, 0, False))
 
     def test_a_put_may_set_its_own_lifetime(self):
         clock = Clock()
@@ -107,6 +157,16 @@ class Expiry(unittest.TestCase):
         self.assertEqual(held(cache, "abc"), "AC")
         clock.now += 20
         self.assertEqual(held(cache, "abc"), "C")
+        cache.put("c", "Z")
+        clock.now += 10
+        self.assertEqual(held(cache, "abc"), "")
+        # With no clock given, time is real. A busy machine can only make the wait longer.
+        threads = set(threading.enumerate())
+        cache = filled(2, "a", ttl=3600)
+        cache.put("b", "B", ttl=0.001)
+        time.sleep(0.05)
+        self.assertEqual(held(cache, "ab"), "A")
+        self.assertFalse(set(threading.enumerate()) - threads, "the cache started a thread or a timer")
 
     def test_an_entry_with_no_lifetime_stays(self):
         clock = Clock()
@@ -145,6 +205,8 @@ class Expiry(unittest.TestCase):
         clock.now += 2
         cache.put("d", "D")
         self.assertEqual(held(cache, "abcd"), "ACD")
+        for seed in range(40):
+            compare_with_a_list(self, seed)
 
 
 class Edges(unittest.TestCase):
@@ -157,21 +219,40 @@ class Edges(unittest.TestCase):
         cache.put("extra", 2)
         self.assertEqual(cache.get(None, "gone"), "gone")
         self.assertIs(cache.delete(0), True)
+        # -1 and -2 have one hash, and 2 and 2.0 are one key.
+        cache = solution.LRUCache(3)
+        for key, value in ((-1, None), (-2, "B"), (2, "C"), (2.0, "Z")):
+            cache.put(key, value)
+        self.assertEqual([cache.get(key, "gone") for key in (-2, 2, -1)], ["B", "Z", None])
+        cache.put(None, "D")
+        self.assertEqual([cache.get(key, "gone") for key in (-2, 2, -1)], ["gone", "Z", None])
+        cache.put("e", "E")
+        self.assertEqual((cache.size(), cache.get(None, "gone")), (3, "gone"))
 
     def test_caches_of_one_entry_share_nothing(self):
         first, second = filled(1, "ab"), filled(1, "c")
         self.assertEqual((held(first, "abc"), held(second, "abc")), ("B", "C"))
         first.clear()
         self.assertEqual((first.size(), second.size()), (0, 1))
+        clock = Clock()
+        brief, lasting = filled(1, "a", ttl=1, clock=clock), filled(2, "ab", ttl=9, clock=Clock())
+        brief.put("b", "B")
+        self.assertEqual(held(brief, "ab"), "B")
+        clock.now += 1
+        self.assertEqual((held(brief, "ab"), held(lasting, "ab")), ("", "AB"))
 
     def test_bad_arguments_raise_and_change_nothing(self):
         cache = filled(2, "ab")
         for bad in (0, -1):
             self.assertRaises(ValueError, solution.LRUCache, bad)
+        for bad in (0, 0.0, -0.5, -1):
             self.assertRaises(ValueError, solution.LRUCache, 2, ttl=bad)
             self.assertRaises(ValueError, cache.put, "a", "Z", ttl=bad)
             self.assertRaises(ValueError, cache.put, "c", "C", ttl=bad)
         self.assertEqual(held(cache, "abc"), "AB")
+        self.assertRaises(ValueError, cache.put, "a", "Z", ttl=0)
+        cache.put("c", "C")
+        self.assertEqual(held(cache, "abc"), "BC")
 
 
 CALLS = {

@@ -25,6 +25,7 @@ class WebhookReceiverTest < Minitest::Test
   end
 
   def answer
+    assert_equal 'application/json', last_response.media_type, "the content type of a #{last_response.status}"
     [last_response.status, JSON.parse(last_response.body)]
   end
 
@@ -41,17 +42,19 @@ class WebhookReceiverTest < Minitest::Test
   end
 
   def assert_balance(balance, account)
-    get "/accounts/#{account}"
+    get "/accounts/#{account.gsub(' ', '%20')}"
     assert_equal [200, { 'account' => account, 'balance' => balance }], answer
   end
 
   def test_events_are_routed_and_answered_in_json
     assert_equal [200, { 'status' => 'pong' }], deliver('route-1', '{"type":"ping"}')
-    assert_equal 'application/json', last_response.media_type
+    assert_equal [200, { 'status' => 'pong' }], deliver('route-3', payment('route', 5, 'ping'))
+    assert_equal [200, { 'status' => 'pong' }], deliver('route-4', '{"type":"ping","data":7}')
     assert_equal refused(422, 'unknown event'), deliver('route-2', payment('route', 5, 'payment.disputed'))
-    assert_equal 'application/json', last_response.media_type
+    ['', 'PING', 'payment.disputed'].each do |type|
+      assert_equal refused(422, 'unknown event'), deliver("route-#{type}", JSON.generate('type' => type)), type
+    end
     assert_balance 0, 'route'
-    assert_equal 'application/json', last_response.media_type
   end
 
   def test_payments_and_refunds_change_one_balance
@@ -60,15 +63,20 @@ class WebhookReceiverTest < Minitest::Test
     assert_equal processed(180), deliver('pay-3', payment('alder', 70, 'payment.refunded'))
     assert_balance 180, 'alder'
     assert_balance(-40, 'birch')
+    assert_equal processed(1), deliver('pay-4', payment('Alder', 1))
+    assert_equal processed(10**12), deliver('pay-5', payment('old oak', 10**12))
+    assert_balance 1, 'Alder'
+    assert_balance 10**12, 'old oak'
   end
 
   def test_wrong_signatures_are_refused
     body = payment('forged', 10)
     signatures = [nil, '', 'sha256=abc', sign(body, 'another key'), sign(payment('forged', 1)),
-                  sign(body).delete_prefix('sha256='), "#{sign(body)}00"]
+                  sign(body).delete_prefix('sha256='), "#{sign(body)}00", sign(body).chop, 'sha256=',
+                  "sha256=#{sign(body).delete_prefix('sha256=').upcase}", sign(body).sub('sha256', 'SHA256'),
+                  sign(body).sub('sha256', 'sha512')]
     signatures.each_with_index do |signature, n|
       assert_equal refused(401, 'invalid signature'), deliver("forged-#{n}", body, signature), signature.inspect
-      assert_equal 'application/json', last_response.media_type
     end
     assert_balance 0, 'forged'
   end
@@ -87,7 +95,9 @@ class WebhookReceiverTest < Minitest::Test
   end
 
   def test_invalid_payloads
-    ['{"type":', '["ping"]', '"type"', 'null', '{}', '{"type":7}'].each_with_index do |body, n|
+    bodies = ['', '{"type":', '{"type":"ping"} x', '["ping"]', '"type"', 'null', '7', '{}', '{"type":7}', '{"type":null}',
+              '{"type":["ping"]}']
+    bodies.each_with_index do |body, n|
       assert_equal refused(400, 'invalid payload'), deliver("payload-#{n}", body), body
     end
   end
@@ -95,7 +105,9 @@ class WebhookReceiverTest < Minitest::Test
   def test_invalid_payment_data
     bodies = [payment('odd', 0), payment('odd', -5), payment('odd', 2.5), payment('odd', '5'), payment('', 5),
               payment(7, 5), payment('odd', nil, 'payment.refunded'), '{"type":"payment.received"}',
-              '{"type":"payment.received","data":[5]}']
+              '{"type":"payment.received","data":[5]}', '{"type":"payment.refunded","data":"account amount"}',
+              '{"type":"payment.received","data":{"amount":5}}', payment('odd', 5.0), payment('odd', true),
+              payment('odd', 0, 'payment.refunded'), payment('odd', -5, 'payment.refunded')]
     bodies.each_with_index do |body, n|
       assert_equal refused(422, 'invalid data'), deliver("data-#{n}", body), body
     end
@@ -110,6 +122,11 @@ class WebhookReceiverTest < Minitest::Test
     assert_equal duplicate, deliver('once-1', payment('once', 99))
     deliver('once-3', '{"type":"ping"}')
     assert_equal duplicate, deliver('once-3', '{"type":"ping"}')
+    assert_equal duplicate, deliver('once-3', payment('once', 5))
+    assert_equal duplicate, deliver('once-1', payment('elsewhere', 5))
+    assert_equal processed(50), deliver('once-4', payment('once', 10, 'payment.refunded'))
+    assert_equal duplicate, deliver('once-4', payment('once', 10, 'payment.refunded'))
+    assert_equal processed(60), deliver('ONCE-4', payment('once', 10))
     assert_balance 60, 'once'
   end
 
@@ -128,5 +145,7 @@ class WebhookReceiverTest < Minitest::Test
     assert_equal refused(400, 'missing delivery id'), deliver(nil, '{')
     assert_equal refused(400, 'invalid payload'), deliver('order-1', '{')
     assert_equal [200, { 'status' => 'duplicate' }], deliver('order-1', '{"type":"mystery"}')
+    assert_equal [200, { 'status' => 'duplicate' }], deliver('order-1', payment('order', 0))
+    assert_equal refused(400, 'invalid payload'), deliver('order-1', '{"type":7}')
   end
 end
