@@ -1,4 +1,4 @@
-"""Measures dyno against llama-bench and llama-server. Run it through scripts/benchmark."""
+"""Measures dyno against llama.cpp's own tools. Run it through scripts/benchmark."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from divergence import divergence, ladder
 from pack_runs import busy, own, server, sharing
 from scoring import code, joined, lisp, page
 from shapes import SHAPES
@@ -97,17 +98,15 @@ def isolated(bench: Bench) -> None:
     report("isolated: verdicts that agree with --no-reuse", f"{same} of {len(fresh.rows)}", "95%")
 
 
-AGAINST_PEER = (throughput, server, needle, isolated)
-PARTS: dict[str, Callable[[Bench], None]] = {
-    part.__name__: part
-    for part in (throughput, server, own, sharing, busy, exact, memory, needle, isolated, code, lisp, page, joined)
-}
+AGAINST_PEER = (throughput, server, needle, isolated, divergence)
+ALONE = (own, sharing, busy, exact, memory, ladder, code, lisp, page, joined)
+PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in (*AGAINST_PEER, *ALONE)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument(
-        "peer", type=Path, help="the folder that holds llama-bench and llama-server, if a part needs it"
+        "peer", type=Path, help="the folder that holds llama.cpp's tools, if a part needs it"
     )
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--dyno", type=Path, required=True, help=argparse.SUPPRESS)
@@ -121,7 +120,7 @@ def main() -> None:
     has_peer = (args.peer / "llama-server").exists()
     parts = (args.parts or list(PARTS)) if has_peer else [str(args.peer), *args.parts]
     if any(part not in PARTS or (PARTS[part] in AGAINST_PEER and not has_peer) for part in parts):
-        parser.error(f"give a folder with llama-bench and llama-server, then any of {', '.join(PARTS)}")
+        parser.error(f"give a folder with llama.cpp's tools, then any of {', '.join(PARTS)}")
     doctor = json.loads(output([args.dyno, "doctor", "-o", "jsonl"]))
     model = Path(output([args.dyno, "model", "pull", args.model]).strip())
     with tempfile.TemporaryDirectory() as scratch:

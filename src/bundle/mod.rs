@@ -4,6 +4,7 @@ mod copy;
 mod toolchains;
 
 use copy::copy;
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use walkdir::WalkDir;
 
 use crate::folder::Setup;
 use crate::model::gguf;
+use crate::pack::Pack;
 use crate::pack::new::safe_name;
 
 use crate::record::{ModelRecord, Source};
@@ -142,6 +144,16 @@ fn add_model(
     Ok(name)
 }
 
+/// Gives the pack's path in the bundle.
+fn add_pack(folder: &Path, pack: &Pack) -> Result<String> {
+    let inside = format!("packs/{}", pack.name);
+    pack.files.copy_to(&folder.join(&inside))?;
+    if pack.frozen {
+        fs::write(folder.join(&inside).join("pack.lock"), pack.lock_text()?)?;
+    }
+    Ok(inside)
+}
+
 /// The plan, with its models, its packs and the files that it names.
 fn add_plan(folder: &Path, setup: &Setup) -> Result<()> {
     let mut plan = setup.plan.clone();
@@ -153,30 +165,30 @@ fn add_plan(folder: &Path, setup: &Setup) -> Result<()> {
         .map(|model| add_model(folder, model, &mut models))
         .collect::<Result<_>>()?;
 
-    let judge = setup
-        .manifest
-        .judge
-        .as_ref()
-        .map(|judge| add_model(folder, judge, &mut models))
-        .transpose()?;
-
-    for (name, pack) in plan
-        .packs
-        .iter_mut()
-        .zip(&setup.packs)
-        .filter(|(_, pack)| pack.files.folder().is_some())
-    {
-        *name = format!("packs/{}", pack.name);
-        pack.files.copy_to(&folder.join(&name))?;
-        if pack.frozen {
-            fs::write(folder.join(&name).join("pack.lock"), pack.lock_text()?)?;
+    let mut moved_packs = HashMap::new();
+    for (name, pack) in setup.plan.packs().into_iter().zip(&setup.packs) {
+        if pack.files.folder().is_some() {
+            moved_packs.insert(name, add_pack(folder, pack)?);
         }
     }
 
+    let manifest = &setup.manifest;
     for job in &mut plan.jobs {
-        for (label, name) in job.options.models().zip(&judge) {
-            label.clone_from(name);
+        for name in &mut job.packs {
+            if let Some(inside) = moved_packs.get(name) {
+                name.clone_from(inside);
+            }
         }
+
+        for label in job.options.models() {
+            let mut helpers = manifest.judge.iter().chain(&manifest.base);
+            if let Some(index) = setup.plan.models.iter().position(|own| own == label) {
+                label.clone_from(&plan.models[index]);
+            } else if let Some(helper) = helpers.find(|model| model.label == *label) {
+                *label = add_model(folder, helper, &mut models)?;
+            }
+        }
+
         for (option, path) in job.options.paths() {
             let inside = Path::new("files")
                 .join(option)

@@ -10,10 +10,12 @@ use super::{Expected, Fault, Judged, Keys, Reading, ReplyCheck, Unfairness, requ
 use crate::record::Cause;
 use crate::text::{pattern, plain};
 
-struct Choice {
-    right: usize,
+pub struct Choice {
+    pub right: usize,
     /// Empty where the pack gives only the letter.
-    texts: Vec<String>,
+    pub texts: Vec<String>,
+    /// The text that each option continues, where that is not the prompt.
+    pub stem: Option<String>,
 }
 
 pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
@@ -42,6 +44,7 @@ pub fn read(keys: &mut Keys) -> Result<Box<dyn ReplyCheck>> {
     Ok(Box::new(Choice {
         right,
         texts: texts.unwrap_or_default(),
+        stem: keys.table.take("stem")?,
     }))
 }
 
@@ -53,16 +56,26 @@ pub fn offers(prompt: &str, index: usize) -> bool {
         .any(|own| own == index)
 }
 
+impl Choice {
+    /// A table may list the right text twice.
+    pub fn is_right(&self, index: usize) -> bool {
+        index == self.right
+            || (!self.texts.is_empty() && self.texts.get(index) == self.texts.get(self.right))
+    }
+}
+
 impl ReplyCheck for Choice {
+    fn choice(&self) -> Option<&Choice> {
+        Some(self)
+    }
+
     fn judge(&self, reply: &str, reading: &mut Reading) -> Judged {
         let expected = letter(self.right).to_string();
         let options = Options::new(&self.texts, self.right);
 
         match options.chosen_by(reply, reading.question, reading.cut_off) {
             Given::One(index) => {
-                // A table may list the right text twice.
-                let is_twin = !self.texts.is_empty() && self.texts[index] == self.texts[self.right];
-                let is_right = index == self.right || is_twin;
+                let is_right = self.is_right(index);
                 let chosen = letter(if is_right { self.right } else { index }).to_string();
 
                 reading.note_answer(&chosen, is_right);

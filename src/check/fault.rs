@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::choice::Choice;
 use crate::record::{Answered, Cause, Completion, Finish, TestResults, Trace};
 use crate::text::{excerpt, plain};
 
@@ -17,6 +18,11 @@ pub trait ReplyCheck: Send + Sync {
     /// What the report counts apart: the label or the fields that it asks for. `judge` notes an answer to each.
     fn expected(&self) -> Vec<Expected<'_>> {
         Vec::new()
+    }
+
+    /// The options, if the reply is to choose one.
+    fn choice(&self) -> Option<&Choice> {
+        None
     }
 
     /// Why a model that knows the answer could still not pass, given all that it is sent.

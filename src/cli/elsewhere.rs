@@ -23,7 +23,7 @@ pub fn prepare(
 
     let new_run = NewRun {
         works: &jobs::works(),
-        models: chosen_models(named, &plan, base),
+        models: chosen_models(&jobs::works(), named, &plan, base),
         base,
         registry: &registry,
         access: &Access {

@@ -9,8 +9,10 @@ use super::output::{Format, Output, print};
 use super::published::ReportFiles;
 use crate::folder::{Run, Setup};
 use crate::jobs::{self, Item};
-use crate::render::pages::report;
+use crate::render::pages::{choice, report};
 use crate::run::Journal;
+use crate::summary::choice::Choice;
+use crate::summary::need::Need;
 use crate::summary::{Input, Report, method};
 use crate::text::{count, tell, warn};
 
@@ -54,10 +56,30 @@ pub fn tell_unmet_gates(reasons: &[String]) -> Status {
     }
 }
 
+/// Markdown has the answer in it. Beside any other format, it goes to standard error.
+pub fn unmet_need(answer: &Choice, is_on_the_page: bool) -> Option<String> {
+    if !answer.qualified.is_empty() {
+        if !is_on_the_page {
+            tell(format_args!(
+                "meeting --need: {}",
+                choice::qualified(answer)
+            ));
+        }
+        return None;
+    }
+
+    let mut lines = vec!["no model meets --need".to_owned()];
+    if !is_on_the_page {
+        lines.extend(choice::remedies(answer));
+    }
+    Some(lines.join("\n  "))
+}
+
 pub struct Ending {
     pub format: Format,
     pub also_on_stderr: Option<Format>,
     pub advice: Option<String>,
+    pub needs: Vec<Need>,
 }
 
 impl Ending {
@@ -66,6 +88,7 @@ impl Ending {
             format: output.format,
             also_on_stderr: None,
             advice: None,
+            needs: Vec::new(),
         }
     }
 
@@ -87,7 +110,9 @@ impl Ending {
 
     fn report(self, inputs: &[Input; 1]) -> Result<Status> {
         let run = inputs[0].run().context("the input is a run")?;
-        let page = report::results(&Report::of(inputs));
+        let findings = Report::of(inputs);
+        let overview = findings.overview(&self.needs)?;
+        let page = report::results(&findings, overview.choice.as_ref().and(Some(&overview)));
         ReportFiles::of(&page)
             .write_into_run(&run.path)
             .with_context(|| {
@@ -121,7 +146,13 @@ impl Ending {
         let unmet = if is_shard {
             Vec::new()
         } else {
+            let choice = overview.choice.as_ref();
+            let unmet_need =
+                choice.and_then(|choice| unmet_need(choice, self.format == Format::Md));
             jobs::unmet_gates(run)
+                .into_iter()
+                .chain(unmet_need)
+                .collect()
         };
         let status = tell_unmet_gates(&unmet).max(tell_errors(run, &items, true));
         if let Some(advice) = self.advice {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Command};
 
-use crate::model::Registry;
+use crate::model::{Registry, is_quantization};
 use crate::options::Options;
 use crate::score::Access;
 use crate::text;
@@ -74,15 +74,28 @@ pub struct Models {
     pub file: ModelsFile,
 }
 
+fn split_models(text: &str) -> Vec<String> {
+    let mut labels: Vec<String> = Vec::new();
+    for part in text.split(',') {
+        match labels.last_mut() {
+            Some(last) if last.contains(':') && is_quantization(part) => {
+                *last += &format!(",{part}")
+            }
+            _ => labels.push(part.to_owned()),
+        }
+    }
+    labels
+}
+
 impl Models {
-    /// A comma separates models, as in llama-bench, unless it is part of a file's name.
+    /// A comma separates models, as in llama-bench, unless it is part of a file's name or of a list of quantizations.
     pub fn named(&self) -> Vec<String> {
         let mut labels = Vec::new();
         for text in &self.model {
             if Path::new(text).exists() {
                 labels.push(text.clone());
             } else {
-                labels.extend(text.split(',').map(str::to_owned));
+                labels.extend(split_models(text));
             }
         }
 

@@ -191,7 +191,7 @@ impl Args {
 
         let run = Run::new(self.run.clone(), setup, journal.take_state());
         agreements(&run, None).iter().try_for_each(say)?;
-        let page = report::results(&Report::of(&[Input::from(run)]));
+        let page = report::results(&Report::of(&[Input::from(run)]), None);
         ReportFiles::of(&page).write_into_run(&self.run)?;
         Ok(Status::Done)
     }

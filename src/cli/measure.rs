@@ -13,13 +13,14 @@ use super::{Status, doctor};
 use crate::folder::Run;
 use crate::jobs::{self, speed};
 use crate::options::Options;
-use crate::plan::{JobFormat, Plan};
+use crate::plan::{JobFormat, PackUse, Plan};
 use crate::record::Shard;
 use crate::render::markdown;
 use crate::render::pages::forecast;
 use crate::run::prepare::{NewRun, Prepared, chosen_models};
 use crate::run::{self, Journal, OneRound};
 use crate::score::Access;
+use crate::summary::need::Need;
 use crate::text::tell;
 
 /// The plan of a bare `dyno sweep`.
@@ -55,6 +56,9 @@ struct Common {
     /// A second format, on standard error
     #[arg(long, alias = "oe", value_name = "FORMAT", hide = true)]
     output_err: Option<Format>,
+    /// Name the models that meet all of these, as `dyno report` does
+    #[arg(long, value_name = "CONDITIONS", value_delimiter = ',', value_parser = Need::parse, hide_short_help = true)]
+    need: Vec<Need>,
     /// Print the work and the memory that it needs; load no weights
     #[arg(long)]
     dry_run: bool,
@@ -102,7 +106,7 @@ impl Common {
 
         let new_run = NewRun {
             works: &jobs::works(),
-            models: chosen_models(self.models.named(), &plan, base),
+            models: chosen_models(&jobs::works(), self.models.named(), &plan, base),
             base,
             registry: &self.models.file.load(base)?,
             access: &access,
@@ -110,6 +114,10 @@ impl Common {
         };
         let mut prepared = new_run.prepare(plan)?;
         prepared.setup.manifest.shard = self.shard;
+
+        for need in &self.need {
+            need.check(prepared.setup.packs.iter().map(|pack| pack.name.as_str()))?;
+        }
         Ok(prepared)
     }
 
@@ -158,6 +166,7 @@ impl Common {
             format,
             also_on_stderr: self.output_err,
             advice,
+            needs: self.need,
         }
         .conclude(prepared.setup, &journal, worked))
     }
@@ -258,8 +267,10 @@ impl Subcommand for JobCommand {
             let format = job.format();
             let mut own =
                 (format.options)().declare(Common::augment_args(Command::new(format.command)));
-            if format.takes_packs {
-                own = Packs::augment_args(own);
+            if format.packs != PackUse::None {
+                own = Packs::augment_args(own).mut_arg("packs", |packs| {
+                    packs.required(format.packs == PackUse::Required)
+                });
             }
             own.about(job.usage().about).long_about(None)
         }))
@@ -286,8 +297,7 @@ impl FromArgMatches for JobCommand {
             format,
             common: Common::from_arg_matches(matches)?,
             flags: read_options((format.options)(), matches)?,
-            packs: format
-                .takes_packs
+            packs: (format.packs != PackUse::None)
                 .then(|| Packs::from_arg_matches(matches))
                 .transpose()?,
         })

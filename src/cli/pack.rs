@@ -215,6 +215,8 @@ fn results(pack: &Pack, chosen: Option<PathBuf>) -> Result<Option<String>> {
 
     let mut run = jobs::read_run(&path)?;
     run.setup.manifest.prices = None;
+    // Its tables quote replies, which may be to other packs.
+    *run.state.results_mut() = jobs::kld::KldResults::default();
     run.setup.packs.retain(|other| other.hash == pack.hash);
     for reply in run.state.results_mut::<CaseResults>().replies.values_mut() {
         if let Answer::Given(completion) = &mut reply.answer {
@@ -222,7 +224,7 @@ fn results(pack: &Pack, chosen: Option<PathBuf>) -> Result<Option<String>> {
         }
     }
 
-    let page = pages::report::results(&Report::of(&[run.into()]));
+    let page = pages::report::results(&Report::of(&[run.into()]), None);
     Ok(Some(format!("# Results\n\n{}", markdown::text(&page))))
 }
 

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use rayon::prelude::*;
 
 use super::Status;
-use super::ending::tell_unmet_gates;
+use super::ending::{tell_unmet_gates, unmet_need};
 use super::flags::{Given, Takes};
 use super::output::{self, Format};
 use super::published::ReportFiles;
@@ -15,14 +15,11 @@ use crate::folder::MANIFEST;
 use crate::jobs::cases::GateOptions;
 use crate::options::Options;
 use crate::page::Page;
-use crate::render::pages::{choice, report};
+use crate::render::pages::report;
 use crate::render::{html, junit};
-use crate::summary::choice::Choice;
 use crate::summary::need::Need;
 use crate::summary::suites::suites;
 use crate::summary::{Input, Report};
-
-use crate::text::tell;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ReportFormat {
@@ -106,26 +103,6 @@ impl Args {
         Ok(inputs)
     }
 
-    /// Markdown has the answer in it. Beside any other format, it goes to standard error.
-    fn unmet_need(&self, answer: &Choice) -> Option<String> {
-        let is_on_the_page = self.format == ReportFormat::Md;
-        if !answer.qualified.is_empty() {
-            if !is_on_the_page {
-                tell(format_args!(
-                    "meeting --need: {}",
-                    choice::qualified(answer)
-                ));
-            }
-            return None;
-        }
-
-        let mut lines = vec!["no model meets --need".to_owned()];
-        if !is_on_the_page {
-            lines.extend(choice::remedies(answer));
-        }
-        Some(lines.join("\n  "))
-    }
-
     pub(super) fn run(self) -> Result<Status> {
         let inputs = self.read()?;
         let findings = Report::of(&inputs);
@@ -156,7 +133,7 @@ impl Args {
             overview
                 .choice
                 .as_ref()
-                .and_then(|answer| self.unmet_need(answer)),
+                .and_then(|answer| unmet_need(answer, self.format == ReportFormat::Md)),
         );
         Ok(tell_unmet_gates(&unmet))
     }

@@ -114,7 +114,7 @@ fn narrow(rescoring: &mut Rescoring, access: &Access) -> Result<Rig> {
     let setup = &rescoring.setup;
     let pack = &setup.packs[0];
     let selection = Selection::of(setup);
-    selection.check(&setup.packs)?;
+    selection.check(&[pack])?;
 
     let mut cases: Vec<_> = selection.cases(pack).map(|chosen| chosen.case).collect();
     let chosen: HashSet<&str> = cases.iter().map(|case| &*case.id).collect();
@@ -220,6 +220,7 @@ impl Args {
             ("--max-turns", scoring.max_turns.is_some()),
             ("--db-scale", scoring.db_scale.is_some()),
             ("--case", cases.case.is_some()),
+            ("--limit", cases.limit.is_some()),
             ("--split", cases.split.is_some()),
         ];
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::context::{Chunk, Context};
+use super::context::{Chunk, Context, Logits};
 use super::model::{Load, Model};
 use super::shape::Shape;
 use super::weights::{Fitting, Weights};
@@ -195,7 +195,7 @@ pub fn exact_width(context: &mut Context, most: usize) -> Result<usize> {
                     slot,
                     position: prefix.len(),
                     tokens: &last,
-                    logits: true,
+                    logits: Logits::Last,
                 })
                 .collect::<Vec<_>>(),
         )?;

@@ -10,7 +10,9 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, bail};
 
-use super::protocol::{Call, Description, Event, LongestContext, Output, Text, Vocabulary};
+use super::protocol::{
+    Call, Description, Event, LongestContext, Output, Reading, Text, Vocabulary, WorkSize,
+};
 use crate::options::Settings;
 use crate::record::{Memory, Test, Token};
 
@@ -232,6 +234,27 @@ impl Worker {
 
     pub fn tokenize(&mut self, texts: Vec<Text>) -> Result<Vec<Vec<Token>>> {
         output!(Tokens, self.ask(&Call::Tokenize(texts))?)
+    }
+
+    pub fn tokenize_plain(&mut self, texts: Vec<Text>) -> Result<Vec<Vec<Token>>> {
+        output!(Tokens, self.ask(&Call::TokenizePlain(texts))?)
+    }
+
+    pub fn hash_vocabulary(&mut self) -> Result<String> {
+        output!(Hash, self.ask(&Call::HashVocabulary)?)
+    }
+
+    /// Gives the number of tokens that were evaluated.
+    pub fn read(
+        &mut self,
+        reading: Reading,
+        listen: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<u64> {
+        output!(Evaluated, self.stream(&Call::Read(reading), listen)?)
+    }
+
+    pub fn size_reading(&mut self, reading: Reading) -> Result<WorkSize> {
+        output!(WorkSize, self.ask(&Call::SizeReading(reading))?).map(|size| *size)
     }
 
     pub fn spell(&mut self, tokens: Vec<Token>) -> Result<Vec<Vec<u8>>> {

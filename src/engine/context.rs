@@ -24,8 +24,29 @@ pub struct Chunk<'a> {
     pub slot: u32,
     pub position: usize,
     pub tokens: &'a [Token],
-    /// Whether the last token's logits are wanted. Each such row costs a pass over the vocabulary.
-    pub logits: bool,
+    pub logits: Logits,
+}
+
+/// The tokens whose logits are wanted. Each such row costs a pass over the vocabulary.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Logits {
+    None,
+    Last,
+    All,
+}
+
+impl Logits {
+    pub fn of_last(is_wanted: bool) -> Logits {
+        if is_wanted {
+            Logits::Last
+        } else {
+            Logits::None
+        }
+    }
+
+    fn are_wanted(self, is_last: bool) -> bool {
+        self == Logits::All || (self == Logits::Last && is_last)
+    }
 }
 
 /// What llama.cpp holds in one kind of buffer.
@@ -172,7 +193,8 @@ impl Context {
         let mut wanted: Vec<i8> = runs
             .iter()
             .flat_map(|run| {
-                (1..=run.tokens.len()).map(|n| i8::from(run.logits && n == run.tokens.len()))
+                (1..=run.tokens.len())
+                    .map(|n| i8::from(run.logits.are_wanted(n == run.tokens.len())))
             })
             .collect();
 
@@ -216,7 +238,7 @@ impl Context {
                 slot,
                 position,
                 tokens: chunk,
-                logits: position + chunk.len() == start + tokens.len(),
+                logits: Logits::of_last(position + chunk.len() == start + tokens.len()),
             }])?;
             position += chunk.len();
         }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::contention::Governor;
-use super::context::{Chunk, Context};
+use super::context::{Chunk, Context, Logits};
 use super::protocol::{Event, Request};
 use super::schedule::{Feed, Line, Next, Scheduler, Step};
 use super::tally::Tally;
@@ -180,7 +180,7 @@ impl<'a> Driver<'a> {
                 slot: feed.slot,
                 position: feed.position,
                 tokens: &feed.tokens,
-                logits: !feed.readers.is_empty(),
+                logits: Logits::of_last(!feed.readers.is_empty()),
             })
             .collect();
 

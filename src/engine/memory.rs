@@ -61,7 +61,7 @@ pub fn of(context: &Context, offload: &Offload) -> Memory {
         }
     }
 
-    memory.host.working += u64::from(context.shape.slots) * logits_bytes(context);
+    memory.host.working += u64::from(context.shape.logit_rows()) * logits_bytes(context);
     // Weights that are repacked are read through the mapping, whose pages then stay resident beside the copy.
     memory.overhead = if maps {
         memory.host.weights - memory.mapped

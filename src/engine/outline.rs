@@ -101,6 +101,7 @@ impl Outline {
                 slots: 1,
                 layout: CacheLayout::Unified,
                 flash,
+                scored_rows: 0,
             },
         )?;
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::{Sampling, Settings, Sharing};
 use crate::record::{
-    Agreement, Build, Completion, Device, Effective, Marks, Measurement, Memory, Test, Token,
-    Traffic,
+    Agreement, Build, Completion, Device, Effective, Marks, Measurement, Memory, PassageFigures,
+    Test, Token, Traffic,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -17,6 +17,10 @@ pub enum Call {
     /// Loads a vocabulary, and names the model for the calls that follow.
     Open(PathBuf),
     Tokenize(Vec<Text>),
+    /// The same, with the spelling of a control token left as ordinary text.
+    TokenizePlain(Vec<Text>),
+    /// A hash that two models share if their tokens stand for the same texts.
+    HashVocabulary,
     /// The bytes that each token stands for.
     Spell(Vec<Token>),
     Generate(Work),
@@ -27,6 +31,9 @@ pub enum Call {
         settings: Settings,
         contexts: Vec<u32>,
     },
+    Read(Reading),
+    /// The memory that `Read` would take, with no weights loaded.
+    SizeReading(Reading),
     Bench(Bench),
     /// The memory that a speed test would take, with no weights loaded.
     SizeTest {
@@ -87,6 +94,34 @@ pub struct Request {
     pub schema: Option<String>,
     /// Turns with the same number keep one cache from call to call.
     pub dialogue: Option<u64>,
+    /// The completion is to have its tokens.
+    pub keeps_tokens: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reading {
+    pub settings: Settings,
+    pub sharing: Sharing,
+    /// The most scored tokens in a batch, where that is to be less than usual.
+    pub most_rows: Option<u32>,
+    pub passages: Vec<Passage>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Passage {
+    pub prompt: Vec<Token>,
+    /// The tokens after the prompt, whose predictions are scored.
+    pub scored: Vec<Token>,
+    pub reference: Reference,
+}
+
+/// A file with a sketch of the base's prediction of each scored token.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reference {
+    None,
+    Write(PathBuf),
+    Compare(PathBuf),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -167,6 +202,10 @@ pub enum Event {
         request: usize,
         reason: String,
     },
+    Read {
+        passage: usize,
+        figures: Box<PassageFigures>,
+    },
     Measured {
         test: usize,
         result: Result<Box<Measurement>, String>,
@@ -186,6 +225,9 @@ pub enum Output {
     Vocabulary(Vocabulary),
     Tokens(Vec<Vec<Token>>),
     Pieces(Vec<Vec<u8>>),
+    Hash(String),
+    /// The tokens that were evaluated.
+    Evaluated(u64),
     WorkSize(Box<WorkSize>),
     LongestContext(LongestContext),
     Memory(Box<Memory>),

@@ -1,6 +1,6 @@
 //! One timed repetition of a speed test.
 
-use super::context::{Chunk, Context};
+use super::context::{Chunk, Context, Logits};
 use crate::record::{Test, Token};
 use anyhow::Result;
 use rand::Rng;
@@ -24,7 +24,7 @@ impl Backend for Context {
             slot,
             position,
             tokens,
-            logits: true,
+            logits: Logits::Last,
         };
         let chunks: Vec<Chunk> = tokens.chunks(1).zip(0..).map(chunk).collect();
 

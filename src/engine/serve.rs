@@ -13,9 +13,9 @@ use super::generate::{self, Kept};
 use super::model::{Load, Model};
 use super::protocol::{Call, Description, Event, Output};
 use super::shape::Shape;
-use super::vocab::Vocab;
+use super::vocab::{ControlTokens, Vocab};
 use super::weights::{Fitting, Weights};
-use super::{bench, devices, log, quantize};
+use super::{bench, devices, log, quantize, read};
 use crate::options::{Offload, Settings};
 use crate::process;
 
@@ -110,7 +110,7 @@ impl Open {
         }
 
         // Some of llama.cpp's warnings come with the vocabulary, and others only with a context.
-        let warns = matches!(call, Call::Generate(_) | Call::Bench(_));
+        let warns = matches!(call, Call::Generate(_) | Call::Read(_) | Call::Bench(_));
         let warn = |emit: &mut dyn FnMut(Event)| {
             warns
                 .then(log::new_warnings)
@@ -122,7 +122,21 @@ impl Open {
         warn(emit);
 
         let output = match call {
-            Call::Tokenize(texts) => Output::Tokens(vocab.tokenize_all(&texts)?),
+            Call::Tokenize(texts) => {
+                Output::Tokens(vocab.tokenize_all(&texts, ControlTokens::Read)?)
+            }
+            Call::TokenizePlain(texts) => {
+                Output::Tokens(vocab.tokenize_all(&texts, ControlTokens::LeftAsText)?)
+            }
+            Call::HashVocabulary => Output::Hash(vocab.hash()),
+            Call::Read(reading) => {
+                Output::Evaluated(read::read(&mut self.weights, &vocab, &reading, emit)?)
+            }
+            Call::SizeReading(reading) => Output::WorkSize(Box::new(read::dry_run(
+                &mut self.weights,
+                &vocab,
+                &reading,
+            )?)),
             Call::Spell(tokens) => {
                 vocab.check(&tokens)?;
                 Output::Pieces(tokens.iter().map(|&token| vocab.piece(token)).collect())

@@ -13,6 +13,8 @@ pub struct Shape {
     pub slots: u32,
     pub layout: CacheLayout,
     pub flash: Flash,
+    /// The tokens of a batch that are scored, beside the last of each slot.
+    pub scored_rows: u32,
 }
 
 impl Shape {
@@ -37,7 +39,13 @@ impl Shape {
             slots,
             layout: settings.cache_layout.unwrap_or(CacheLayout::Unified),
             flash: settings.flash_attn,
+            scored_rows: 0,
         }
+    }
+
+    /// The most rows of logits that a batch gives.
+    pub fn logit_rows(&self) -> u32 {
+        self.slots + self.scored_rows
     }
 }
 
@@ -71,7 +79,7 @@ pub fn parameters(
     params.n_batch = settings.batch_size.max(shape.slots);
     params.n_ubatch = settings.ubatch_size;
     params.n_seq_max = shape.slots;
-    params.n_outputs_max = shape.slots;
+    params.n_outputs_max = shape.logit_rows();
     params.kv_unified = shape.layout == CacheLayout::Unified;
     params.swa_full = false;
     params.n_threads = settings.threads as i32;

@@ -20,11 +20,19 @@ pub struct Vocab {
     size: i32,
 }
 
+/// What becomes of text that spells a control token.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ControlTokens {
+    Read,
+    LeftAsText,
+}
+
 /// The tokenizer alone, which unlike the model's handle can be shared between threads.
 #[derive(Clone, Copy)]
 struct Tokenizer<'a> {
     raw: *const sys::llama_vocab,
     size: i32,
+    control_tokens: ControlTokens,
     vocab: PhantomData<&'a ()>,
 }
 
@@ -60,6 +68,7 @@ impl Vocab {
         Tokenizer {
             raw: self.raw,
             size: self.size,
+            control_tokens: ControlTokens::Read,
             vocab: PhantomData,
         }
     }
@@ -74,8 +83,15 @@ impl Vocab {
     }
 
     /// The trials of a case come side by side, and are tokenized once.
-    pub fn tokenize_all(&self, texts: &[Text]) -> Result<Vec<Vec<Token>>> {
-        let tokenizer = &self.tokenizer();
+    pub fn tokenize_all(
+        &self,
+        texts: &[Text],
+        control_tokens: ControlTokens,
+    ) -> Result<Vec<Vec<Token>>> {
+        let tokenizer = &Tokenizer {
+            control_tokens,
+            ..self.tokenizer()
+        };
         let runs = texts
             .par_chunk_by(|a, b| a == b)
             .map(|same| Ok(vec![tokenizer.tokenize(&same[0])?; same.len()]));
@@ -142,6 +158,16 @@ impl Vocab {
             .filter(|_| unsafe { sys::llama_vocab_get_add_bos(self.raw) })
     }
 
+    /// Of the ordinary tokens and their ids. Conversions of one model may name and class the special ones differently.
+    pub fn hash(&self) -> String {
+        let ordinary = sys::LLAMA_TOKEN_ATTR_NORMAL | sys::LLAMA_TOKEN_ATTR_BYTE;
+        let text = |token| {
+            self.text(token)
+                .filter(|_| self.has_attribute(token, ordinary))
+        };
+        crate::digest::id(&Vec::from_iter((0..self.size).map(text)))
+    }
+
     pub fn describe(&self) -> Vocabulary {
         let with = |attribute| {
             let tokens = (0..self.size).filter(|&token| self.has_attribute(token, attribute));
@@ -180,7 +206,7 @@ impl Tokenizer<'_> {
                     tokens.as_mut_ptr(),
                     room,
                     false,
-                    true,
+                    self.control_tokens == ControlTokens::Read,
                 )
             };
 

@@ -192,6 +192,8 @@ impl Writer {
 
         if let Next::Feed(tokens) | Next::Split { main: tokens, .. } = &next {
             self.written.extend(tokens);
+        } else {
+            self.written.push(token);
         }
 
         (next, side_writer)
@@ -225,6 +227,11 @@ impl Writer {
             streams: Some(time.streams),
             prompt_ns: nanos(time.prompt),
             generate_ns: nanos(time.output),
+            tokens: if request.keeps_tokens {
+                self.written.clone()
+            } else {
+                Vec::new()
+            },
             ..self.reply.completion(request)
         };
 

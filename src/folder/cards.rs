@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::setup::Setup;
 use crate::record::{Endpoint, ModelRecord, Source, State};
 use crate::{digest, privacy, text};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ModelCard {
     /// In tables. A file's folder is left out, and so is an endpoint's host.
     pub name: String,
@@ -104,6 +104,13 @@ pub(super) fn cards(
     }
 
     let mut cards = HashMap::new();
+    if let Some(base) = &setup.manifest.base {
+        cards.insert(
+            base.label.clone(),
+            Arc::new(card(setup, state, base, found_in)),
+        );
+    }
+
     for namesakes in by_name.into_values() {
         let needs_number = namesakes.len() > 1;
         for ((label, mut card), number) in namesakes.into_iter().zip(1..) {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::machine;
 use crate::pack::{Case, Files, Pack, check_name};
 use crate::plan::combinations::{self, Combination, ModelSettings};
-use crate::plan::{Formats, Plan};
+use crate::plan::{Formats, JobFormat, Plan};
 use crate::record::{Identity, Manifest, ModelEntry, ModelRecord, PackRecord, RUN_FORMAT, State};
 
 pub const PLAN: &str = "plan.toml";
@@ -70,6 +70,19 @@ impl Setup {
 
     pub fn pack(&self, name: &str) -> Option<&Pack> {
         self.packs.iter().find(|pack| pack.name == name)
+    }
+
+    /// Those that one job runs.
+    pub fn packs_of(&self, format: &JobFormat) -> Vec<&Pack> {
+        let all = self.plan.packs();
+        let names = self
+            .plan
+            .job(&format.name)
+            .into_iter()
+            .flat_map(|job| &job.packs);
+        names
+            .filter_map(|name| self.packs.get(all.get_index_of(name)?))
+            .collect()
     }
 
     pub fn pack_record(&self, name: &str) -> Option<&PackRecord> {

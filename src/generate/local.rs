@@ -26,6 +26,8 @@ pub struct Local {
     pub context: u32,
     /// See [`Work::timed`].
     pub timed: bool,
+    /// Completions are to have their tokens.
+    pub keeps_tokens: bool,
     pub max_thinking: u32,
     closer: Vec<crate::record::Token>,
     sharing: Sharing,
@@ -68,6 +70,7 @@ impl Local {
             settings,
             context,
             timed: false,
+            keeps_tokens: false,
             max_thinking: options.max_thinking(),
             closer,
             sharing,
@@ -191,6 +194,7 @@ impl Local {
                 closer: self.closer.clone(),
                 schema: request.schema,
                 dialogue: request.dialogue,
+                keeps_tokens: self.keeps_tokens,
             };
 
             ready.extend((!budgets.is_empty()).then_some(Ready {

@@ -6,6 +6,7 @@ mod endpoint;
 mod generator;
 mod local;
 mod prompter;
+mod reader;
 mod sampling;
 pub mod saved;
 
@@ -14,4 +15,5 @@ pub use endpoint::Remote;
 pub use generator::{Generator, Prompt, Request, Update};
 pub use local::Local;
 pub use prompter::{Prompter, Thinking};
+pub use reader::{ReadUpdate, Reader};
 pub use sampling::{Decoding, SamplingRules};

@@ -15,6 +15,7 @@ pub static ALL: &[&dyn Job] = &[
     &super::speed::Speed,
     &super::needle::Needle,
     &super::cases::Cases,
+    &super::kld::Kld,
 ];
 
 pub fn formats() -> Vec<&'static JobFormat> {

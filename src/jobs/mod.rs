@@ -6,6 +6,7 @@ mod cut_off;
 mod failure;
 mod item;
 mod job;
+pub mod kld;
 mod list;
 pub mod needle;
 mod row;

@@ -346,8 +346,8 @@ impl Hub {
         Ok(files_in(snapshot, &chosen))
     }
 
-    /// The model from the cache alone.
-    fn cached(&self, quant: Option<&str>) -> Result<Files> {
+    /// The cache's folder for the revision, and the files in it.
+    fn cached_snapshot(&self) -> Result<(PathBuf, Vec<String>)> {
         let revision = self.repo.revision();
         let reference = cache_folder()?
             .join(self.repo.folder_name())
@@ -362,6 +362,20 @@ impl Hub {
         );
         let paths = crate::input::files_below(&snapshot).unwrap_or_default();
         ensure!(!paths.is_empty(), "it is not in the cache");
+        Ok((snapshot, paths))
+    }
+
+    /// Those of the repository's files, or offline, of the cached ones.
+    pub fn paths(&self, offline: bool) -> Result<Vec<String>> {
+        if offline {
+            return Ok(self.cached_snapshot()?.1);
+        }
+        Ok(self.list()?.1.into_iter().map(|file| file.path).collect())
+    }
+
+    /// The model from the cache alone.
+    fn cached(&self, quant: Option<&str>) -> Result<Files> {
+        let (snapshot, paths) = self.cached_snapshot()?;
         let paths: Vec<&str> = paths.iter().map(String::as_str).collect();
         let chosen = choose(&paths, quant)?;
 

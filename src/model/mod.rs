@@ -7,6 +7,7 @@ pub mod gguf;
 mod hashes;
 mod hub;
 pub mod import;
+mod quantizations;
 mod registry;
 mod source;
 
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, bail};
 use crate::digest;
 use crate::record::{Identity, ModelEntry, Source};
 pub use hub::Files;
+pub use quantizations::{each_quantization, is_quantization};
 pub use registry::{Registry, STARTER};
 pub use source::DEFAULT_QUANT;
 

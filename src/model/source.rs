@@ -63,14 +63,20 @@ fn bare_repository(text: &str, base: &Path) -> Option<Source> {
     repository(text).filter(|_| !is_path && !is_near_path)
 }
 
-/// A folder is a safetensors model, or holds GGUFs.
-fn in_folder(folder: PathBuf, quant: Option<&str>) -> Result<Source> {
-    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+/// Of a folder's files, in order and without the hidden ones.
+pub fn file_names(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<String> = entries
         .filter_map(|entry| entry.file_name().into_string().ok())
         .collect();
     names.retain(|name| !name.starts_with('.'));
     names.sort();
+    names
+}
+
+/// A folder is a safetensors model, or holds GGUFs.
+fn in_folder(folder: PathBuf, quant: Option<&str>) -> Result<Source> {
+    let names = file_names(&folder);
     let ggufs = Ggufs::among(&names.iter().map(String::as_str).collect::<Vec<_>>());
     if ggufs.models.is_empty() || names.iter().any(|name| name.ends_with(".safetensors")) {
         return Ok(Source::Safetensors {

@@ -9,6 +9,7 @@ mod engine;
 mod flags;
 mod number;
 mod prompt;
+mod reuse;
 mod sampling;
 mod set;
 mod setting_values;
@@ -22,11 +23,13 @@ pub use engine::{DeviceRequest, EngineOptions};
 pub(crate) use number::real;
 pub use number::{Real, Share, SomeTokens, Tokens, Whole};
 pub use prompt::{PINNED_DATE, PromptOptions};
+pub use reuse::ReuseOptions;
 pub use sampling::{Sampling, SamplingOptions, TrialOptions};
 pub use set::{OptionSet, Options, take_options, with_default};
 pub use setting_values::SettingValues;
 pub use settings::{
-    CacheLayout, CacheType, Devices, Flash, LoadMode, Offload, Settings, SplitMode,
+    CacheLayout, CacheType, Devices, Flash, LoadMode, Offload, REPLY_SETTINGS, Settings, SplitMode,
+    unusual_reply_settings,
 };
 pub use sharing::{Sharing, SharingOptions};
 pub use value::{FilePath, Switch, Text, is_on};

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Error, Result, bail};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::setting_values::SettingValues;
 use super::value::{Switch, Text};
 use super::written::deserialize_from_text;
 use crate::words::words;
@@ -196,6 +197,32 @@ impl Default for Offload {
             fit_ctx: None,
         }
     }
+}
+
+/// The engine settings that can change a reply, beside the device and the layers on it.
+pub const REPLY_SETTINGS: [&str; 14] = [
+    "flash_attn",
+    "cache_type_k",
+    "cache_type_v",
+    "cache_layout",
+    "batch_size",
+    "ubatch_size",
+    "repack",
+    "n_cpu_moe",
+    "override_tensor",
+    "split_mode",
+    "tensor_split",
+    "main_gpu",
+    "no_kv_offload",
+    "no_op_offload",
+];
+
+/// Those of these settings that can change a reply, and are not at their defaults.
+pub fn unusual_reply_settings(all: &SettingValues) -> SettingValues {
+    let usual = SettingValues::of(&Settings::default());
+    let mut unusual = all.clone();
+    unusual.retain(|name, value| REPLY_SETTINGS.contains(&name) && usual.get(name) != Some(value));
+    unusual
 }
 
 /// The engine's settings. The defaults are those of llama.cpp's own tools.

@@ -9,6 +9,7 @@ use super::Files;
 use super::code::{Code, Command};
 use super::database::{Behaviour, DatabaseKind, Query};
 use super::rubric::Rubric;
+use crate::check::choice::Choice;
 use crate::check::keys::texts;
 use crate::check::label::Labels;
 use crate::check::{self, Expected, Keys, ReplyCheck};
@@ -341,6 +342,13 @@ impl Checks {
         self.list.iter().flat_map(|check| match &check.kind {
             Kind::OfReply(own) => own.expected(),
             _ => Vec::new(),
+        })
+    }
+
+    pub fn choice(&self) -> Option<&Choice> {
+        self.list.iter().find_map(|check| match &check.kind {
+            Kind::OfReply(own) => own.choice(),
+            _ => None,
         })
     }
 

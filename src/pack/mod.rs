@@ -13,6 +13,7 @@ mod lisp;
 mod lock;
 mod name;
 pub mod new;
+pub mod order;
 pub mod rubric;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

@@ -16,6 +16,8 @@ pub struct Chart {
 pub enum Figure {
     HeatMap(HeatMap),
     TradeOff(TradeOff),
+    /// Its scores are divergences, which span powers of ten.
+    Divergence(TradeOff),
     /// Rates over the tokens already in the cache.
     OverDepth(Vec<Curve>),
 }

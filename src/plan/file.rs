@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::format::{Formats, JobFormat, reply_options};
+use super::format::{Formats, JobFormat, PackUse, reply_options};
 use crate::input::{self, Table};
 use crate::options::{OptionSet, Options};
 use crate::record::JobName;
@@ -14,7 +15,6 @@ use crate::text;
 #[derive(Clone, Default)]
 pub struct Plan {
     pub models: Vec<String>,
-    pub packs: Vec<String>,
     pub jobs: Vec<PlannedJob>,
 }
 
@@ -23,6 +23,8 @@ pub struct PlannedJob {
     pub format: &'static JobFormat,
     /// All of its options, those from the top of the plan included.
     pub options: Options,
+    /// As the user named them.
+    pub packs: Vec<String>,
 }
 
 impl PlannedJob {
@@ -30,6 +32,7 @@ impl PlannedJob {
         PlannedJob {
             format,
             options: (format.options)(),
+            packs: Vec::new(),
         }
     }
 }
@@ -47,9 +50,16 @@ impl Plan {
     pub fn of_one_job(format: &'static JobFormat, packs: Vec<String>) -> Plan {
         Plan {
             models: Vec::new(),
-            packs,
-            jobs: vec![PlannedJob::with_defaults(format)],
+            jobs: vec![PlannedJob {
+                packs,
+                ..PlannedJob::with_defaults(format)
+            }],
         }
+    }
+
+    /// Those of all the jobs, each once. A run's packs are in this order.
+    pub fn packs(&self) -> IndexSet<&String> {
+        self.jobs.iter().flat_map(|job| &job.packs).collect()
     }
 
     pub fn load(path: &Path, formats: Formats) -> Result<Plan> {
@@ -94,10 +104,12 @@ impl Plan {
         job.options.override_with(shared);
         job.options.take_from(&mut section)?;
 
-        if format.takes_packs {
-            self.packs = section.need_with("packs", names)?;
+        if format.packs == PackUse::Optional {
+            job.packs = section.take_with("packs", names)?.unwrap_or_default();
+        } else if format.packs == PackUse::Required {
+            job.packs = section.need_with("packs", names)?;
             ensure!(
-                !self.packs.is_empty(),
+                !job.packs.is_empty(),
                 section.error(format_args!(
                     "`packs` is empty; name a pack, or remove [{}]",
                     format.command
@@ -168,8 +180,8 @@ impl Plan {
         let mut root = json!({"format": 1, "models": self.models});
         for job in &self.jobs {
             let mut table = job.options.given();
-            if job.format.takes_packs {
-                table.set("packs", &self.packs);
+            if !job.packs.is_empty() {
+                table.set("packs", &job.packs);
             }
             root[job.format.command] = json!(table);
         }

@@ -5,6 +5,13 @@ use crate::options::{
 };
 use crate::record::{JobName, Ledger, State};
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum PackUse {
+    None,
+    Optional,
+    Required,
+}
+
 pub struct JobFormat {
     pub name: JobName,
     /// Its subcommand, and its table in a plan.
@@ -13,8 +20,8 @@ pub struct JobFormat {
     pub options: fn() -> Options,
     /// Its part of an empty journal.
     pub ledger: fn() -> Box<dyn Ledger>,
-    /// Its command and its table name the packs to run.
-    pub takes_packs: bool,
+    /// Whether its command and its table name packs.
+    pub packs: PackUse,
     /// It works on exact tokens, which an endpoint does not take.
     pub needs_weights: bool,
     /// Its results are times, so they belong to one machine and build, and nothing else may run beside it.

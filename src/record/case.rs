@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, Call, Cause, Grading, Head, Help, JsonObject, Outcome, Trace, Turn};
+use super::{
+    Assessment, Call, Cause, Grading, Head, Help, JsonObject, Likelihood, OptionLikelihood,
+    Outcome, Token, Trace, Turn,
+};
 use crate::options::Sampling;
 use crate::words::words;
 
@@ -56,6 +59,12 @@ pub struct Completion {
     /// The model that an endpoint says answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub served_model: Option<Arc<str>>,
+    /// All that was written, with the thinking and the end token, where that was asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<Token>,
+    /// Under `--likelihood`, each option in turn. The reply is then the letter of the likeliest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<OptionLikelihood>,
     /// An endpoint's own message, if it has calls, which must go back to it in the next turn.
     #[serde(skip)]
     pub message: Option<Box<JsonObject>>,
@@ -151,6 +160,9 @@ pub struct Condition {
     /// None is no reference material.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<Help>,
+    /// None where the model writes its reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub likelihood: Option<Likelihood>,
 }
 
 impl Condition {
@@ -159,6 +171,7 @@ impl Condition {
         self.variant == other.variant
             && self.constrained == other.constrained
             && self.reference == other.reference
+            && self.likelihood == other.likelihood
     }
 
     /// Its settings in words; empty if it has none.
@@ -169,9 +182,10 @@ impl Condition {
             .map(|effort| format!("effort {effort}"));
         let grammar = self.constrained.then(|| "constrained".to_owned());
         let reference = self.reference.map(|help| format!("reference {help}"));
+        let likelihood = self.likelihood.map(|way| format!("likelihood of {way}"));
 
         crate::text::join(
-            [effort, self.variant.clone(), grammar, reference]
+            [effort, self.variant.clone(), grammar, reference, likelihood]
                 .into_iter()
                 .flatten(),
             ", ",

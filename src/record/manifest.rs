@@ -27,6 +27,15 @@ pub struct Manifest {
     pub prices: Option<Prices>,
     #[serde(default)]
     pub judge: Option<ModelRecord>,
+    /// The model from which `kld` measures the others' divergence.
+    #[serde(default)]
+    pub base: Option<ModelRecord>,
+    /// Its reference comes from an earlier run.
+    #[serde(default)]
+    pub takes_over_reference: bool,
+    /// Of the prompts and the text that `kld` reads.
+    #[serde(default)]
+    pub text_hash: Option<String>,
     /// Of the documentation that `--reference-dir` names.
     #[serde(default)]
     pub reference_hash: Option<String>,

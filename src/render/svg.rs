@@ -12,7 +12,10 @@ const SERIES: [&str; 6] = [
 pub fn draw(chart: &Chart) -> String {
     match &chart.figure {
         Figure::HeatMap(map) => heat_map(&chart.title, map),
-        Figure::TradeOff(figure) => trade_off(&chart.title, figure),
+        Figure::TradeOff(figure) => trade_off(&chart.title, figure, Scale::Shares),
+        Figure::Divergence(figure) => {
+            trade_off(&chart.title, figure, Scale::logarithmic(&figure.spots))
+        }
         Figure::OverDepth(curves) => over_depth(&chart.title, curves),
     }
 }
@@ -253,19 +256,83 @@ impl Plot {
     }
 }
 
-fn trade_off(title: &str, TradeOff { axis, spots }: &TradeOff) -> String {
+/// How scores become heights above the bottom of a plot.
+#[derive(Clone, Copy)]
+enum Scale {
+    Shares,
+    /// Both are in powers of ten.
+    Logarithmic {
+        bottom: f64,
+        step: f64,
+    },
+}
+
+impl Scale {
+    /// Anything less than this is drawn at the bottom.
+    const LEAST: f64 = 1e-6;
+
+    fn logarithmic(spots: &[Spot]) -> Scale {
+        let power = |value: f64| value.max(Scale::LEAST).log10();
+        let lowest = spots
+            .iter()
+            .map(|spot| power(spot.score.low))
+            .fold(0.0, f64::min);
+        let highest = spots
+            .iter()
+            .map(|spot| power(spot.score.high))
+            .fold(lowest, f64::max);
+
+        let bottom = lowest.floor();
+        let steps = [0.5, 1.0, 2.0].into_iter();
+        Scale::Logarithmic {
+            bottom,
+            step: steps
+                .into_iter()
+                .find(|step| bottom + 5.0 * step >= highest)
+                .unwrap_or(3.0),
+        }
+    }
+
+    fn step(self) -> f64 {
+        match self {
+            Scale::Shares => 0.2,
+            Scale::Logarithmic { step, .. } => step,
+        }
+    }
+
+    fn height(self, score: f64) -> f64 {
+        match self {
+            Scale::Shares => score,
+            Scale::Logarithmic { bottom, .. } => score.max(Scale::LEAST).log10() - bottom,
+        }
+    }
+
+    fn label(self, height: f64) -> String {
+        match self {
+            Scale::Shares => percent(height),
+            Scale::Logarithmic { bottom, .. } => {
+                let value = 10f64.powf(bottom + height);
+                round(value, value * 1.001)
+            }
+        }
+    }
+}
+
+fn trade_off(title: &str, TradeOff { axis, spots }: &TradeOff, scale: Scale) -> String {
     let about = format!("{axis}; bars are 95% intervals, dashes the frontier");
     let mut plot = Plot::new(
         step_for(spots.iter().map(|spot| spot.across)),
-        0.2,
+        scale.step(),
         &about,
-        percent,
+        |height| scale.label(height),
     );
 
     let mut frontier: Vec<&Spot> = spots.iter().filter(|spot| spot.on_frontier).collect();
     frontier.sort_by(|a, b| a.across.total_cmp(&b.across));
     plot.line(
-        frontier.iter().map(|spot| (spot.across, spot.score.value)),
+        frontier
+            .iter()
+            .map(|spot| (spot.across, scale.height(spot.score.value))),
         r##"class="frontier" stroke="#222" stroke-dasharray="5 4""##,
     );
 
@@ -278,12 +345,16 @@ fn trade_off(title: &str, TradeOff { axis, spots }: &TradeOff) -> String {
             ..
         } in series
         {
-            let bar = [(*across, score.low), (*across, score.high)];
+            let bar = [score.low, score.high].map(|end| (*across, scale.height(end)));
             plot.line(
                 bar,
                 &format!(r#"stroke="{colour}" stroke-width="2" opacity="0.5""#),
             );
-            plot.dot((*across, score.value), colour, &format!("{letter} {label}"));
+            plot.dot(
+                (*across, scale.height(score.value)),
+                colour,
+                &format!("{letter} {label}"),
+            );
         }
     }
     plot.finish(title)

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::subject::Subject;
 use crate::digest;
+use crate::engine::protocol::WorkSize;
 use crate::generate::{Local, Request};
 use crate::record::{Head, JobName, Memory};
 
@@ -76,6 +77,10 @@ impl Forecast {
             return Ok(());
         };
 
+        self.add_size(subject, size)
+    }
+
+    pub fn add_size(&mut self, subject: &Subject, size: WorkSize) -> Result<()> {
         *self.prompt_tokens.get_or_insert(0) += size.prompt_tokens;
         self.most_output_tokens += size.thinking_tokens;
         self.most_cache_bytes = self.most_cache_bytes.max(Some(size.most_cache_bytes));

@@ -137,7 +137,7 @@ impl Journal {
 
         let is_taken = |name: &String| {
             let is_report = name == RESULTS
-                || pattern!(r"\A(report\.html|(needles|depth|cost|speed)-\d+\.svg)\z")
+                || pattern!(r"\A(report\.html|(needles|depth|cost|speed|kld)-\d+\.svg)\z")
                     .is_match(name);
             is_report || (!was_begun && [PLAN, PACKS].contains(&name.as_str()))
         };

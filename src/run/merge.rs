@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::journal::Journal;
-use crate::folder::{MANIFEST, Run, Setup, read_manifest};
+use crate::folder::{MANIFEST, Run, Setup, copy_job_files, read_manifest};
 use crate::plan::Formats;
 use crate::record::{Entry, Identity, ModelEntry, Note, Source, State};
 use crate::{digest, text};
@@ -63,6 +63,12 @@ fn terms(setup: &Setup) -> Result<Vec<Term>> {
             _ => None,
         });
 
+    let base = manifest
+        .base
+        .as_ref()
+        .and_then(|base| base.identity.as_ref());
+    let base_weights = base.map(|identity| &identity.weights_hash);
+
     Ok(vec![
         term("number of shards", manifest.shard.map(|shard| shard.count)),
         term(
@@ -84,6 +90,7 @@ fn terms(setup: &Setup) -> Result<Vec<Term>> {
                 &manifest.prices,
             ),
         ),
+        term("base or text", (base_weights, &manifest.text_hash)),
         term(
             "build",
             (&manifest.build, manifest.scorer_version, manifest.defaults),
@@ -236,6 +243,9 @@ pub fn merge(named: &[PathBuf], out: Option<&Path>, formats: Formats) -> Result<
         .collect();
     let mut failed = HashSet::new();
     for run in shards {
+        for job in &setup.plan.jobs {
+            copy_job_files(&run.path, &journal.folder, job.format)?;
+        }
         copy(run.state, &journal, &mut failed)?;
     }
 

@@ -1,6 +1,6 @@
 //! Everything that can be checked before a new run loads any weights.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -45,8 +45,18 @@ pub struct NamedModel<'a> {
     pub base: &'a Path,
 }
 
-/// The models from the command line, or else the plan's, whose folder is `base`, or else the starter model.
+/// A model that an option names may be relative to the working folder, or to the plan's, which is `base`.
+pub fn folder_of<'a>(label: &str, base: &'a Path) -> &'a Path {
+    if Path::new(label).exists() {
+        Path::new("")
+    } else {
+        base
+    }
+}
+
+/// The models from the command line, or else the plan's, whose folder is `base`, or else the usual ones.
 pub fn chosen_models<'a>(
+    works: Works,
     from_flags: Vec<String>,
     plan: &Plan,
     base: &'a Path,
@@ -62,6 +72,9 @@ pub fn chosen_models<'a>(
         named(from_flags, Path::new(""))
     } else if !plan.models.is_empty() {
         named(plan.models.clone(), base)
+    } else if let Some(usual) = works.iter().find_map(|work| work.usual_models(plan)) {
+        let folder = usual.first().map_or(base, |label| folder_of(label, base));
+        named(usual, folder)
     } else {
         named(vec![model::STARTER.to_owned()], Path::new(""))
     }
@@ -103,7 +116,14 @@ pub fn setup(plan: Plan, packs: Vec<Pack>) -> Result<Setup> {
 
 fn open_packs(plan: &Plan, base: &Path) -> Result<Vec<Pack>> {
     let mut packs: Vec<Pack> = Vec::new();
-    for name in &plan.packs {
+    for job in &plan.jobs {
+        let mut seen = HashSet::new();
+        if let Some(twice) = job.packs.iter().find(|name| !seen.insert(*name)) {
+            bail!("the pack {twice} is named twice; name it once");
+        }
+    }
+
+    for name in plan.packs() {
         let pack = Pack::open(name, base)?;
         ensure!(
             packs
@@ -120,7 +140,7 @@ fn open_packs(plan: &Plan, base: &Path) -> Result<Vec<Pack>> {
 }
 
 /// The text of the template that the plan gives all its models, if it gives one.
-fn read_template(plan: &Plan) -> Result<Option<String>> {
+pub fn read_template(plan: &Plan) -> Result<Option<String>> {
     let mut paths: Vec<_> = prompt_options(plan)
         .map(|options| options.template.as_ref())
         .collect();
@@ -229,18 +249,25 @@ pub struct NewRun<'a> {
 }
 
 impl NewRun<'_> {
+    /// One name may stand for several quantizations.
+    fn each_model(&self) -> Result<Vec<NamedModel<'_>>> {
+        let mut models = Vec::new();
+        for &NamedModel { ref label, base } in &self.models {
+            let labels = model::each_quantization(self.registry, label, base, self.access.offline)?;
+            models.extend(labels.into_iter().map(|label| NamedModel { label, base }));
+        }
+        Ok(models)
+    }
+
     pub fn prepare(&self, mut plan: Plan) -> Result<Prepared> {
         let packs = open_packs(&plan, self.base)?;
         let template = read_template(&plan)?;
-        plan.models = self
-            .models
-            .iter()
-            .map(|model| model.label.clone())
-            .collect();
+        let models = self.each_model()?;
+        plan.models = models.iter().map(|model| model.label.clone()).collect();
 
         let mut setup = setup(plan, packs)?;
         self.works.iter().try_for_each(|work| work.check(&setup))?;
-        for named in &self.models {
+        for named in &models {
             let model = self.resolve(&setup, named, template.as_ref())?;
             setup.manifest.models.push(model);
         }

@@ -8,8 +8,8 @@ use super::journal::Journal;
 use crate::digest;
 use crate::engine::Workers;
 use crate::folder::Setup;
-use crate::generate::{Generator, Local, Prompter, Remote, SamplingRules, Update};
-use crate::options::{OptionSet, PromptOptions, SettingValues, SharingOptions};
+use crate::generate::{Generator, Local, Prompter, Reader, Remote, SamplingRules, Update};
+use crate::options::{EngineOptions, OptionSet, PromptOptions, SettingValues, SharingOptions};
 use crate::plan::PlannedJob;
 use crate::plan::combinations::{Combination, ModelSettings};
 use crate::progress::Progress;
@@ -65,7 +65,20 @@ pub struct Subject<'a> {
     pub(super) ranks: Ranks,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    /// A model that is no subject of the plan, doing some of this one's job.
+    pub fn helper(&self, model: &'a ModelRecord, engine: EngineOptions) -> Subject<'a> {
+        Subject {
+            model,
+            identity: model.identity.clone(),
+            combination: Combination {
+                engine,
+                axes: SettingValues::default(),
+            },
+            ..self.clone()
+        }
+    }
+
     /// One of its job's sets of options.
     pub fn options<T: OptionSet>(&self) -> T {
         self.job.options.get()
@@ -165,6 +178,15 @@ impl Subject<'_> {
             settings,
             sharing,
             &self.options(),
+            self.run.workers,
+        )
+    }
+
+    pub fn reader(&self) -> Result<Reader> {
+        Reader::open(
+            self.identity()?,
+            self.settings()?.settings,
+            self.options::<SharingOptions>().sharing(),
             self.run.workers,
         )
     }

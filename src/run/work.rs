@@ -10,7 +10,7 @@ use super::subject::{RunContext, Subject};
 use crate::folder::Setup;
 use crate::model::Registry;
 use crate::options::EngineOptions;
-use crate::plan::JobFormat;
+use crate::plan::{JobFormat, Plan};
 use crate::score::Access;
 
 pub const CHANGE_REMEDY: &str = "put back what was there, or start a new run";
@@ -18,6 +18,11 @@ pub const CHANGE_REMEDY: &str = "put back what was there, or start a new run";
 /// The working half of a job.
 pub trait Work: Sync {
     fn format(&self) -> &'static JobFormat;
+
+    /// The models to run if the plan names none, where those are not the starter model.
+    fn usual_models(&self, _plan: &Plan) -> Option<Vec<String>> {
+        None
+    }
 
     /// Refuses options that cannot work together. It comes before anything slow.
     fn check(&self, setup: &Setup) -> Result<()>;

@@ -3,11 +3,13 @@
 use super::apply::grade;
 use super::rig::Bench;
 use super::rubric;
+use crate::check::answer::option::letter;
+use crate::check::choice::Choice;
 use crate::check::{Fault, Reading};
 use crate::input::unix_lines;
 use crate::pack::Case;
 use crate::pack::check::{Checks, Kind};
-use crate::record::{Cause, Completion, Finish, Verdict};
+use crate::record::{Answered, Cause, Completion, Finish, OptionLikelihood, Verdict};
 
 /// Rises whenever some reply would get another verdict than before.
 pub const SCORER_VERSION: u32 = 2;
@@ -119,7 +121,40 @@ fn judge_all(bench: Bench, case: &Case, completion: &Completion) -> Result<Verdi
     Ok(verdict)
 }
 
+/// Nothing was written, so no other check of the case applies.
+fn judge_likelihoods(choice: &Choice, options: &[OptionLikelihood]) -> Verdict {
+    let index = OptionLikelihood::best(options, OptionLikelihood::normalized).unwrap_or_default();
+    let is_right = choice.is_right(index);
+    let chosen = letter(if is_right { choice.right } else { index }).to_string();
+
+    Verdict {
+        score: f64::from(is_right),
+        cause: (!is_right).then_some(Cause::Wrong),
+        reason: (!is_right).then(|| {
+            format!(
+                "expected {}, but {chosen} is the likeliest",
+                letter(choice.right)
+            )
+        }),
+        extracted: Some(chosen.clone()),
+        answers: vec![Answered {
+            field: None,
+            given: Some(chosen),
+            is_right,
+        }],
+        ..Verdict::default()
+    }
+}
+
 pub fn score(bench: Bench, case: &Case, completion: &Completion) -> Verdict {
+    if let Some(choice) = case
+        .checks
+        .choice()
+        .filter(|_| !completion.options.is_empty())
+    {
+        return judge_likelihoods(choice, &completion.options);
+    }
+
     match judge_all(bench, case, completion) {
         Ok(verdict) => verdict,
         Err(fault) => Verdict {

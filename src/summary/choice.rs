@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::models::{Line, Models};
 use super::need::{Figure, Need};
+use crate::jobs::kld::Divergence;
 use crate::jobs::speed::{Doubt, Timing};
 use crate::record::Test;
 use crate::text;
@@ -16,6 +17,8 @@ pub struct Choice {
     /// The depth that a condition on context gives those on speed and memory.
     pub implied_depth: Option<u32>,
     pub qualified: Vec<Qualified>,
+    /// The name of the smallest of those, where a condition is on divergence.
+    pub smallest: Option<String>,
     /// The lines that a contended speed leaves open.
     pub undecided: Vec<String>,
     pub unmeasured: Vec<Unmeasured>,
@@ -25,6 +28,7 @@ pub struct Choice {
 #[derive(Serialize)]
 pub struct Qualified {
     pub name: String,
+    pub size: Option<u64>,
     pub caveats: IndexSet<Caveat>,
 }
 
@@ -33,10 +37,21 @@ pub struct Qualified {
 #[serde(rename_all = "snake_case")]
 pub enum Caveat {
     UnusualTest(Test),
-    Doubted { doubt: Doubt, figure: &'static str },
+    Doubted {
+        doubt: Doubt,
+        figure: &'static str,
+    },
     UnconfirmedSweep,
-    PartOfPack { pack: String, extent: String },
-    CutOff { pack: String, share: String },
+    /// Its mean is within the bar, and its interval is not.
+    DivergenceNearTheBar,
+    PartOfPack {
+        pack: String,
+        extent: String,
+    },
+    CutOff {
+        pack: String,
+        share: String,
+    },
 }
 
 /// A line that misses no condition, but lacks some figures.
@@ -77,6 +92,7 @@ fn value(line: &Line, need: &Need) -> Option<f64> {
         }
         Figure::Size => line.size.map(|size| size as f64),
         Figure::Memory => line.at(need.depth()).memory().map(|size| size as f64),
+        Figure::Divergence => line.divergence().map(|own| own.mean.value),
         Figure::Combined => line.combined.map(|combined| combined.points),
         Figure::Pack(name) => line.sound_score(name).map(|score| score.estimate.value),
     }
@@ -149,6 +165,16 @@ fn caveats(models: &Models, line: &Line, need: &Need) -> Vec<Caveat> {
         {
             vec![Caveat::UnconfirmedSweep]
         }
+        (Figure::Divergence, _) => {
+            let is_clear = |own: &Divergence| {
+                own.mean
+                    .interval
+                    .is_some_and(|(_, high)| need.is_met_by(high))
+            };
+            Vec::from_iter(
+                (!line.divergences.values().all(is_clear)).then_some(Caveat::DivergenceNearTheBar),
+            )
+        }
         (Figure::Combined, _) => models
             .combined
             .iter()
@@ -181,6 +207,10 @@ fn remedy(models: &Models, line: &Line, need: &Need) -> Option<String> {
         _ if line.size.is_none() => return None,
         Figure::Prompt | Figure::Generation | Figure::Memory => "speed".to_owned(),
         Figure::Context => "needle".to_owned(),
+        Figure::Divergence => match &models.base {
+            Some(base) => format!("kld --from {}", base.run),
+            None => "kld --base BASE".to_owned(),
+        },
         Figure::Size | Figure::Combined => return None,
     };
 
@@ -200,12 +230,21 @@ impl Choice {
             asked: needs.iter().map(|need| need.text.clone()).collect(),
             implied_depth: needs.iter().find_map(Need::implied_depth),
             qualified: Vec::new(),
+            smallest: None,
             undecided: Vec::new(),
             unmeasured: Vec::new(),
         };
 
         for line in &models.lines {
             choice.judge(models, line, needs);
+        }
+
+        if needs
+            .iter()
+            .any(|need| matches!(need.figure, Figure::Divergence))
+        {
+            let smallest = choice.qualified.iter().min_by_key(|own| own.size);
+            choice.smallest = smallest.map(|own| own.name.clone());
         }
         choice
     }
@@ -240,7 +279,11 @@ impl Choice {
                 .iter()
                 .flat_map(|need| caveats(models, line, need))
                 .collect();
-            self.qualified.push(Qualified { name, caveats });
+            self.qualified.push(Qualified {
+                name,
+                size: line.size,
+                caveats,
+            });
         }
     }
 }

@@ -1,21 +1,24 @@
 //! The command that repeats one job of a run, fit to be published: files are named without their folders.
 
 use crate::folder::Run;
+use crate::pack::Pack;
 use crate::plan::PlannedJob;
 use crate::privacy::{anonymous, bare};
 use crate::record::Source;
 use crate::text;
 
-fn pack_words(run: &Run) -> Vec<String> {
-    let packs = run.setup.plan.packs.iter().zip(&run.setup.manifest.packs);
-    packs
-        .map(|(name, pack)| {
-            if pack.origin.is_some() {
-                format!("./{}", bare(name))
-            } else {
-                bare(name)
-            }
-        })
+fn pack_words(run: &Run, job: &PlannedJob) -> Vec<String> {
+    let word = |(name, pack): (&String, &Pack)| {
+        let record = run.setup.pack_record(&pack.name);
+        match record.and_then(|record| record.origin.as_ref()) {
+            Some(_) => format!("./{}", bare(name)),
+            None => bare(name),
+        }
+    };
+    job.packs
+        .iter()
+        .zip(run.setup.packs_of(job.format))
+        .map(word)
         .collect()
 }
 
@@ -53,9 +56,7 @@ pub fn to_repeat(run: &Run, job: &PlannedJob) -> String {
     };
 
     let mut words = vec!["dyno".to_owned(), subcommand.to_owned()];
-    if job.format.takes_packs {
-        words.extend(pack_words(run));
-    }
+    words.extend(pack_words(run, job));
 
     words.extend(
         run.setup

@@ -66,7 +66,7 @@ impl Diff {
         };
         ensure!(
             diff.changes().any(|change| change.figures.is_some()),
-            "{} and {} have no test, needle sweep or case in common",
+            "{} and {} have no test, needle sweep, passage or case in common",
             before.path.display(),
             after.path.display()
         );

@@ -205,10 +205,15 @@ impl Method<'_> {
         let items = jobs::items(run);
         let mut samplings = samplings(&items);
 
-        let models = manifest.models.iter().map(|record| ModelUse {
+        let is_apart = |base: &&ModelRecord| run.setup.model(&base.label).is_none();
+        let base = manifest.base.iter().filter(is_apart);
+        let models = manifest.models.iter().chain(base).map(|record| ModelUse {
             card: run.card(&record.label),
             record,
-            identity: run.setup.identity(&run.state, &record.label),
+            identity: run
+                .setup
+                .identity(&run.state, &record.label)
+                .or(record.identity.as_ref()),
             samplings: samplings.remove(record.label.as_str()).unwrap_or_default(),
         });
         let notes = run.state.notes.iter();

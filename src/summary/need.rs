@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::text::{pattern, suggestion};
 
-const FIGURES: [&str; 6] = ["pp", "tg", "context", "size", "memory", "combined"];
+const FIGURES: [&str; 7] = ["pp", "tg", "context", "size", "memory", "kld", "combined"];
 
 #[derive(Clone)]
 pub enum Figure {
@@ -13,6 +13,7 @@ pub enum Figure {
     Context,
     Size,
     Memory,
+    Divergence,
     Combined,
     Pack(String),
 }
@@ -67,6 +68,7 @@ impl Need {
             "context" => Figure::Context,
             "size" => Figure::Size,
             "memory" => Figure::Memory,
+            "kld" => Figure::Divergence,
             "combined" => Figure::Combined,
             _ => Figure::Pack(name.to_owned()),
         };

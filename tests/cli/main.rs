@@ -16,6 +16,8 @@ mod formats;
 mod gates;
 mod import_layouts;
 mod import_tables;
+mod kld;
+mod likelihood;
 mod models;
 mod needles;
 mod packs;

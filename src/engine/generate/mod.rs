@@ -384,7 +384,7 @@ fn still_has_room(description: &mut Description, context: &Context, wanted: &Sha
     then.fatal_lack().is_none()
 }
 
-fn effective(context: &Context, settings: &Settings, limits: &Limits) -> Effective {
+pub(super) fn effective(context: &Context, settings: &Settings, limits: &Limits) -> Effective {
     Effective {
         placement: context.placement(),
         n_threads: context.threads,

@@ -104,9 +104,12 @@ impl Scheduler<'_> {
         }
 
         let mut feeds = Vec::new();
+        let mut rows = self.limits.output_rows;
         for lane in outputs {
-            feeds.push(Self::output_feed(lane, room));
-            room = room.saturating_sub(lane.feed.len());
+            let feed = Self::output_feed(lane, room.min(rows));
+            room -= feed.tokens.len();
+            rows -= feed.tokens.len();
+            feeds.push(feed);
         }
 
         for lane in prompts {

@@ -29,6 +29,8 @@ pub struct Limits {
     /// The most cells that a reply is given before it has begun.
     pub first_room: usize,
     pub batch: usize,
+    /// The most tokens of output in a batch.
+    pub output_rows: usize,
     pub batching: Batching,
     /// Different prompts share only multiples of this many tokens; with None, nothing is shared.
     pub grain: Option<usize>,

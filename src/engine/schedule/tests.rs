@@ -245,6 +245,7 @@ fn limits_for(
         + spare_cells;
 
     Limits {
+        output_rows: usize::MAX,
         parallel,
         slots: lanes + Tree::new(sequences, (0..sequences.len()).collect(), grain).waiting_slots(),
         spare_slots: 0,

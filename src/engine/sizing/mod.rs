@@ -7,6 +7,7 @@ mod cost;
 mod demand;
 #[cfg(test)]
 mod described;
+mod reading;
 mod room;
 mod sequences;
 #[cfg(test)]
@@ -292,6 +293,7 @@ impl Sizer<'_> {
             slots: slots.min(MOST_SLOTS) as u32,
             layout,
             flash,
+            scored_rows: 0,
         }
     }
 
@@ -390,6 +392,7 @@ impl Sizer<'_> {
             most_cells: most_cells as usize,
             first_room,
             batch: self.settings.batch_size as usize,
+            output_rows: usize::MAX,
             batching,
             grain: work.grain,
             rewinds: self.model.rewinds,

@@ -57,8 +57,9 @@ impl Room {
             } else {
                 0.0
             };
-            let compute =
-                own.fixed + slots * own.logits_per_slot + attended * (own.mask_per_cell + scores);
+            let compute = own.fixed
+                + f64::from(shape.logit_rows()) * own.logits_per_slot
+                + attended * (own.mask_per_cell + scores);
             pool.working = (cache + compute) as u64;
             all_caches += cache;
         }

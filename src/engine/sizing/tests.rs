@@ -104,6 +104,7 @@ fn thinking_models_get_many_streams_in_caches_of_their_own_on_every_machine_that
 #[test]
 fn an_integrated_gpu_is_judged_by_its_own_free_memory() {
     let haystack = |cells| Shape {
+        scored_rows: 0,
         cells,
         slots: 2,
         layout: CacheLayout::Unified,

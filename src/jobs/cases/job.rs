@@ -1,7 +1,5 @@
 //! The job that runs packs, behind the interface of all jobs.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::options::{GateOptions, PackOptions};
@@ -15,6 +13,7 @@ use crate::jobs::{Comparison, Item, Job, Omission, Side, Usage};
 use crate::model::Registry;
 use crate::page::Page;
 use crate::plan::JobFormat;
+use crate::run::prepare::folder_of;
 use crate::run::{Opening, Runner, Start, Work};
 use crate::score::{Access, Rig};
 use crate::text;
@@ -36,7 +35,7 @@ fn open_rig(setup: &Setup, opening: &Opening) -> Result<Rig> {
         )
     };
     Rig::rehearsed(
-        &Vec::from_iter(setup.packs.iter().map(chosen)),
+        &Vec::from_iter(setup.packs_of(&FORMAT).into_iter().map(chosen)),
         &options,
         opening.access,
     )
@@ -66,7 +65,7 @@ impl Work for Cases {
     }
 
     fn check(&self, setup: &Setup) -> Result<()> {
-        Selection::of(setup).check(&setup.packs)
+        Selection::of(setup).check(&setup.packs_of(&FORMAT))
     }
 
     fn open(&self, setup: &mut Setup, opening: &Opening) -> Result<Box<dyn Runner>> {
@@ -85,15 +84,9 @@ impl Work for Cases {
         if let Start::New { registry, base, .. } = opening.start
             && let Some(label) = setup.plan.options::<PackOptions>(&FORMAT).judge
         {
-            let base = if Path::new(&label.0).exists() {
-                Path::new("")
-            } else {
-                base
-            };
-
             setup.manifest.judge = Some(judging::engage(
                 &label.0,
-                base,
+                folder_of(&label.0, base),
                 registry,
                 opening.access.offline,
             )?);

@@ -8,8 +8,9 @@ use merge::Merge;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::likelihood::LikelihoodWay;
 use crate::folder::Setup;
-use crate::options::{Axis, FilePath, OptionSet, Share, Switch, Text, with_default};
+use crate::options::{Axis, FilePath, OptionSet, Share, Switch, Text, Whole, with_default};
 use crate::pack::Split;
 use crate::plan::prices;
 use crate::record::{Help, Prices};
@@ -31,6 +32,11 @@ pub struct PackOptions {
     #[arg(long, value_name = "0|1", value_delimiter = ',')]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub constrain: Option<Axis<Switch>>,
+
+    /// Score options by their probability: on, off, letters, raw-letters or continuations
+    #[arg(long, value_name = "WAYS", value_delimiter = ',')]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "on")]
+    pub likelihood: Option<Axis<LikelihoodWay>>,
 
     /// Reference material: none, tools, forced or prepend [default: none]
     #[arg(long, value_name = "WAYS", value_delimiter = ',')]
@@ -72,6 +78,10 @@ pub struct CaseOptions {
     /// Only these cases
     #[arg(long, value_name = "IDS", value_delimiter = ',')]
     pub case: Option<Axis<Text>>,
+
+    /// A seeded sample of this many cases from each pack; a larger one keeps them
+    #[arg(long, value_name = "COUNT")]
+    pub limit: Option<Whole<1, { 1 << 30 }>>,
 }
 
 impl OptionSet for CaseOptions {}

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::conditions::Asking;
 use super::reply_key::ReplyKey;
-use super::results::CaseResults;
+use super::results::{CaseResults, FORMAT};
 use super::selection::{ChosenCase, Selection};
 use crate::digest;
 use crate::generate::{Prompt, Request, SamplingRules};
@@ -51,8 +51,8 @@ pub fn cases_in_share<'a>(
 ) -> Vec<Vec<ChosenCase<'a>>> {
     let setup = subject.run.setup;
     let mut by_pack: Vec<Vec<ChosenCase>> = setup
-        .packs
-        .iter()
+        .packs_of(&FORMAT)
+        .into_iter()
         .map(|pack| selection.cases(pack).collect())
         .collect();
     if setup.manifest.shard.is_none() {

@@ -43,7 +43,8 @@ pub fn load(setup: &Setup) -> Result<References> {
         .map(Arc::new);
     let mut libraries = HashMap::new();
 
-    for pack in &setup.packs {
+    let packs = setup.packs_of(&FORMAT);
+    for &pack in &packs {
         let library = if has_reference(pack) {
             Some(Arc::new(Library::new(&pack.reference)))
         } else {
@@ -58,7 +59,7 @@ pub fn load(setup: &Setup) -> Result<References> {
          name a folder of documentation with --reference-dir"
     );
     ensure!(
-        named.is_none() || !setup.packs.iter().all(has_reference),
+        named.is_none() || !packs.into_iter().all(has_reference),
         "--reference-dir is for packs with no reference/ folder, and each of these has one"
     );
 

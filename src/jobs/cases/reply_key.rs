@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 
 use crate::digest;
 use crate::options::Sampling;
-use crate::record::{Condition, Help};
+use crate::record::{Condition, Help, Likelihood};
 
 /// The part that all of a case's trials and thinking budgets share.
 pub struct ReplyKey {
@@ -40,6 +40,8 @@ struct ConditionKey<'a> {
     constrained: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     reference: Option<Help>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    likelihood: Option<Likelihood>,
 }
 
 impl ReplyKey {
@@ -90,6 +92,7 @@ impl ReplyKey {
             variant: condition.variant.as_deref(),
             constrained: condition.constrained,
             reference: condition.reference,
+            likelihood: condition.likelihood,
         };
 
         digest::id(&(&self.prompt, key, seed, trial))

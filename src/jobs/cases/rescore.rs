@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::results::{CaseEntry, CaseResults, FORMAT};
 use crate::folder::{Run, Setup};
 use crate::pack::{Case, Pack};
-use crate::plan::Plan;
+use crate::plan::{Plan, PlannedJob};
 use crate::record::{Condition, Entry, Grading, Manifest, Note, RUN_FORMAT, Reply};
 use crate::run::Journal;
 use crate::score::SCORER_VERSION;
@@ -159,6 +159,7 @@ fn setup_of(run: &Run, pack: Pack, name: &str) -> Setup {
         scorer_version: SCORER_VERSION,
         packs: vec![pack.record()],
         haystack_hash: None,
+        base: None,
         replies_from: Some(run.folder_name()),
         ..old.manifest.clone()
     };
@@ -167,11 +168,13 @@ fn setup_of(run: &Run, pack: Pack, name: &str) -> Setup {
         model.identity = old.identity(&run.state, &model.label).cloned();
     }
 
-    let jobs = Vec::from_iter(old.plan.job(&FORMAT.name).cloned());
+    let job = old.plan.job(&FORMAT.name).map(|job| PlannedJob {
+        packs: vec![name.to_owned()],
+        ..job.clone()
+    });
     let plan = Plan {
         models: old.plan.models.clone(),
-        packs: vec![name.to_owned()],
-        jobs,
+        jobs: Vec::from_iter(job),
     };
 
     Setup {

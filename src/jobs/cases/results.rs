@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::options::{CaseOptions, GateOptions, PackOptions};
-use crate::plan::{JobFormat, reply_options};
+use crate::plan::{JobFormat, PackUse, reply_options};
 use crate::record::{Graded, Grading, JobName, Reply, Results, Verdict, empty_ledger};
 use crate::score::ScoringOptions;
 
@@ -21,7 +21,7 @@ pub static FORMAT: JobFormat = JobFormat {
             .with::<GateOptions>()
     },
     ledger: empty_ledger::<CaseResults>,
-    takes_packs: true,
+    packs: PackUse::Required,
     needs_weights: false,
     is_timed: false,
 };

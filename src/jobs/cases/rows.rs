@@ -6,6 +6,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::likelihood::Question;
 use super::options::PackOptions;
 use super::results::{CaseResults, FORMAT};
 use super::selection::ALL_VARIANTS;
@@ -16,7 +17,8 @@ use crate::jobs::{Brief, CompletionRow, Item, Passage, RowStart, Transcript, obj
 use crate::options::{Axis, PromptOptions, Sampling, SettingValues};
 use crate::pack::{Case, Split};
 use crate::record::{
-    Assessed, Cause, Completion, Course, Head, Help, JsonObject, Outcome, Turn, Verdict,
+    Assessed, Cause, Completion, Course, Head, Help, JsonObject, Likelihood, OptionLikelihood,
+    Outcome, Turn, Verdict,
 };
 use crate::{privacy, text};
 
@@ -30,6 +32,8 @@ struct CaseRow<'a> {
     effort: Option<&'a str>,
     variant: Option<&'a str>,
     constrained: bool,
+    likelihood: Option<Likelihood>,
+    option_logprobs: Option<Vec<f64>>,
     score: Option<f64>,
     cause: Option<Cause>,
     reason: Option<&'a str>,
@@ -107,6 +111,7 @@ struct Varied {
     variant: bool,
     constrain: bool,
     reference: bool,
+    likelihood: bool,
 }
 
 impl Varied {
@@ -120,6 +125,7 @@ impl Varied {
                 .is_some_and(|names| names.varies() || names.first().0 == ALL_VARIANTS),
             constrain: packs.constrain.as_ref().is_some_and(Axis::varies),
             reference: packs.reference.as_ref().is_some_and(Axis::varies),
+            likelihood: packs.likelihood.as_ref().is_some_and(Axis::varies),
         }
     }
 }
@@ -166,8 +172,47 @@ impl CaseItem<'_> {
         if self.varied.reference || condition.reference.is_some() {
             axes.set("reference", condition.reference.unwrap_or(Help::None));
         }
+        if self.varied.likelihood || condition.likelihood.is_some() {
+            axes.set(
+                "likelihood",
+                condition
+                    .likelihood
+                    .map_or("off".to_owned(), |way| way.to_string()),
+            );
+        }
 
         axes
+    }
+
+    /// What was read under `--likelihood`, and how likely each option was.
+    fn likelihoods(&self) -> Option<Vec<Passage>> {
+        let Scored { reply, case, .. } = self.scored;
+        let condition = &reply.condition;
+        let pack = self.run.setup.pack(&condition.pack)?;
+        let question = Question::of(
+            pack,
+            case,
+            condition.variant.as_deref(),
+            condition.likelihood?,
+        )?;
+
+        let options = self
+            .scored
+            .completion()?
+            .options
+            .iter()
+            .zip(&question.endings);
+        let lines = options.map(|(own, ending)| format!("{:9.3}  {ending}", own.log_probability));
+        Some(vec![
+            Passage {
+                title: "Question".to_owned(),
+                text: question.text.clone(),
+            },
+            Passage {
+                title: "Log-probability of each option".to_owned(),
+                text: text::join(lines, "\n"),
+            },
+        ])
     }
 }
 
@@ -210,6 +255,11 @@ impl Item for CaseItem<'_> {
             effort: condition.effort.as_deref(),
             variant: condition.variant.as_deref(),
             constrained: condition.constrained,
+            likelihood: condition.likelihood,
+            option_logprobs: condition
+                .likelihood
+                .and(done)
+                .map(|done| done.options.iter().map(OptionLikelihood::plain).collect()),
             score,
             cause: self.scored.cause(),
             reason: self.scored.reason(),
@@ -314,7 +364,9 @@ impl Item for CaseItem<'_> {
         }
 
         Some(Transcript {
-            prompt: messages.iter().map(passage).collect(),
+            prompt: self
+                .likelihoods()
+                .unwrap_or_else(|| messages.iter().map(passage).collect()),
             earlier_turns,
             thinking: done.and_then(|done| done.thinking.as_deref()),
             reply: done.map(|done| done.reply.as_str()),

@@ -8,9 +8,9 @@ use super::conditions::{Asking, Planner};
 use super::dialogues::{Conversation, converse};
 use super::pending::{Awaited, AwaitedReply, Pending, Window, cases_in_share};
 use super::references::References;
-use super::results::{CaseEntry, CaseResults};
+use super::results::{CaseEntry, CaseResults, FORMAT};
 use super::selection::{ChosenCase, Selection};
-use super::{judging, scoring};
+use super::{judging, likelihood, scoring};
 use crate::dialogue::{self, Dialogue, Reference};
 use crate::generate::{Generator, Prompt, Request, Update};
 use crate::options::PromptOptions;
@@ -62,6 +62,16 @@ struct Sitting<'a> {
 }
 
 impl<'a> Sitting<'a> {
+    fn by_likelihood(&self) -> likelihood::Sitting<'a> {
+        likelihood::Sitting {
+            subject: self.subject,
+            selection: &self.runner.selection,
+            rig: &self.runner.rig,
+            pack: self.pack,
+            number: self.number,
+        }
+    }
+
     fn askings(&self, generator: &dyn Generator) -> Result<Vec<Asking>> {
         let CaseRunner {
             selection,
@@ -261,8 +271,8 @@ impl CaseRunner {
         subject
             .run
             .setup
-            .packs
-            .iter()
+            .packs_of(&FORMAT)
+            .into_iter()
             .zip(0..)
             .map(move |(pack, number)| Sitting {
                 runner: self,
@@ -312,12 +322,19 @@ impl Runner for CaseRunner {
     }
 
     fn advance(&self, subject: &Subject, round: &Round) -> Result<()> {
+        let in_share = cases_in_share(subject, &self.selection).into_iter();
+        let in_round = in_share.map(|cases| self.selection.sample(cases, round.cases));
+        let work: Vec<_> = self.sittings(subject).zip(in_round).collect();
+
+        for (sitting, cases) in &work {
+            sitting.by_likelihood().advance(cases)?;
+        }
+        if !self.selection.generates() {
+            return Ok(());
+        }
+
         let mut generator = subject.generator()?;
-        for (sitting, mut cases) in self
-            .sittings(subject)
-            .zip(cases_in_share(subject, &self.selection))
-        {
-            cases.truncate(round.cases.unwrap_or(usize::MAX));
+        for (sitting, cases) in work {
             let askings = sitting.askings(generator.as_ref())?;
             limit_thinking(subject, generator.as_mut(), sitting.pack);
 
@@ -342,6 +359,18 @@ impl Runner for CaseRunner {
     }
 
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>> {
+        let work: Vec<_> = self
+            .sittings(subject)
+            .zip(cases_in_share(subject, &self.selection))
+            .collect();
+        let mut forecasts = Vec::new();
+        for (sitting, cases) in &work {
+            forecasts.extend(sitting.by_likelihood().forecast(cases)?);
+        }
+        if !self.selection.generates() {
+            return Ok(forecasts);
+        }
+
         let generator = subject.generator()?;
         let mut local = match &subject.identity {
             Some(identity) => {
@@ -350,11 +379,7 @@ impl Runner for CaseRunner {
             None => None,
         };
 
-        let mut forecasts = Vec::new();
-        for (sitting, cases) in self
-            .sittings(subject)
-            .zip(cases_in_share(subject, &self.selection))
-        {
+        for (sitting, cases) in work {
             let askings = sitting.askings(generator.as_ref())?;
             if let Some(local) = &mut local {
                 limit_thinking(subject, local, sitting.pack);

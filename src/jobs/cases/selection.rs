@@ -4,11 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 
+use super::likelihood::{self, LikelihoodWay};
 use super::options::{CaseOptions, PackOptions};
 use super::results::FORMAT;
 use crate::folder::Setup;
-use crate::options::{Axis, Text};
-use crate::pack::{Case, Pack, Split};
+use crate::options::{Axis, Text, TrialOptions};
+use crate::pack::{Case, Pack, Split, order};
+use crate::plan::JobFormat;
 use crate::record::Help;
 use crate::text;
 
@@ -18,7 +20,11 @@ pub struct Selection {
     split: Option<Split>,
     /// Empty for all.
     ids: HashSet<String>,
+    /// The size of the sample from each pack.
+    pub limit: Option<usize>,
+    seed: u64,
     variants: Vec<String>,
+    pub likelihoods: Vec<LikelihoodWay>,
     pub constraints: Vec<bool>,
     pub helps: Vec<Help>,
 }
@@ -40,12 +46,21 @@ fn names<C: FromIterator<String>>(axis: &Option<Axis<Text>>) -> C {
 
 impl Selection {
     pub fn of(setup: &Setup) -> Selection {
-        let cases: CaseOptions = setup.plan.options(&FORMAT);
-        let packs: PackOptions = setup.plan.options(&FORMAT);
+        Selection::of_job(setup, &FORMAT)
+    }
+
+    pub fn of_job(setup: &Setup, job: &JobFormat) -> Selection {
+        let cases: CaseOptions = setup.plan.options(job);
+        let packs: PackOptions = setup.plan.options(job);
         Selection {
             split: cases.split,
             ids: names(&cases.case),
+            limit: cases.limit.map(|limit| limit.get() as usize),
+            seed: setup.plan.options::<TrialOptions>(job).seed(),
             variants: names(&packs.variant),
+            likelihoods: packs
+                .likelihood
+                .map_or(vec![LikelihoodWay::Off], |axis| axis.to_vec()),
             constraints: packs.constrain.map_or(vec![false], |axis| {
                 axis.iter().map(|switch| switch.0).collect()
             }),
@@ -55,7 +70,8 @@ impl Selection {
         }
     }
 
-    pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = ChosenCase<'a>> {
+    /// The cases that a sample is drawn from, in the pack's order.
+    pub fn population<'a>(&self, pack: &'a Pack) -> Vec<ChosenCase<'a>> {
         let is_chosen = |case: &Case| {
             self.split.is_none_or(|split| case.split == Some(split))
                 && (self.ids.is_empty() || case.names().any(|name| self.ids.contains(name)))
@@ -65,7 +81,32 @@ impl Selection {
             .iter()
             .zip(0..)
             .map(|(case, index)| ChosenCase { case, index });
-        all.filter(move |own| is_chosen(own.case))
+        all.filter(|own| is_chosen(own.case)).collect()
+    }
+
+    /// The first `count` of these in the seeded order, put back into the pack's.
+    pub fn sample<'a>(
+        &self,
+        cases: Vec<ChosenCase<'a>>,
+        count: Option<usize>,
+    ) -> Vec<ChosenCase<'a>> {
+        let Some(count) = count.filter(|&count| count < cases.len()) else {
+            return cases;
+        };
+
+        let mut sample = order::stratified(cases, self.seed, |own| own.case);
+        sample.truncate(count);
+        sample.sort_by_key(|own| own.index);
+        sample
+    }
+
+    pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = ChosenCase<'a>> {
+        self.sample(self.population(pack), self.limit).into_iter()
+    }
+
+    /// Whether any reply is written, and not only scored by likelihood.
+    pub fn generates(&self) -> bool {
+        self.likelihoods.contains(&LikelihoodWay::Off)
     }
 
     /// A pack that has none of the named variants runs with its first.
@@ -84,7 +125,7 @@ impl Selection {
         }
     }
 
-    pub fn check(&self, packs: &[Pack]) -> Result<()> {
+    pub fn check(&self, packs: &[&Pack]) -> Result<()> {
         let ids = || {
             packs
                 .iter()
@@ -105,7 +146,7 @@ impl Selection {
             );
         }
 
-        let variants = || packs.iter().flat_map(Pack::variant_names);
+        let variants = || packs.iter().flat_map(|pack| pack.variant_names());
         for name in self.variants.iter().filter(|name| *name != ALL_VARIANTS) {
             ensure!(
                 variants().any(|known| known == name),
@@ -124,6 +165,10 @@ impl Selection {
                 || chosen.any(|own| own.case.checks.schemas().next().is_some()),
             "--constrain needs a `json` check with a `schema`, and no chosen case has one"
         );
-        Ok(())
+
+        let chosen = packs
+            .iter()
+            .map(|pack| (*pack, Vec::from_iter(self.cases(pack))));
+        likelihood::check(&self.likelihoods, chosen)
     }
 }

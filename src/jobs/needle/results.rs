@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::{Design, NeedleOptions};
 use crate::folder::Setup;
-use crate::plan::{JobFormat, reply_options};
+use crate::plan::{JobFormat, PackUse, reply_options};
 use crate::record::{Answer, JobName, NeedleRecord, Results, empty_ledger};
 
 pub static FORMAT: JobFormat = JobFormat {
@@ -14,7 +14,7 @@ pub static FORMAT: JobFormat = JobFormat {
     command: "needle",
     options: || reply_options().with::<NeedleOptions>(),
     ledger: empty_ledger::<NeedleResults>,
-    takes_packs: false,
+    packs: PackUse::None,
     needs_weights: true,
     is_timed: false,
 };

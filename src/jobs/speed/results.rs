@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::SpeedOptions;
 use crate::options::{EngineOptions, Options};
-use crate::plan::JobFormat;
+use crate::plan::{JobFormat, PackUse};
 use crate::record::{JobName, Results, SpeedRecord, empty_ledger};
 
 pub static FORMAT: JobFormat = JobFormat {
@@ -18,7 +18,7 @@ pub static FORMAT: JobFormat = JobFormat {
             .with::<SpeedOptions>()
     },
     ledger: empty_ledger::<SpeedResults>,
-    takes_packs: false,
+    packs: PackUse::None,
     needs_weights: true,
     is_timed: true,
 };

@@ -9,13 +9,14 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::UnusualTest(test) => test.to_string(),
         Caveat::Doubted { doubt, figure } => format!("a {doubt} {figure}"),
         Caveat::UnconfirmedSweep => "an unconfirmed sweep".to_owned(),
+        Caveat::DivergenceNearTheBar => "a KLD whose interval reaches past the bar".to_owned(),
         Caveat::PartOfPack { pack, extent } => format!("{pack} ({extent})"),
         Caveat::CutOff { pack, share } => format!("{pack} with {share}"),
     }
 }
 
 pub fn qualified(choice: &Choice) -> String {
-    let one = |Qualified { name, caveats }: &Qualified| match caveats.is_empty() {
+    let one = |Qualified { name, caveats, .. }: &Qualified| match caveats.is_empty() {
         true => name.clone(),
         false => format!(
             "{name}, going by {}",
@@ -49,6 +50,11 @@ pub(super) fn add(page: &mut Page, choice: &Choice) {
         let answer = Prose::strong(format!("No model meets {asked}."));
         page.paragraph(answer.sentence("A figure that was not measured meets nothing."));
     } else {
+        if let Some(name) = &choice.smallest {
+            page.paragraph(Prose::strong(format!(
+                "The smallest that meets {asked} is {name}."
+            )));
+        }
         page.paragraph(
             Prose::strong(format!("Meeting {asked}:")).sentence(qualified(choice) + "."),
         );

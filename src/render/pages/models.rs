@@ -72,6 +72,18 @@ fn row(models: &Models, line: &Line, depths: &BTreeSet<u32>) -> Row {
     }
     row = row.left("effective context", line.reach.as_ref().map(reach_field));
 
+    let sources = Vec::from_iter(models.base.iter().flat_map(|base| &base.sources));
+    for &source in &sources {
+        let title = match sources.len() {
+            1 => "KLD".to_owned(),
+            _ => format!("KLD on {source}"),
+        };
+        row = row.right(
+            title,
+            line.divergences.get(source).map(|own| own.mean.field()),
+        );
+    }
+
     for (pack, column) in &models.packs {
         let title = column
             .extent
@@ -92,6 +104,12 @@ fn legend(models: &Models) -> Prose {
     let mut prose = Prose::default();
     if !models.packs.is_empty() {
         prose = prose.sentence("Scores are shares of a pack's points, with 95% intervals.");
+    }
+    if let Some(base) = models.base.as_ref().filter(|base| !base.sources.is_empty()) {
+        prose = prose.sentence(format!(
+            "KLD is the mean divergence from {}, and lower is closer.",
+            base.name
+        ));
     }
     prose =
         prose.sentence("A gap is not measured. Of repeated runs the newest comparable one counts.");

@@ -106,19 +106,24 @@ fn add_details(page: &mut Page, report: &Report, captions: Captions) {
 }
 
 /// What a run prints when it ends, and keeps as RESULTS.md.
-pub fn results(report: &Report) -> Page {
-    let mut page = Page::default();
+pub fn results(report: &Report, overview: Option<&Overview>) -> Page {
+    let mut page = overview.map(answer).unwrap_or_default();
     add_details(&mut page, report, Captions::Without);
     page
 }
 
-/// What `dyno report` gives: the answer first, and then the evidence.
-pub fn with_overview(report: &Report, overview: &Overview) -> Page {
+fn answer(overview: &Overview) -> Page {
     let mut page = Page::default();
     models::add_table(&mut page, &overview.models, &overview.depths);
     if let Some(choice) = &overview.choice {
         choice::add(&mut page, choice);
     }
+    page
+}
+
+/// What `dyno report` gives: the answer first, and then the evidence.
+pub fn with_overview(report: &Report, overview: &Overview) -> Page {
+    let mut page = answer(overview);
     models::add_charts(&mut page, &overview.models);
 
     add_details(&mut page, report, Captions::With);

@@ -6,13 +6,15 @@ use indexmap::IndexMap;
 
 use super::line::{Line, Reach, Speeds};
 use super::scores::Score;
-use super::setup::{REPLY_SETTINGS, ReplySetup, TimedSetup, USUAL, Whereabouts, Words};
+use super::setup::{ReplySetup, TimedSetup, USUAL, Whereabouts, Words};
 use super::way;
 use crate::folder::{ModelCard, Run};
 use crate::jobs::cases::summary::ReplySet;
+use crate::jobs::kld::{CandidateSummary, Divergence};
 use crate::jobs::needle::SweepSummary;
 use crate::jobs::speed::Timing;
 use crate::jobs::{cases, needle};
+use crate::options::REPLY_SETTINGS;
 use crate::{digest, text};
 
 #[derive(PartialEq, Eq, Hash)]
@@ -29,6 +31,7 @@ struct Model<'a> {
     argument: Option<String>,
     timings: IndexMap<TimedSetup, BTreeMap<u32, Speeds<'a>>>,
     reaches: IndexMap<ReplySetup, Reach>,
+    divergences: IndexMap<ReplySetup, BTreeMap<String, Divergence>>,
     scores: IndexMap<Asking, BTreeMap<&'a str, Score>>,
 }
 
@@ -99,6 +102,24 @@ impl<'a> Gathered<'a> {
         {
             reaches.insert(setup, reach);
         }
+    }
+
+    pub fn add_divergence(
+        &mut self,
+        source: &str,
+        candidate: &CandidateSummary,
+        divergence: Divergence,
+    ) {
+        let whereabouts = candidate
+            .pace
+            .map(|pace| Whereabouts::of(&pace.placement, &pace.llama_cpp));
+        let setup = ReplySetup::new(candidate.settings, candidate.head, whereabouts);
+
+        let divergences = &mut self.model(&candidate.card).divergences;
+        divergences
+            .entry(setup)
+            .or_default()
+            .insert(source.to_owned(), divergence);
     }
 
     /// A score with a flaw replaces no comparable one.
@@ -249,7 +270,7 @@ impl<'a> Model<'a> {
 
     /// A line for each way in which it was asked, beside each speed test that ran as those replies did.
     fn into_lines(mut self) -> Vec<Line<'a>> {
-        for setup in self.reaches.keys() {
+        for setup in self.reaches.keys().chain(self.divergences.keys()) {
             if self.scores.keys().all(|asking| asking.setup != *setup) {
                 self.scores.insert(
                     Asking {
@@ -278,6 +299,7 @@ impl<'a> Model<'a> {
             lines.extend(agreeing.into_iter().map(|timed| Line {
                 way: (!way.is_empty()).then(|| way.clone()),
                 reach: self.reaches.get(setup).cloned(),
+                divergences: self.divergences.get(setup).cloned().unwrap_or_default(),
                 scores: scores.clone(),
                 ..self.line(&differences, setup, timed)
             }));

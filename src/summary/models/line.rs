@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::scores::Score;
 use crate::jobs::CutOff;
+use crate::jobs::kld::Divergence;
 use crate::jobs::needle::Finding;
 use crate::jobs::speed::{Doubt, Timing};
 
@@ -24,6 +25,8 @@ pub struct Line<'a> {
     /// By the tokens that were in the cache.
     pub speeds: BTreeMap<u32, Speeds<'a>>,
     pub reach: Option<Reach>,
+    /// From the table's base, by what was read.
+    pub divergences: BTreeMap<String, Divergence>,
     /// By pack.
     pub scores: BTreeMap<&'a str, Score>,
     /// None unless it has a comparable score on each of the packs that are combined.
@@ -44,6 +47,12 @@ impl<'a> Line<'a> {
 
     pub fn sound_score(&self, pack: &str) -> Option<&Score> {
         self.scores.get(pack).filter(|score| score.flaw.is_none())
+    }
+
+    /// The highest, where it read several things.
+    pub fn divergence(&self) -> Option<Divergence> {
+        let all = self.divergences.values().copied();
+        all.max_by(|a, b| a.mean.value.total_cmp(&b.mean.value))
     }
 
     pub(super) fn combine(&self, packs: &[&str]) -> Option<Combined> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::folder::Run;
 use crate::jobs::speed::Timing;
-use crate::options::{SettingValues, Settings};
+use crate::options::{REPLY_SETTINGS, SettingValues, Settings};
 use crate::plan::JobFormat;
 use crate::plan::combinations::combinations;
 use crate::record::{Head, Placement};
@@ -13,24 +13,6 @@ use crate::text;
 
 /// Settings by name, in words.
 pub type Words = BTreeMap<String, String>;
-
-/// The engine settings that can change a reply, beside the device and the layers on it.
-pub const REPLY_SETTINGS: [&str; 14] = [
-    "flash_attn",
-    "cache_type_k",
-    "cache_type_v",
-    "cache_layout",
-    "batch_size",
-    "ubatch_size",
-    "repack",
-    "n_cpu_moe",
-    "override_tensor",
-    "split_mode",
-    "tensor_split",
-    "main_gpu",
-    "no_kv_offload",
-    "no_op_offload",
-];
 
 pub static USUAL: LazyLock<Words> =
     LazyLock::new(|| words(&SettingValues::of(&Settings::default())));
@@ -53,7 +35,7 @@ pub struct Whereabouts {
 }
 
 impl Whereabouts {
-    fn of(placement: &Placement, llama_cpp: &str) -> Whereabouts {
+    pub fn of(placement: &Placement, llama_cpp: &str) -> Whereabouts {
         let Placement {
             backend,
             device_description,
@@ -120,23 +102,31 @@ fn planned_settings(run: &Run, head: &Head, job: &JobFormat) -> Option<Settings>
 }
 
 impl ReplySetup {
-    pub fn of(run: &Run, head: &Head, job: &JobFormat) -> ReplySetup {
-        let mut given = SettingValues::of(&planned_settings(run, head, job));
+    pub fn new(all: &SettingValues, head: &Head, whereabouts: Option<Whereabouts>) -> ReplySetup {
+        let mut given = all.clone();
         given.retain(|name, _| REPLY_SETTINGS.contains(&name));
         given.extend(&head.axes);
 
         let mut settings = words(&given);
         settings.retain(|name, value| name == "threads" || USUAL.get(name) != Some(value));
+        ReplySetup {
+            settings,
+            whereabouts,
+        }
+    }
 
+    pub fn of(run: &Run, head: &Head, job: &JobFormat) -> ReplySetup {
         let mut uses = run.state.engine_uses.iter();
         let used = uses.find(|used| {
             *used.model == *head.model && used.axes == *head.axes && used.job == job.name
         });
         let llama_cpp = &run.setup.manifest.build.llama_cpp;
-        ReplySetup {
-            settings,
-            whereabouts: used.map(|used| Whereabouts::of(&used.settings.placement, llama_cpp)),
-        }
+
+        ReplySetup::new(
+            &SettingValues::of(&planned_settings(run, head, job)),
+            head,
+            used.map(|used| Whereabouts::of(&used.settings.placement, llama_cpp)),
+        )
     }
 
     /// Whether a speed test ran as these replies did, in all that could change a reply.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
 use super::gather::Gathered;
@@ -10,10 +10,11 @@ use super::line::Line;
 use super::scores::{PackColumn, Score};
 use crate::folder::Run;
 use crate::jobs::cases::summary::{ReplySet, reply_sets};
+use crate::jobs::kld;
 use crate::jobs::needle::sweeps;
 use crate::jobs::speed::Timing;
 use crate::record::{Task, Test};
-use crate::stats;
+use crate::{privacy, stats, text};
 
 #[derive(Serialize)]
 pub struct Models<'a> {
@@ -21,6 +22,46 @@ pub struct Models<'a> {
     pub packs: IndexMap<&'a str, PackColumn<'a>>,
     /// The packs whose points are added up.
     pub combined: Vec<&'a str>,
+    /// None if no run measured a divergence.
+    pub base: Option<Base>,
+}
+
+/// The model that the table's divergences are from. Those from another cannot stand beside them.
+#[derive(Serialize)]
+pub struct Base {
+    pub name: String,
+    /// The newest run that has its reference, as a command names it.
+    pub run: String,
+    /// What was read.
+    pub sources: IndexSet<String>,
+}
+
+/// Of the newest base.
+fn gather_divergences(runs: &[&Run], gathered: &mut Gathered) -> Option<Base> {
+    let newest = runs.iter().rfind(|run| kld::base_card(run).is_some())?;
+    let card = kld::base_card(newest)?;
+    let has_this_base =
+        |run: &&&Run| kld::base_card(run).is_some_and(|own| own.source_key == card.source_key);
+
+    let mut sources = IndexSet::new();
+    for summary in runs
+        .iter()
+        .filter(has_this_base)
+        .flat_map(|run| kld::summaries(run))
+    {
+        for candidate in summary.candidates.iter().filter(|own| own.is_whole) {
+            if let Some(divergence) = candidate.divergence {
+                sources.insert(summary.source.name.clone());
+                gathered.add_divergence(&summary.source.name, candidate, divergence);
+            }
+        }
+    }
+
+    Some(Base {
+        name: card.name.clone(),
+        run: text::quoted_for_shell(&privacy::anonymous(&newest.path.to_string_lossy())),
+        sources,
+    })
 }
 
 /// The lines that can be set against each other on one pack.
@@ -106,6 +147,7 @@ impl<'a> Models<'a> {
             }
         }
 
+        let base = gather_divergences(runs, &mut gathered);
         let mut lines = gathered.into_lines();
         give_full_names(&mut lines);
         for line in &mut lines {
@@ -116,6 +158,7 @@ impl<'a> Models<'a> {
             lines,
             packs,
             combined,
+            base,
         }
     }
 

@@ -1,5 +1,6 @@
 //! A scratch folder in which to run the real binary.
 
+pub mod logits;
 pub mod server;
 pub mod tiny;
 

@@ -39,6 +39,7 @@ fn score_row(summary: &ConditionSummary) -> Row {
     let score = &summary.score;
     let mut row = named_row(summary)
         .right("pass rate", rate(score.pass_rate))
+        .right("not normalized", score.plain_rate.map(Field::rate))
         .right(
             "passed",
             Field::fraction(score.passed as f64, score.scored as f64),

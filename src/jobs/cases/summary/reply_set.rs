@@ -254,6 +254,9 @@ impl<'a> ReplySet<'a> {
         let selection = Selection::of(setup);
         selection
             .cases(self.pack)
+            .filter(|chosen| {
+                self.condition.likelihood.is_none() || chosen.case.checks.choice().is_some()
+            })
             .map(|chosen| &*chosen.case.id)
             .filter(|id| !answered.contains(id))
             .collect()

@@ -4,12 +4,14 @@ use serde::Serialize;
 
 use super::reply_set::{ReplySet, Scored, Tally};
 use crate::pack::Case;
-use crate::record::{Cause, Finish, Outcome};
+use crate::record::{Cause, Finish, Likelihood, OptionLikelihood, Outcome};
 use crate::stats::{self, Estimate};
 
 #[derive(Serialize)]
 pub struct ScoreSummary {
     pub pass_rate: Option<Estimate>,
+    /// Of continuations, if their probabilities are not normalized by length.
+    pub plain_rate: Option<Estimate>,
     pub passed: usize,
     /// The replies that have a score.
     pub scored: usize,
@@ -96,6 +98,18 @@ impl Mishaps {
     }
 }
 
+fn plain_rate(set: &ReplySet) -> Option<Estimate> {
+    let passes = |scored: &Scored| {
+        let options = scored.completion().map_or(&[][..], |done| &done.options);
+        let best = OptionLikelihood::best(options, OptionLikelihood::plain);
+        best.zip(scored.case.checks.choice())
+            .is_some_and(|(best, choice)| choice.is_right(best))
+    };
+
+    let has_lengths = set.condition.likelihood == Some(Likelihood::Continuations);
+    has_lengths.then(|| set.rate(|_| true, passes))?
+}
+
 impl ScoreSummary {
     pub fn of(set: &ReplySet) -> ScoreSummary {
         let tallies: Vec<Tally> = set.passes().into_values().collect();
@@ -111,6 +125,7 @@ impl ScoreSummary {
 
         ScoreSummary {
             pass_rate: set.pass_rate(),
+            plain_rate: plain_rate(set),
             passed: tallies.iter().map(|tally| tally.met).sum(),
             scored: tallies.iter().map(|tally| tally.trials).sum(),
             points,

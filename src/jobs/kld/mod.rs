@@ -1,0 +1,20 @@
+//! The kld job: how far each candidate's predictions lie from a base model's, token by token.
+
+mod base;
+mod clusters;
+mod compare;
+mod earlier;
+mod findings;
+mod job;
+mod options;
+mod passages;
+mod results;
+mod rows;
+mod runner;
+mod section;
+mod sources;
+mod summary;
+
+pub use job::Kld;
+pub use results::KldResults;
+pub use summary::{CandidateSummary, Divergence, base_card, summaries};
