@@ -1,15 +1,36 @@
-//! Compiles the one C++ helper, and notes what the build was made with.
+//! Compiles the C++ helpers, and notes what the build was made with.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
+
+const HELPERS: [&str; 2] = ["src/engine/breakdown.cpp", "src/engine/calls/parser.cpp"];
+
+/// The binding installs only llama.cpp's public headers, but its build records where the others are.
+fn llama_source() -> PathBuf {
+    let root = std::env::var_os("DEP_LLAMA_ROOT").expect("llama-cpp-sys-2 says where it was built");
+    let cache = std::fs::read_to_string(Path::new(&root).join("build/CMakeCache.txt"))
+        .expect("llama-cpp-sys-2 builds with CMake");
+
+    let source = cache
+        .lines()
+        .find_map(|line| line.strip_prefix("CMAKE_HOME_DIRECTORY:INTERNAL="));
+    source.expect("CMake records its source folder").into()
+}
 
 fn main() {
     println!("cargo:rerun-if-changed=packs");
-    println!("cargo:rerun-if-changed=src/engine/breakdown.cpp");
+    for helper in HELPERS {
+        println!("cargo:rerun-if-changed={helper}");
+    }
+
+    let source = llama_source();
     cc::Build::new()
         .cpp(true)
         .std("c++17")
-        .file("src/engine/breakdown.cpp")
-        .compile("dyno_breakdown");
+        .warnings(false)
+        .includes(["common", "include", "ggml/include", "vendor"].map(|folder| source.join(folder)))
+        .files(HELPERS)
+        .compile("dyno_helpers");
 
     if std::env::var_os("CARGO_FEATURE_VULKAN").is_some() {
         // CMake looks in the SDK first, and then on the PATH.

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import scorers
 import thinking
+import tools
 from command import DYNO, Row, dyno, run, write_lines
 from vocabulary import Vocabulary
 
@@ -71,32 +72,6 @@ def vocabularies() -> None:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         assert len(list(pool.map(needles, paths))) > 15
     print(f"needles: exact up to 262,144 tokens on {len(paths)} vocabularies")
-
-
-def tool_forms() -> None:
-    Path("help/reference").mkdir(parents=True)
-    assert run(DYNO, "pack", "new", "help/pack").returncode == 0
-    Path("help/reference/page.md").write_text("# A page")
-    flags = ["--dry-run", "--reference", "tools", "--reference-dir", "help/reference", "--template"]
-    for name, supported in [
-        ("Qwen-Qwen3-0.6B", True),
-        ("Qwen-Qwen2.5-7B-Instruct", True),
-        ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", True),
-        ("Qwen3-Coder", True),
-        ("openai-gpt-oss-120b", True),
-        ("HuggingFaceTB-SmolLM3-3B", False),  # Unlike the model's own template, this copy has no tools.
-        ("unsloth-Apriel-1.5", False),
-        ("GLM-4.6", False),
-        ("mistralai-Mistral-Nemo-Instruct-2407", False),
-        ("meta-llama-Llama-3.1-8B-Instruct", False),
-        ("google-gemma-2-2b-it", False),
-    ]:
-        done = run(DYNO, "run", "help/pack", *flags, MODELS / "templates" / f"{name}.jinja")
-        assert (done.returncode == 0, "is unsupported" not in done.stderr) == (supported, supported), (
-            name,
-            done.stderr,
-        )
-    print("tools: offered through five real templates, and reported as unsupported in six")
 
 
 @contextmanager
@@ -168,6 +143,8 @@ def main() -> None:
             (scorers.gsm8k, "public/gsm8k/graded.jsonl"),
             (scorers.mmlu_pro, "public/mmlu-pro/graded.jsonl"),
             (scorers.math, "public/math/graded.jsonl"),
+            (scorers.ifeval, "public/ifeval/graded.jsonl"),
+            (scorers.bfcl, "public/bfcl"),
             (scorers.humaneval, "public/humaneval/problems.jsonl"),
             (scorers.sql, "public/sql/questions.jsonl"),
             (scorers.lisp, "public/lisp/examples.jsonl"),
@@ -179,7 +156,7 @@ def main() -> None:
         llama_tools()
         thinking_server()
         thinking.marks(MODELS)
-        tool_forms()
+        tools.calls(MODELS)
         vocabularies()
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from command import DYNO, dyno, read_lines, run, write_lines
+from command import DYNO, Row, dyno, read_lines, run, write_lines
 
 
 def gsm8k(graded: Path) -> None:
@@ -50,6 +50,76 @@ def math(graded: Path) -> None:
     for row, answer in unlike:
         print(f"  {row['case']}: {row['outcome']} for {row['extracted']}, where the answer is {answer}")
     assert len(unlike) <= 0.02 * len(pairs)
+
+
+def ifeval(graded: Path) -> None:
+    replies = read_lines(graded)
+    assert run(DYNO, "pack", "import", graded.with_name("input_data.jsonl"), "--out", "ifeval").returncode == 0
+    write_lines("replies.jsonl", [{"case": own["key"], "reply": own["response"]} for own in replies])
+    rows = {row["case"]: row for row in dyno("score", "ifeval", "replies.jsonl")}
+
+    for ours, theirs in [("followed", "strict"), ("followed_loosely", "loose")]:
+        pairs = [
+            (own["key"], place, found, published)
+            for own in replies
+            for place, (found, published) in enumerate(zip(rows[str(own["key"])][ours], own[theirs], strict=True))
+        ]
+        unlike = [(key, place, found) for key, place, found, published in pairs if found != published]
+        print(f"ifeval: agrees with {len(pairs) - len(unlike)} of {len(pairs)} {theirs} verdicts; the rest: {unlike}")
+        assert len(unlike) <= 0.02 * len(pairs)
+
+
+def allowed_value(value: object, pick: int) -> object:
+    """Within a value, an object lists the allowed values of its own fields."""
+    if isinstance(value, dict):
+        return allowed_arguments(value, pick)
+    return [allowed_value(item, pick) for item in value] if isinstance(value, list) else value
+
+
+def allowed_arguments(allowed: Row, pick: int) -> Row:
+    listed = {name: values if isinstance(values, list) else [values] for name, values in allowed.items()}
+    picked = {name: values[pick % len(values)] for name, values in listed.items() if values}
+    return {name: allowed_value(value, pick) for name, value in picked.items() if value != ""}
+
+
+def bfcl_replies(truth: list[Row]) -> list[tuple[list[Row], bool]]:
+    """Each is a list of calls, and whether it is right."""
+    expected = [next(iter(call.items())) for call in truth]
+    right = [[{"name": name, "arguments": allowed_arguments(own, pick)} for name, own in expected] for pick in range(6)]
+    first, rest = right[0][0], right[0][1:]
+
+    changes = [first["arguments"] | {"unheard_of": 1}]
+    for name in [name for name, values in expected[0][1].items() if values and "" not in values]:
+        changes.append({key: value for key, value in first["arguments"].items() if key != name})
+        changes.append(first["arguments"] | {name: "a wrong value"})
+    wrong = [[first | {"arguments": arguments}, *rest] for arguments in changes]
+    wrong += [rest, [first, *right[0]], [first | {"name": "another"}, *rest]]
+    return [(calls, True) for calls in [*right, right[0][::-1]]] + [(calls, False) for calls in wrong]
+
+
+def bfcl(folder: Path) -> None:
+    verdicts = []
+    for path in sorted(folder.glob("BFCL_*.json")):
+        imported = run(DYNO, "pack", "import", path, "--out", path.stem)
+        assert imported.returncode == 0, imported.stderr
+        if "irrelevance" in path.name:
+            tried = {
+                own["id"]: [([], True), ([{"name": own["function"][0]["name"], "arguments": {}}], False)]
+                for own in read_lines(path)
+            }
+        else:
+            answers = read_lines(folder / "possible_answer" / path.name)
+            tried = {own["id"]: bfcl_replies(own["ground_truth"]) for own in answers}
+
+        replies = [(case, calls, is_right) for case, own in tried.items() for calls, is_right in own]
+        write_lines("replies.jsonl", [{"case": case, "reply": "So.", "tool_calls": own} for case, own, _ in replies])
+        rows = {(row["case"], row["trial"]): row for row in dyno("score", path.stem, "replies.jsonl")}
+        verdicts += [(rows[case, trial], own) for case in tried for trial, (_, own) in enumerate(tried[case])]
+
+    unlike = [(row["case"], row["calls"], row["reason"]) for row, own in verdicts if (row["outcome"] == "pass") != own]
+    assert not unlike, unlike[:10]
+    right = sum(is_right for _, is_right in verdicts)
+    print(f"bfcl: all {right} allowed replies pass, and all {len(verdicts) - right} changed ones fail")
 
 
 def humaneval(path: Path) -> None:

@@ -113,13 +113,18 @@ impl Guard {
                 })
                 .collect();
 
-            if marked == messages {
+            let mut marked_vars = vars.clone();
+            if let Some(tools) = marked_vars.get_mut("tools") {
+                *tools = map_strings(tools, &change);
+            }
+
+            if marked == messages && marked_vars == *vars {
                 return Ok(vec![text]);
             }
 
             // A template that reads tags in a message, to drop old thinking, must still see them.
             let parts: Vec<String> = template
-                .render(&marked, vars)?
+                .render(&marked, &marked_vars)?
                 .split(mark)
                 .map(str::to_owned)
                 .collect();

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::choice::Choice;
-use crate::record::{Answered, Cause, Completion, Finish, TestResults, Trace};
+use crate::record::{Answered, Cause, Completion, Finish, Followed, TestResults, Trace};
 use crate::text::{excerpt, plain};
 
 pub trait ReplyCheck: Send + Sync {
@@ -22,6 +22,16 @@ pub trait ReplyCheck: Send + Sync {
 
     /// The options, if the reply is to choose one.
     fn choice(&self) -> Option<&Choice> {
+        None
+    }
+
+    /// The ids of its instructions. `judge` notes whether each was followed.
+    fn instructions(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// The tools that it expects calls of, if it judges calls.
+    fn expected_tools(&self) -> Option<Vec<&str>> {
         None
     }
 
@@ -122,6 +132,7 @@ pub struct Reading<'a> {
     pub question: &'a str,
     pub cut_off: bool,
     pub answers: Vec<Answered>,
+    pub followed: Vec<Followed>,
     pub extracted: Option<String>,
     pub recovered: bool,
     pub tests: Option<TestResults>,
@@ -138,6 +149,7 @@ impl Reading<'_> {
             question: "",
             cut_off,
             answers: Vec::new(),
+            followed: Vec::new(),
             extracted: None,
             recovered: false,
             tests: None,

@@ -25,5 +25,7 @@ pub const KINDS: &[(&str, Reader)] = &[
     ("cron", super::cron::read),
     ("sed", super::sed::read),
     ("finished", super::finished::read),
+    ("instructions", super::instructions::read),
+    ("calls", super::calls::read),
     ("diagnosis", super::diagnosis::read),
 ];

@@ -3,6 +3,7 @@
 //! Those that run code or queries, or need a grader, are read in `pack` and run in `score`.
 
 pub mod answer;
+pub mod calls;
 pub mod choice;
 mod cron;
 mod diagnosis;
@@ -12,6 +13,7 @@ mod fault;
 mod finished;
 pub mod forms;
 mod grounded;
+mod instructions;
 pub mod json;
 mod json_fields;
 pub mod keys;

@@ -15,8 +15,8 @@ const MOST_LINES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// CSV, TSV, xlsx, JSON, JSON Lines or Parquet, which may be packed with gzip
-    file: PathBuf,
+    /// CSV, TSV, xlsx, JSON, JSON Lines or Parquet, which may be packed with gzip, or hf:datasets/OWNER/REPO/PATH
+    file: String,
     /// The pack's folder
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -101,6 +101,7 @@ fn show_changes(changes: &Changes) -> Result<()> {
 
 fn show_columns(imported: &Imported) -> Result<()> {
     let roles = imported
+        .columns
         .roles
         .iter()
         .map(|(role, titles)| format!("{role} from {}", titles.join(", ")));
@@ -113,7 +114,7 @@ fn show_columns(imported: &Imported) -> Result<()> {
     ))?;
     say(format_args!("Columns: {}.", join(roles, "; ")))?;
 
-    match imported.left_out.as_slice() {
+    match imported.columns.left_out.as_slice() {
         [] => say("No column is left out."),
         titles => say(format_args!(
             "Left out: {}.",
@@ -122,14 +123,37 @@ fn show_columns(imported: &Imported) -> Result<()> {
     }
 }
 
+fn show_method(imported: &Imported) -> Result<()> {
+    if let Some(recipe) = &imported.recipe {
+        say(format_args!(
+            "It is read as {}, and frozen; PACK.md has the method. For a table of your own, give --recipe none.",
+            recipe.title
+        ))?;
+    }
+    if imported.skipped_rows > 0 {
+        say(format_args!(
+            "The recipe leaves out {}.",
+            count(imported.skipped_rows, "row")
+        ))?;
+    }
+    if imported.held_out > 0 {
+        say(format_args!(
+            "The examples are the table's last {}, which it does not ask.",
+            count(imported.held_out, "row")
+        ))?;
+    }
+    Ok(())
+}
+
 impl Args {
-    pub(super) fn run(self) -> Result<()> {
+    pub(super) fn run(self, offline: bool) -> Result<()> {
         let imported = import::import(Request {
             table: &self.file,
             out: &self.out,
             choices: self.choices,
             encoding: self.encoding,
             is_update: self.update,
+            locate: &|name| crate::model::data_file(name, offline),
         })?;
         let pack = &imported.pack;
 
@@ -142,6 +166,7 @@ impl Args {
                 " and "
             )
         ))?;
+        show_method(&imported)?;
         show_case(pack, pack.case(&imported.first).unwrap_or(&pack.cases[0]))?;
         show_columns(&imported)?;
         imported.changes.iter().try_for_each(show_changes)?;
@@ -162,8 +187,20 @@ impl Args {
         } else {
             ""
         };
+        let is_continued = |case: &Case| {
+            case.checks
+                .choice()
+                .is_some_and(|choice| choice.stem.is_some())
+        };
+        let likelihood = if pack.cases.iter().all(is_continued) {
+            " --likelihood"
+        } else {
+            ""
+        };
         let folder = quoted_for_shell(&self.out.to_string_lossy());
-        tell(format_args!("\nNext: dyno run {folder} -m MODEL{judge}"));
+        tell(format_args!(
+            "\nNext: dyno run {folder} -m MODEL{judge}{likelihood}"
+        ));
         Ok(())
     }
 }

@@ -14,8 +14,9 @@ use crate::folder::{self, RESULTS};
 use crate::jobs::cases::CaseResults;
 use crate::jobs::{self, object};
 use crate::options::Options;
+use crate::pack::import::Recipe;
 use crate::pack::{Files, Pack, built_in_names, export, new};
-use crate::page::{Field, Page, Row};
+use crate::page::{Field, Page, Prose, Row};
 use crate::record::Answer;
 use crate::render::{markdown, pages};
 use crate::score::{Rig, ScoringOptions};
@@ -25,7 +26,7 @@ use crate::{digest, score};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// The built-in packs
+    /// The built-in packs, and the benchmarks that can be imported
     List {
         #[command(flatten)]
         output: Output,
@@ -51,7 +52,7 @@ pub enum Command {
         #[command(flatten)]
         checking: Checking,
     },
-    /// Turn a table of past work into a pack
+    /// Turn a table of past work, or a benchmark's file, into a pack
     Import(super::import::Args),
     /// One archive of a pack and its latest results, unless something in it looks private
     Export {
@@ -255,6 +256,18 @@ fn list(output: Output) -> Result<()> {
             .left("about", &pack.description)
     }));
 
+    page.paragraph(
+        Prose::from("These benchmarks become packs with ")
+            .code("dyno pack import DATA --out DIR")
+            .plain("."),
+    );
+    page.table(Recipe::built_in()?.iter().map(|recipe| {
+        Row::new()
+            .left("recipe", &recipe.name)
+            .left("about", &recipe.about)
+            .left("data", recipe.data.as_deref().unwrap_or_default())
+    }));
+
     let row = |pack: &Pack| {
         object(&json!({
             "name": pack.name,
@@ -337,7 +350,7 @@ impl Command {
             } => created(&new::copy(&open(&name)?, &dir)?, &dir)?,
             Command::Check { packs, checking } => return check_all(&packs, &checking, offline),
             Command::Freeze { pack, checking } => return freeze(&open(&pack)?, &checking, offline),
-            Command::Import(import) => import.run()?,
+            Command::Import(import) => import.run(offline)?,
             Command::Export {
                 pack,
                 out,

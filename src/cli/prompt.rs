@@ -10,6 +10,7 @@ use super::Status;
 use super::flags::{Given, Models, Takes};
 use super::output::{self, Format, Output};
 use crate::engine::Workers;
+use crate::generate::tools::TOOLS;
 use crate::generate::{Prompter, effort};
 use crate::options::{Options, PromptOptions};
 use crate::pack::Pack;
@@ -21,7 +22,7 @@ pub struct Args {
     /// A user message
     #[arg(conflicts_with_all = ["messages", "pack"])]
     text: Option<String>,
-    /// A JSON list of {"role": ..., "content": ...}
+    /// A JSON list of {"role": ..., "content": ...}, or an object with `messages` and `tools`
     #[arg(long, value_name = "FILE.json", conflicts_with = "pack")]
     messages: Option<PathBuf>,
     /// The pack that holds --case; with no model, only its messages are shown
@@ -33,6 +34,9 @@ pub struct Args {
     /// A variant of --pack [default: its first]
     #[arg(long, requires = "pack")]
     variant: Option<String>,
+    /// Read this text as the model's reply, and show the tool calls that are found in it
+    #[arg(long, value_name = "FILE")]
+    read_reply: Option<PathBuf>,
     #[command(flatten)]
     models: Models,
     #[command(flatten)]
@@ -47,7 +51,8 @@ impl Takes for Args {
     }
 }
 
-fn read_messages(path: &Path) -> Result<Vec<Value>> {
+/// With the tools that the file offers.
+fn read_messages(path: &Path) -> Result<(Vec<Value>, Option<Value>)> {
     let value: Value = serde_json::from_str(&input::read_text(path, input::FILE_LIMIT)?)
         .with_context(|| format!("{} is not valid JSON", path.display()))?;
     let list = value
@@ -56,16 +61,20 @@ fn read_messages(path: &Path) -> Result<Vec<Value>> {
         .as_array()
         .filter(|list| list.iter().all(|message| message["role"].is_string()));
 
-    list.cloned().with_context(|| {
+    let messages = list.cloned().with_context(|| {
         format!(
             r#"{} must hold a list such as [{{"role": "user", "content": "hi"}}]"#,
             path.display()
         )
-    })
+    })?;
+
+    let tools = value.get(TOOLS).map(crate::pack::tools::normalized).transpose();
+    Ok((messages, tools.with_context(|| format!("{}: `tools`", path.display()))?))
 }
 
 impl Args {
-    fn conversation(&self) -> Result<Vec<Value>> {
+    /// With the tools that it offers.
+    fn conversation(&self) -> Result<(Vec<Value>, Option<Value>)> {
         match (
             &self.messages,
             self.pack.as_ref().zip(self.case.as_ref()),
@@ -86,12 +95,14 @@ impl Args {
                     );
                 }
 
-                Ok(pack.messages(pack.case(case)?, self.variant.as_deref().or(names().next())))
+                let case = pack.case(case)?;
+                let messages = pack.messages(case, self.variant.as_deref().or(names().next()));
+                Ok((messages, case.tools.as_deref().cloned()))
             }
-            (.., text) => Ok(vec![chat::message(
-                "user",
-                text.as_deref().unwrap_or("Hello."),
-            )]),
+            (.., text) => Ok((
+                vec![chat::message("user", text.as_deref().unwrap_or("Hello."))],
+                None,
+            )),
         }
     }
 
@@ -113,7 +124,7 @@ impl Args {
     }
 
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        let messages = self.conversation()?;
+        let (messages, tools) = self.conversation()?;
         let options: PromptOptions = self.flags.0.get();
         let efforts = options.efforts();
         let labels = self.models.named();
@@ -122,7 +133,7 @@ impl Args {
             "`dyno prompt` shows one prompt; give one model and at most one --effort"
         );
 
-        let asks_for_template = options.template.is_some() || !efforts.is_empty();
+        let asks_for_template = options.template.is_some() || !efforts.is_empty() || self.read_reply.is_some();
         if self.pack.is_some() && labels.is_empty() && !asks_for_template {
             return self.show_messages(&messages);
         }
@@ -141,9 +152,20 @@ impl Args {
 
         let identity = model::identify(&model::provide(&entry.source, offline)?, &entry)?;
         let mut prompter = Prompter::open(label, &entry, &identity, &options, &Workers::default())?;
-        let parts = prompter
-            .render(&messages, &level.values, level.closed)?
-            .parts;
+        let mut values = (*level.values).clone();
+        values.extend(tools.map(|tools| (TOOLS.to_owned(), tools)));
+        let rendered = prompter.render(&messages, &values, level.closed)?;
+
+        if let Some(path) = &self.read_reply {
+            let reply = input::read_text(path, input::FILE_LIMIT)?;
+            let turn = prompter.read_reply(&values, rendered.thinking, &reply)?;
+            let calls = turn.calls.iter().map(|call| json!({"name": call.name, "arguments": call.arguments}));
+            let calls = Value::from_iter(calls);
+            output::say(json!({"thinking": turn.reasoning, "reply": turn.content, "tool_calls": calls}))?;
+            return Ok(Status::Done);
+        }
+
+        let parts = rendered.parts;
         let prompt = parts.concat();
         let token_ids = prompter.tokenize(vec![parts])?.concat();
 

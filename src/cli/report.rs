@@ -12,7 +12,7 @@ use super::flags::{Given, Takes};
 use super::output::{self, Format};
 use super::published::ReportFiles;
 use crate::folder::MANIFEST;
-use crate::jobs::cases::GateOptions;
+use crate::jobs::cases::{GateOptions, gates};
 use crate::options::Options;
 use crate::page::Page;
 use crate::render::pages::report;
@@ -128,6 +128,10 @@ impl Args {
                 .iter()
                 .flat_map(|input| input.below(bar.get()))
                 .collect();
+        }
+        if let Some(share) = self.flags.0.get::<GateOptions>().expect {
+            let runs = inputs.iter().filter_map(Input::run);
+            unmet.extend(runs.flat_map(|run| gates::unexpected(run, share.get())));
         }
         unmet.extend(
             overview

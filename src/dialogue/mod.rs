@@ -1,21 +1,23 @@
 //! The turns of one case: look-ups in reference material, and an environment's feedback.
 
-pub mod calls;
 pub mod library;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::chat::message;
+use crate::check::calls::calls_of;
+use crate::generate::tools::{Form, answer_to};
 use crate::lisp::{Agent, Next};
 use crate::record::{Call, Completion, Finish, Help, Turn, TurnKind};
 use crate::text::plain;
-use calls::Form;
 use library::Library;
 pub use library::tools;
 
 /// Turns of looking things up, after which the model is told to answer; and the turns of grace after that.
 const LOOK_UPS: usize = 6;
 const GRACE: usize = 2;
+/// Calls beyond these in one turn go unanswered.
+const MOST_CALLS: usize = 8;
 
 const OFFERED: &str =
     "You may look things up in the reference with the `search` and `read` tools before you answer.";
@@ -141,9 +143,10 @@ impl<'a> Dialogue<'a> {
     fn look_up(&mut self, library: &Library, form: Form, help: Help) -> bool {
         let spent = self.count(&[TurnKind::LookUp, TurnKind::BrokenCall]);
         let reply = self.total.reply.clone();
-        match calls::read(&self.total) {
+        match calls_of(&self.total) {
             Some(_) if spent >= LOOK_UPS + GRACE => return false,
-            Some(Ok(mut calls)) => {
+            Some(Ok(calls)) => {
+                let mut calls = Vec::from_iter(calls.iter().take(MOST_CALLS).cloned());
                 calls
                     .iter_mut()
                     .enumerate()
@@ -160,7 +163,7 @@ impl<'a> Dialogue<'a> {
                 let answers: Vec<String> = calls.iter().map(answer).collect();
                 self.messages.push(form.assistant(&self.total, &calls));
 
-                let told = |(call, answer): (&Call, &String)| json!({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": answer});
+                let told = |(call, answer): (&Call, &String)| answer_to(call, answer);
                 self.messages.extend(calls.iter().zip(&answers).map(told));
                 self.total.tool_calls += calls.len() as u32;
 

@@ -11,7 +11,8 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result, bail};
 
 use super::protocol::{
-    Call, Description, Event, LongestContext, Output, Reading, Text, Vocabulary, WorkSize,
+    Call, CallFormat, ParsedTurn, Description, Event, LongestContext, Output, Reading, Text, Vocabulary,
+    WorkSize,
 };
 use crate::options::Settings;
 use crate::record::{Memory, Test, Token};
@@ -255,6 +256,12 @@ impl Worker {
 
     pub fn size_reading(&mut self, reading: Reading) -> Result<WorkSize> {
         output!(WorkSize, self.ask(&Call::SizeReading(reading))?).map(|size| *size)
+    }
+
+    /// `opened` is whether the prompt left the thinking open.
+    pub fn parse_turn(&mut self, format: CallFormat, opened: bool, text: &str) -> Result<ParsedTurn> {
+        let call = Call::ParseTurn { format, opened, text: text.to_owned() };
+        output!(Turn, self.ask(&call)?)
     }
 
     pub fn spell(&mut self, tokens: Vec<Token>) -> Result<Vec<Vec<u8>>> {

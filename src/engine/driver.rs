@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::calls::Parsers;
 use super::contention::Governor;
 use super::context::{Chunk, Context, Logits};
 use super::protocol::{Event, Request};
@@ -19,6 +20,7 @@ pub struct Driver<'a> {
     requests: &'a [Request],
     vocab: Vocab,
     banned: Banned,
+    parsers: Parsers,
     /// Each line's writer. A side line queues the branch that waits for it.
     writers: HashMap<Line, VecDeque<Writer>>,
     set_aside: Vec<Writer>,
@@ -69,6 +71,7 @@ impl<'a> Driver<'a> {
         Driver {
             requests,
             banned: Banned::of(&vocab),
+            parsers: Parsers::new(context.model.clone()),
             vocab,
             writers: writers.into_iter().enumerate().map(main_line).collect(),
             set_aside: Vec::new(),
@@ -253,7 +256,10 @@ impl<'a> Driver<'a> {
         let mut answers = HashMap::new();
         for ((line, mut writer, logits), drawn) in readings.into_iter().zip(drawn) {
             let request = &self.requests[writer.request];
-            let next = match writer.constrain(request, &self.vocab, &self.banned, logits, drawn) {
+            let chosen = writer
+                .prepare_for_calls(request, &self.vocab, &mut self.parsers)
+                .and_then(|()| writer.constrain(request, &self.vocab, &self.banned, logits, drawn));
+            let next = match chosen {
                 Ok(token) => {
                     let (next, side) = writer.take(request, &self.vocab, token);
                     if let Some(side) = side {
@@ -278,7 +284,7 @@ impl<'a> Driver<'a> {
             if next != Next::Done {
                 self.writers.entry(line).or_default().push_front(writer);
             } else if writer.reply.finish.is_some() {
-                for (budget, completion) in writer.completions(request) {
+                for (budget, completion) in writer.completions(request, &self.vocab) {
                     (self.emit)(Event::Completed {
                         request: writer.request,
                         budget,

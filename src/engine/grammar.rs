@@ -1,4 +1,4 @@
-//! llama.cpp's grammar for a JSON schema.
+//! llama.cpp's grammars, for a JSON schema or for tool calls.
 
 use std::ffi::CString;
 use std::ptr::NonNull;
@@ -8,6 +8,10 @@ use llama_cpp_sys_2 as sys;
 
 use super::vocab::Vocab;
 use crate::record::Token;
+
+unsafe extern "C" {
+    fn dyno_sampler_accept(sampler: *mut sys::llama_sampler, token: Token) -> bool;
+}
 
 pub struct Grammar {
     raw: NonNull<sys::llama_sampler>,
@@ -28,6 +32,36 @@ impl Grammar {
         };
         let raw = NonNull::new(raw)
             .context("llama.cpp cannot use the grammar of this JSON schema; simplify it")?;
+        Ok(Grammar {
+            raw,
+            vocab: vocab.clone(),
+        })
+    }
+
+    /// It allows anything until the text matches one of these patterns.
+    pub fn lazy(vocab: &Vocab, rules: &str, triggers: &[String]) -> Result<Grammar> {
+        let rules = CString::new(rules)?;
+        let triggers = triggers
+            .iter()
+            .map(|own| CString::new(own.as_str()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut pointers = Vec::from_iter(triggers.iter().map(|own| own.as_ptr()));
+
+        // SAFETY: the strings and their list outlive the call, which copies them, and the vocabulary is held below.
+        let raw = unsafe {
+            sys::llama_sampler_init_grammar_lazy_patterns(
+                vocab.raw(),
+                rules.as_ptr(),
+                c"root".as_ptr(),
+                pointers.as_mut_ptr(),
+                pointers.len(),
+                std::ptr::null(),
+                0,
+            )
+        };
+        let raw = NonNull::new(raw).context(
+            "llama.cpp cannot use the grammar of these tools; simplify their parameters",
+        )?;
         Ok(Grammar {
             raw,
             vocab: vocab.clone(),
@@ -63,12 +97,10 @@ impl Grammar {
     }
 
     pub fn accept(&mut self, token: Token) -> Result<()> {
-        ensure!(
-            self.allows(token),
-            "the schema's grammar does not allow the token {token}"
-        );
-        // SAFETY: the grammar allows the token, so llama.cpp throws no exception across this call.
-        unsafe { sys::llama_sampler_accept(self.raw.as_ptr(), token) };
+        // SAFETY: the sampler is alive, and the helper catches whatever llama.cpp throws.
+        let is_taken =
+            self.allows(token) && unsafe { dyno_sampler_accept(self.raw.as_ptr(), token) };
+        ensure!(is_taken, "the grammar does not allow the token {token}");
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod bench;
+mod calls;
 mod client;
 mod contention;
 mod context;

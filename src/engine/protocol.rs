@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::{Sampling, Settings, Sharing};
 use crate::record::{
-    Agreement, Build, Completion, Device, Effective, Marks, Measurement, Memory, PassageFigures,
-    Test, Token, Traffic,
+    Agreement, Build, Completion, Device, Effective, JsonObject, Marks, Measurement, Memory,
+    PassageFigures, Test, Token, Traffic,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub enum Call {
     HashVocabulary,
     /// The bytes that each token stands for.
     Spell(Vec<Token>),
+    /// Parses the text of a reply, which follows a prompt that leaves the thinking `opened` or not.
+    ParseTurn {
+        format: CallFormat,
+        opened: bool,
+        text: String,
+    },
     Generate(Work),
     /// The memory that `Generate` would take, with no weights loaded.
     Size(Work),
@@ -96,6 +102,30 @@ pub struct Request {
     pub dialogue: Option<u64>,
     /// The completion is to have its tokens.
     pub keeps_tokens: bool,
+    /// None unless the prompt offers tools.
+    pub calls: Option<CallFormat>,
+}
+
+/// All that llama.cpp needs to derive how a model writes its calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallFormat {
+    /// The source of a chat template.
+    pub template: String,
+    pub tools: serde_json::Value,
+    pub variables: JsonObject,
+    pub may_think: bool,
+}
+
+/// What llama.cpp's parser makes of a reply.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ParsedTurn {
+    /// It knows a form of call for this template at all.
+    pub can_call: bool,
+    /// The text is not of the template's form.
+    pub is_refused: bool,
+    pub content: String,
+    pub reasoning: Option<String>,
+    pub calls: Vec<crate::record::Call>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -226,6 +256,7 @@ pub enum Output {
     Tokens(Vec<Vec<Token>>),
     Pieces(Vec<Vec<u8>>),
     Hash(String),
+    Turn(Box<ParsedTurn>),
     /// The tokens that were evaluated.
     Evaluated(u64),
     WorkSize(Box<WorkSize>),

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use anyhow::{Context as _, Result};
 
 use super::agreement::References;
+use super::calls::CallParser;
 use super::context::Context;
 use super::generate::{self, Kept};
 use super::model::{Load, Model};
@@ -105,7 +106,10 @@ fn answer(open: &mut Option<Open>, call: Call, emit: &mut dyn FnMut(Event)) -> R
 impl Open {
     fn answer(&mut self, call: Call, emit: &mut dyn FnMut(Event)) -> Result<Output> {
         let vocab = Vocab::of(self.vocabulary.clone());
-        if !matches!(call, Call::Tokenize(_) | Call::Spell(_) | Call::Generate(_)) {
+        if !matches!(
+            call,
+            Call::Tokenize(_) | Call::Spell(_) | Call::ParseTurn { .. } | Call::Generate(_)
+        ) {
             self.kept = Kept::default();
         }
 
@@ -128,6 +132,13 @@ impl Open {
             Call::TokenizePlain(texts) => {
                 Output::Tokens(vocab.tokenize_all(&texts, ControlTokens::LeftAsText)?)
             }
+            Call::ParseTurn {
+                format,
+                opened,
+                text,
+            } => Output::Turn(Box::new(
+                CallParser::new(&self.vocabulary, &format)?.read(&text, opened),
+            )),
             Call::HashVocabulary => Output::Hash(vocab.hash()),
             Call::Read(reading) => {
                 Output::Evaluated(read::read(&mut self.weights, &vocab, &reading, emit)?)

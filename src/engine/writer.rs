@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use rand_chacha::ChaCha8Rng;
 
+use super::calls::{CallGuide, Parsers};
 use super::grammar::Grammar;
 use super::protocol::Request;
 use super::reply::{Reply, Sampled};
@@ -78,6 +79,8 @@ pub struct Writer {
     pub reply: Reply,
     rng: ChaCha8Rng,
     grammar: Option<Grammar>,
+    /// Where tools are offered, from its first token on.
+    guide: Option<CallGuide>,
     /// The tokens after the prompt, those that are yet to be evaluated included.
     pub written: Vec<Token>,
     /// The evaluated tokens that it is charged with.
@@ -95,6 +98,7 @@ impl Writer {
             reply: Reply::new(request),
             rng: crate::digest::rng(&request.seed),
             grammar: None,
+            guide: None,
             written: Vec::new(),
             work: 0,
             clock: Clock::default(),
@@ -111,7 +115,7 @@ impl Writer {
         }
     }
 
-    /// `drawn` is the sampler's free choice. Under a schema it stands only if the grammar allows it.
+    /// `drawn` is the sampler's free choice. Under a grammar it stands only if that allows it.
     pub fn constrain(
         &mut self,
         request: &Request,
@@ -123,21 +127,20 @@ impl Writer {
         let token = drawn.context(
             "the model's logits are not numbers; try another back end, cache type or file",
         )?;
-        let Some(schema) = &request.schema else {
-            return Ok(token);
-        };
 
         let may_open = request.max_thinking > 0 && self.reply.reader.phase == Phase::Undecided;
-        if self.reply.reader.is_thinking()
-            || (may_open && self.reply.would_think(&vocab.piece(token)))
-        {
+        let grammar = match (&request.schema, &mut self.guide) {
+            (None, Some(guide)) => guide.grammar_after(vocab, &self.written),
+            (None, None) => None,
+            _ if self.reply.reader.is_thinking() => None,
+            _ if may_open && self.reply.would_think(&vocab.piece(token)) => None,
+            (Some(schema), _) => Some(match &mut self.grammar {
+                Some(grammar) => &*grammar,
+                empty => empty.insert(Grammar::of_schema(vocab, schema)?),
+            }),
+        };
+        let Some(grammar) = grammar else {
             return Ok(token);
-        }
-
-        let sampling = self.reply.sampling(request);
-        let grammar = match &mut self.grammar {
-            Some(grammar) => grammar,
-            empty => empty.insert(Grammar::of_schema(vocab, schema)?),
         };
 
         // Masking the whole vocabulary is slow, so it is done only when the free choice is not allowed.
@@ -145,19 +148,29 @@ impl Writer {
             true => token,
             false => {
                 let masked = grammar.mask(0, logits);
-                let mut draw = Draw {
-                    request,
-                    sampling,
-                    written: &self.written,
-                    rng: &mut self.rng,
-                };
-                draw.pick(&masked, banned)
-                    .context("the schema's grammar allows no token")?
+                self.draw(request)
+                    .pick(&masked, banned)
+                    .context("the grammar allows no token")?
             }
         };
 
-        grammar.accept(token)?;
+        if let Some(grammar) = &mut self.grammar {
+            grammar.accept(token)?;
+        }
         Ok(token)
+    }
+
+    /// Comes before its first token is constrained.
+    pub fn prepare_for_calls(
+        &mut self,
+        request: &Request,
+        vocab: &Vocab,
+        parsers: &mut Parsers,
+    ) -> Result<()> {
+        if let Some(format) = request.calls.as_ref().filter(|_| self.guide.is_none()) {
+            self.guide = Some(CallGuide::new(parsers.get(format)?, vocab, request.opened)?);
+        }
+        Ok(())
     }
 
     /// Takes the next token. With it may come the writer of a side branch, which answers at a smaller budget.
@@ -183,6 +196,7 @@ impl Writer {
                 // The copied generator makes the answer what it would be with this budget alone.
                 rng: self.rng.clone(),
                 grammar: None,
+                guide: None,
                 written: [self.written.as_slice(), side].concat(),
                 work: std::mem::take(&mut self.work),
                 clock: self.clock,
@@ -219,10 +233,14 @@ impl Writer {
     }
 
     /// The finished reply, once for each budget that it stands for. The first is charged with the work.
-    pub fn completions(&self, request: &Request) -> impl Iterator<Item = (usize, Completion)> {
+    pub fn completions(
+        &self,
+        request: &Request,
+        vocab: &Vocab,
+    ) -> impl Iterator<Item = (usize, Completion)> {
         let time = self.time();
         let nanos = |time: Duration| Some(time.as_nanos() as u64);
-        let completion = Completion {
+        let mut completion = Completion {
             latency_ns: nanos(time.wall),
             streams: Some(time.streams),
             prompt_ns: nanos(time.prompt),
@@ -234,6 +252,10 @@ impl Writer {
             },
             ..self.reply.completion(request)
         };
+
+        if let Some(guide) = &self.guide {
+            guide.complete(&mut completion, vocab, &self.written, request.opened);
+        }
 
         let mut work = self.work;
         self.reply.budgets.iter().map(move |&budget| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
+use super::tools::Form;
 use super::{Decoding, Level, Thinking};
 use crate::record::{Answer, JsonObject, Token};
 
@@ -57,9 +58,9 @@ pub trait Generator {
     /// Sets where thinking with no budget is cut off; None is the end of the context.
     fn limit_thinking(&mut self, most: Option<u32>);
 
-    /// The text that the model would see; None where a server makes it.
-    fn preview(&self, _messages: &[Value], _values: &JsonObject) -> Option<Result<String>> {
-        None
+    /// How its calls go back into its history. An error says why it cannot use tools.
+    fn call_form(&self, _level: &Level) -> Result<Form> {
+        Ok(Form::Endpoint)
     }
 
     /// Gives each request one answer for each of its budgets, in any order. An error means that the

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::prompter::Thinking;
+use super::prompter::{Rendered, Thinking};
+use super::tools::{Form, Parsing, TOOLS};
 use super::{Generator, Level, Prompt, Prompter, Request, Update, effort};
-use crate::engine::protocol::{self, Call, Event, Output, Work, WorkSize};
+use crate::engine::protocol::{self, Call, CallFormat, Event, Output, Work, WorkSize};
 use crate::engine::{Crash, Workers};
 use crate::options::PromptOptions;
 use crate::options::{Settings, Sharing};
@@ -18,6 +19,9 @@ use crate::{digest, text};
 const BUDGET_MARGIN: u32 = 8;
 /// The most room that a budget promises the answer. A larger allowance is a limit that few replies come near.
 const PROMISED_ANSWER: u32 = 512;
+
+const TAGGED_NOTE: &str = "its template asks for calls as JSON in tags, and they are read as that; \
+    llama-server finds no form of call in it, and would give them as text";
 
 pub struct Local {
     pub prompter: Prompter,
@@ -31,6 +35,8 @@ pub struct Local {
     pub max_thinking: u32,
     closer: Vec<crate::record::Token>,
     sharing: Sharing,
+    /// None until tools are first offered.
+    parsing: Option<Result<Parsing, String>>,
     effort: BTreeMap<String, EffortMapping>,
 }
 
@@ -40,6 +46,12 @@ struct Ready {
     index: usize,
     budgets: Vec<usize>,
     request: protocol::Request,
+}
+
+/// What a prompt lets the model do next.
+struct PromptEnding {
+    thinking: Thinking,
+    calls: Option<CallFormat>,
 }
 
 /// What a crash left undone.
@@ -74,6 +86,7 @@ impl Local {
             max_thinking: options.max_thinking(),
             closer,
             sharing,
+            parsing: None,
             effort: entry.effort.clone(),
         })
     }
@@ -87,6 +100,47 @@ impl Local {
         }
     }
 
+    /// A template is probed only once.
+    fn parsing(&mut self, values: &JsonObject) -> Result<Parsing> {
+        let probe = || {
+            self.prompter
+                .parsing(values)
+                .map_err(|error| format!("{error:#}"))
+        };
+        self.parsing
+            .get_or_insert_with(probe)
+            .clone()
+            .map_err(anyhow::Error::msg)
+    }
+
+    /// Adds the text of a chat to `texts`.
+    fn render(&mut self, prompt: &Prompt, texts: &mut Vec<Vec<String>>) -> Result<PromptEnding> {
+        let (messages, values, closed) = match prompt {
+            &Prompt::Tokens { thinking, .. } => {
+                return Ok(PromptEnding {
+                    thinking,
+                    calls: None,
+                });
+            }
+            Prompt::Chat {
+                messages,
+                values,
+                closed,
+            } => (messages, values, *closed),
+        };
+
+        let parsing = values
+            .contains_key(TOOLS)
+            .then(|| self.parsing(values))
+            .transpose()?;
+        let Rendered { parts, thinking } = self.prompter.render(messages, values, closed)?;
+        texts.push(parts);
+        Ok(PromptEnding {
+            thinking,
+            calls: parsing.and_then(|parsing| self.prompter.call_format(parsing, values, thinking)),
+        })
+    }
+
     /// Renders and tokenizes, and answers at once whatever cannot run.
     fn prepare(
         &mut self,
@@ -96,23 +150,8 @@ impl Local {
         let mut texts = Vec::new();
         let mut rendered = Vec::new();
         for (index, request) in requests.into_iter().enumerate() {
-            let thinking = match &request.prompt {
-                Prompt::Tokens { thinking, .. } => Ok(*thinking),
-                Prompt::Chat {
-                    messages,
-                    values,
-                    closed,
-                } => self
-                    .prompter
-                    .render(messages, values, *closed)
-                    .map(|prompt| {
-                        texts.push(prompt.parts);
-                        prompt.thinking
-                    }),
-            };
-
-            match thinking {
-                Ok(thinking) => rendered.push((index, request, thinking)),
+            match self.render(&request.prompt, &mut texts) {
+                Ok(ending) => rendered.push((index, request, ending)),
                 Err(error) => (0..request.budgets.len()).try_for_each(|budget| {
                     listen(Update::Answer {
                         request: index,
@@ -125,7 +164,7 @@ impl Local {
 
         let mut tokenized = self.prompter.tokenize(texts)?.into_iter();
         let mut ready = Vec::new();
-        for (index, request, thinking) in rendered {
+        for (index, request, PromptEnding { thinking, calls }) in rendered {
             let tokens = match request.prompt {
                 Prompt::Tokens { tokens, .. } => tokens,
                 Prompt::Chat { .. } => tokenized.next().unwrap_or_default(),
@@ -195,6 +234,7 @@ impl Local {
                 schema: request.schema,
                 dialogue: request.dialogue,
                 keeps_tokens: self.keeps_tokens,
+                calls,
             };
 
             ready.extend((!budgets.is_empty()).then_some(Ready {
@@ -325,12 +365,8 @@ impl Generator for Local {
         self.max_thinking = most.unwrap_or(self.context);
     }
 
-    fn preview(&self, messages: &[Value], values: &JsonObject) -> Option<Result<String>> {
-        Some(
-            self.prompter
-                .render(messages, values, false)
-                .map(|prompt| prompt.parts.concat()),
-        )
+    fn call_form(&self, level: &Level) -> Result<Form> {
+        self.prompter.form(&level.values)
     }
 
     fn generate(
@@ -339,6 +375,10 @@ impl Generator for Local {
         listen: &mut dyn FnMut(Update) -> Result<()>,
     ) -> Result<()> {
         let mut ready = self.prepare(requests, listen)?;
+        if self.parsing == Some(Ok(Parsing::Tagged)) {
+            listen(Update::Note(TAGGED_NOTE.to_owned()))?;
+        }
+
         let mut crashed_idle = false;
         while !ready.is_empty() {
             let Some(Interrupted {

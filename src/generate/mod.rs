@@ -9,6 +9,7 @@ mod prompter;
 mod reader;
 mod sampling;
 pub mod saved;
+pub mod tools;
 
 pub use effort::Level;
 pub use endpoint::Remote;

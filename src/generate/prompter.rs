@@ -98,6 +98,15 @@ impl Prompter {
         })
     }
 
+    pub(super) fn source(&self) -> &str {
+        &self.template.source
+    }
+
+    /// All that the template is given beside the messages.
+    pub(super) fn variables(&self, values: &JsonObject) -> JsonObject {
+        overlaid(&self.vars, values)
+    }
+
     /// Whether the template has the model think at this level. One that names the marks only to tidy old turns
     /// leaves that open.
     pub fn makes_think(&self, level: &Level) -> bool {
@@ -127,9 +136,9 @@ impl Prompter {
         values: &JsonObject,
         closed: bool,
     ) -> Result<Rendered> {
-        let mut parts =
-            self.guard
-                .render(&self.template, messages, &overlaid(&self.vars, values))?;
+        let mut parts = self
+            .guard
+            .render(&self.template, messages, &self.variables(values))?;
         let Some((marks, end)) = self.marks.as_ref().zip(parts.last_mut()) else {
             return Ok(Rendered {
                 parts,

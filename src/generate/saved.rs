@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::ending::Ending;
 use crate::chat::thinking::WholeReply;
 use crate::input;
-use crate::record::{Answer, Completion, Finish, Marks, Turn, TurnKind};
+use crate::record::{Answer, Call, Completion, Finish, Marks, Turn, TurnKind};
 use crate::text::{excerpt, plain};
 
 /// The names under which tools and servers say why a reply ended.
@@ -28,6 +28,7 @@ struct Line {
     turns: Vec<String>,
     thinking: Option<String>,
     reason: Option<String>,
+    calls: Vec<Call>,
 }
 
 fn read_line(record: &Value, place: &str) -> Result<Line> {
@@ -52,12 +53,20 @@ fn read_line(record: &Value, place: &str) -> Result<Line> {
         .or(field("task_id"))
         .filter(|case| case.is_string() || case.is_number())
         .context("`case` is missing; give the case's id")?;
+    let calls = match field("tool_calls") {
+        None | Some(Value::Null) => None,
+        Some(Value::Array(calls)) => Some(Vec::from_iter(calls.iter().map(Call::from_json))),
+        Some(_) => bail!(
+            r#"`tool_calls` must be a list such as [{{"name": "search", "arguments": {{}}}}]"#
+        ),
+    };
     let turns = match (
         field("reply").or(field("completion")),
         field("replies").and_then(Value::as_array),
     ) {
         (Some(reply), _) => std::slice::from_ref(reply),
         (None, Some(turns)) => turns.as_slice(),
+        (None, None) if calls.is_some() => &[Value::Null],
         (None, None) => bail!("`reply` is missing; give the model's text"),
     };
     let has_text = turns
@@ -70,8 +79,11 @@ fn read_line(record: &Value, place: &str) -> Result<Line> {
         .or_else(|| FINISH_FIELDS.into_iter().find_map(text_of));
 
     // A reply that a server cut off or withheld may be null.
-    let is_text =
-        |text: &Value| text.is_string() || text.is_number() || (text.is_null() && reason.is_some());
+    let is_text = |text: &Value| {
+        text.is_string()
+            || text.is_number()
+            || (text.is_null() && (reason.is_some() || calls.is_some()))
+    };
     ensure!(
         !turns.is_empty() && turns.iter().all(is_text),
         "`reply` must be the model's text, in quotes; a dialogue's turns go in `replies`"
@@ -94,6 +106,7 @@ fn read_line(record: &Value, place: &str) -> Result<Line> {
             .into_iter()
             .find_map(text_of),
         reason,
+        calls: calls.unwrap_or_default(),
     })
 }
 
@@ -128,6 +141,17 @@ impl Completion {
     pub fn scripted(turns: &[String]) -> Completion {
         completion_of(turns, None, false)
     }
+
+    /// An example for a case with tools, in which a JSON list stands for calls.
+    pub fn scripted_calls(turns: &[String]) -> Completion {
+        match serde_json::from_str::<Vec<Value>>(&turns.concat()) {
+            Ok(calls) => Completion {
+                calls: calls.iter().map(Call::from_json).collect(),
+                ..Completion::default()
+            },
+            Err(_) => Completion::scripted(turns),
+        }
+    }
 }
 
 impl Line {
@@ -158,6 +182,9 @@ impl Line {
         completion.thinking = completion.thinking.or_else(|| self.thinking.clone());
         completion.cut_off_thinking |=
             is_cut && completion.has_thought() && completion.reply.trim().is_empty();
+        completion.cut_off_thinking &= self.calls.is_empty();
+        completion.tool_calls = self.calls.len() as u32;
+        completion.calls.clone_from(&self.calls);
         Answer::Given(Box::new(completion))
     }
 }

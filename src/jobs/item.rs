@@ -2,7 +2,7 @@
 
 use crate::options::Sampling;
 use crate::privacy::anonymous;
-use crate::record::{Assessed, Cause, Head, JobName, JsonObject, Outcome, Turn};
+use crate::record::{Assessed, Call, Cause, Head, JobName, JsonObject, Outcome, Turn};
 
 /// Each view is made when it is asked for, so that a large run is never held twice.
 pub trait Item {
@@ -117,6 +117,7 @@ pub struct Transcript<'a> {
     pub earlier_turns: Vec<Turn>,
     pub thinking: Option<&'a str>,
     pub reply: Option<&'a str>,
+    pub calls: &'a [Call],
     /// What the checks took out of the reply.
     pub extracted: Option<&'a str>,
     pub criteria: &'a [Assessed],

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::digest;
 use crate::record::{Identity, ModelEntry, Source};
-pub use hub::Files;
+pub use hub::{Files, data_file};
 pub use quantizations::{each_quantization, is_quantization};
 pub use registry::{Registry, STARTER};
 pub use source::DEFAULT_QUANT;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
 
 use super::check::{Checks, Shared};
-use super::{DecodingOptions, Files, check_name};
+use super::{DecodingOptions, Files, check_name, tools};
 use crate::input::Table;
 use crate::text::suggestion;
 use crate::words::words;
@@ -28,6 +29,8 @@ pub struct Case {
     pub source_id: Option<String>,
     pub system: Option<String>,
     pub turns: Vec<EarlierTurn>,
+    /// Its own, or else its pack's.
+    pub tools: Option<Arc<Value>>,
     pub tier: Option<String>,
     pub split: Option<Split>,
     pub weight: f64,
@@ -123,6 +126,7 @@ impl Case {
         })?;
         let source_id = table.take_text("source_id")?;
         let turns = table.take("turns")?.unwrap_or_default();
+        let tools = tools::take(&mut table, files)?;
         let system = table.take("system")?;
         let tier = table.take_text("tier")?;
         let split = table.take("split")?;
@@ -153,6 +157,7 @@ impl Case {
             source_id,
             system,
             turns,
+            tools,
             tier,
             split,
             weight: weight.unwrap_or(1.0),
@@ -162,6 +167,29 @@ impl Case {
             wordings,
             includes,
         })
+    }
+
+    /// No model could call a tool that it is not offered.
+    pub(super) fn insist_on_its_tools(&self) -> Result<()> {
+        let Some(expected) = self
+            .checks
+            .of_reply()
+            .find_map(|check| check.expected_tools())
+        else {
+            return Ok(());
+        };
+        let offered = self.tools.as_ref().context(
+            "its `calls` check needs tools; add `tools` to the front matter, or to pack.toml",
+        )?;
+
+        for name in expected {
+            ensure!(
+                tools::names(offered).any(|own| own == name),
+                "its check expects a call of `{name}`, which is not among its tools; {}",
+                suggestion(name, tools::names(offered))
+            );
+        }
+        Ok(())
     }
 
     /// Its id, and that id as its table spells it.

@@ -337,28 +337,29 @@ impl Checks {
         )
     }
 
-    /// The label and the fields that the report counts apart.
-    pub fn expected(&self) -> impl Iterator<Item = Expected<'_>> {
-        self.list.iter().flat_map(|check| match &check.kind {
-            Kind::OfReply(own) => own.expected(),
-            _ => Vec::new(),
-        })
-    }
-
-    pub fn choice(&self) -> Option<&Choice> {
-        self.list.iter().find_map(|check| match &check.kind {
-            Kind::OfReply(own) => own.choice(),
+    /// Those that need nothing but the reply.
+    pub fn of_reply(&self) -> impl Iterator<Item = &dyn ReplyCheck> {
+        self.list.iter().filter_map(|check| match &check.kind {
+            Kind::OfReply(own) => Some(own.as_ref()),
             _ => None,
         })
     }
 
+    /// The label and the fields that the report counts apart.
+    pub fn expected(&self) -> impl Iterator<Item = Expected<'_>> {
+        self.of_reply().flat_map(ReplyCheck::expected)
+    }
+
+    pub fn choice(&self) -> Option<&Choice> {
+        self.of_reply().find_map(ReplyCheck::choice)
+    }
+
+    /// Their ids.
+    pub fn instructions(&self) -> Vec<&str> {
+        self.of_reply().flat_map(ReplyCheck::instructions).collect()
+    }
+
     pub fn schemas(&self) -> impl Iterator<Item = &str> {
-        self.list.iter().filter_map(|check| {
-            if let Kind::OfReply(own) = &check.kind {
-                own.schema()
-            } else {
-                None
-            }
-        })
+        self.of_reply().filter_map(ReplyCheck::schema)
     }
 }

@@ -46,7 +46,7 @@ impl Pack {
                 "\n",
             );
             (
-                digest::id(&sent),
+                digest::id(&(&sent, &case.tools)),
                 reply_checks(case).find_map(|check| check.unfairness(&sent)),
             )
         });

@@ -91,6 +91,10 @@ impl Pack {
             .folder()
             .context("a built-in pack is frozen already; copy it with `dyno pack new --from`")?;
 
+        self.freeze_in(folder)
+    }
+
+    pub(super) fn freeze_in(&self, folder: &std::path::Path) -> Result<()> {
         // Renaming replaces a link, where writing would follow it out of the pack.
         let draft = format!(".{LOCK}.{}", std::process::id());
         files::write(folder, &draft, &self.lock_text()?)?;

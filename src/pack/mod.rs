@@ -5,6 +5,7 @@ pub mod check;
 pub mod code;
 pub mod database;
 mod decoding;
+mod example;
 pub mod export;
 mod fairness;
 mod files;
@@ -15,6 +16,7 @@ mod name;
 pub mod new;
 pub mod order;
 pub mod rubric;
+pub mod tools;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -28,6 +30,7 @@ use crate::record::PackRecord;
 use crate::{chat, digest};
 pub use case::{Case, EarlierTurn, Speaker, Split};
 pub use decoding::DecodingOptions;
+pub use example::Example;
 pub use files::{Files, built_in_names};
 pub use name::check_name;
 
@@ -58,6 +61,9 @@ pub struct Pack {
     system: Option<String>,
     /// It follows every prompt.
     instruction: Option<String>,
+    examples: Vec<Example>,
+    /// For the cases that have none of their own.
+    tools: Option<Arc<Value>>,
 }
 
 /// Another wording of the prompts.
@@ -98,6 +104,12 @@ impl Pack {
             reliability: table.take("reliability")?.unwrap_or(false),
             system: table.take("system")?,
             instruction: table.take("instruction")?,
+            examples: table
+                .tables("example")?
+                .into_iter()
+                .map(Example::read)
+                .collect::<Result<_>>()?,
+            tools: tools::take(&mut table, &mut files)?,
             decoding: DecodingOptions::take(&mut table)?.unwrap_or_default(),
             tiers: table.take("tiers")?.unwrap_or_default(),
             variants: Vec::new(),
@@ -182,7 +194,7 @@ impl Pack {
             .iter()
             .filter(|path| path.to_lowercase().ends_with(".md"))
         {
-            let case = Case::read(
+            let mut case = Case::read(
                 &mut self.files,
                 path,
                 &variants,
@@ -209,6 +221,9 @@ impl Pack {
                 );
             }
 
+            case.tools = case.tools.or(self.tools.clone());
+            case.insist_on_its_tools()
+                .with_context(|| format!("{}:1", self.files.show(path)))?;
             self.cases.push(case);
         }
 
@@ -306,8 +321,24 @@ impl Pack {
             .collect()
     }
 
+    pub fn examples_for(&self, case: &Case) -> impl Iterator<Item = &Example> {
+        self.examples
+            .iter()
+            .filter(|own| own.tier.is_none() || own.tier == case.tier)
+    }
+
     /// What the model is sent for a case.
     pub fn messages(&self, case: &Case, variant: Option<&str>) -> Vec<Value> {
+        self.messages_with(case, variant, |example| &example.reply)
+    }
+
+    /// `reply_of` picks what stands for the model's turn in an example.
+    pub fn messages_with(
+        &self,
+        case: &Case,
+        variant: Option<&str>,
+        reply_of: fn(&Example) -> &str,
+    ) -> Vec<Value> {
         let wording = self
             .variants
             .iter()
@@ -316,16 +347,22 @@ impl Pack {
         let part = |pick: fn(&Variant) -> &Option<String>| {
             wording.and_then(|wording| pick(wording).as_deref())
         };
-        let prompt = case.prompt(variant);
-        let parts: Vec<&str> = [
-            part(|v| &v.prefix),
-            Some(&prompt),
-            self.instruction.as_deref(),
-            part(|v| &v.suffix),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
+        let worded = |prompt: &str| {
+            let parts = [
+                part(|v| &v.prefix),
+                Some(prompt),
+                self.instruction.as_deref(),
+                part(|v| &v.suffix),
+            ];
+            crate::text::join(parts.into_iter().flatten(), "\n\n")
+        };
+        let examples = self.examples_for(case).flat_map(|own| {
+            [
+                chat::message("user", &worded(&own.prompt)),
+                chat::message("assistant", reply_of(own)),
+            ]
+        });
+
         let system = part(|v| &v.system)
             .or(case.system.as_deref())
             .or(self.system.as_deref());
@@ -340,12 +377,16 @@ impl Pack {
 
         system
             .into_iter()
+            .chain(examples)
             .chain(
                 case.turns
                     .iter()
                     .map(|turn| chat::message(&turn.role.to_string(), &turn.content)),
             )
-            .chain([chat::message("user", &described(&parts.join("\n\n")))])
+            .chain([chat::message(
+                "user",
+                &described(&worded(&case.prompt(variant))),
+            )])
             .collect()
     }
 }

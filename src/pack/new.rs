@@ -59,10 +59,16 @@ pub fn create(out: &Path, fill: impl FnOnce(&Path, &str) -> Result<()>) -> Resul
     Ok(pack)
 }
 
-/// The text of `pack.toml`, with further `keys` and `tables`.
-pub fn settings(name: &str, keys: &str, tables: &str) -> String {
+/// The text of `pack.toml`, with further `keys`, lines of `decoding` and `tables`.
+pub fn settings(name: &str, keys: &str, decoding: &str, tables: &str) -> String {
+    let decoding = if decoding.is_empty() {
+        "trials = 1\n"
+    } else {
+        decoding
+    };
     let text = format!(
-        "format = 1\nname = \"{name}\"\nversion = \"1\"\n{keys}\n[decoding]\ntrials = 1\n\n{tables}"
+        "format = 1\nname = \"{name}\"\nversion = \"1\"\n{keys}\n[decoding]\n{decoding}\n{}",
+        tables.trim_start()
     );
     format!("{}\n", text.trim_end())
 }
@@ -98,7 +104,7 @@ const EXAMPLES: [(&str, &str); 4] = [
 pub fn example(out: &Path) -> Result<Pack> {
     create(out, |folder, name| {
         let pass = "the reply meets every check of its case";
-        write(folder, "pack.toml", &settings(name, "", ""))?;
+        write(folder, "pack.toml", &settings(name, "", "", ""))?;
         write(folder, "PACK.md", &about(name, EXAMPLES.len() / 2, pass))?;
         EXAMPLES
             .iter()

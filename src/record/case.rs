@@ -44,9 +44,12 @@ pub struct Completion {
     /// In a dialogue, the turns before this last one. The figures above are then sums over all of them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
-    /// Calls that an endpoint gave apart from the text.
+    /// As llama.cpp's parser or an endpoint gave them, apart from the text.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<Call>,
+    /// It began a call that llama.cpp's parser could not read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_broken_call: bool,
     /// What `--reference` put before the prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preface: Option<String>,
@@ -224,6 +227,13 @@ pub struct Answered {
     pub is_right: bool,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Followed {
+    pub strictly: bool,
+    /// With emphasis, a first line or a last line left out, if that helps.
+    pub loosely: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
     pub score: f64,
@@ -235,6 +245,9 @@ pub struct Verdict {
     pub recovered: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<Answered>,
+    /// One for each instruction of an `instructions` check that was applied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub followed: Vec<Followed>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tests: Option<Box<TestResults>>,
     /// With a rubric, the score, cause and reason are worked out again from it and its gradings.

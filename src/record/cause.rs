@@ -57,6 +57,14 @@ words!(Cause {
     Rubric = "rubric",
     Fatal = "fatal",
 
+    // Its tool calls are not the right ones.
+    NoCall = "no_call",
+    MalformedCall = "malformed_call",
+    WrongTool = "wrong_tool",
+    /// The right tools, too often or too seldom.
+    CallCount = "call_count",
+    WrongArguments = "wrong_arguments",
+
     // Its code or its query failed.
     Compile = "compile",
     Crash = "crash",
@@ -92,6 +100,14 @@ impl Cause {
     pub fn is_unreadable(self) -> bool {
         self.is_broken_format() || self == Cause::Hedged
     }
+
+    pub const OF_CALLS: [Cause; 5] = [
+        Cause::NoCall,
+        Cause::MalformedCall,
+        Cause::WrongTool,
+        Cause::CallCount,
+        Cause::WrongArguments,
+    ];
 
     /// Whether a limit came before the answer.
     pub fn is_cut_off(self) -> bool {

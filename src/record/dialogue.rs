@@ -1,6 +1,9 @@
 //! The turns of a dialogue, and what scoring makes of them.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::options::Item;
 use crate::words::words;
@@ -22,7 +25,43 @@ words!(TurnKind {
 pub struct Call {
     pub id: String,
     pub name: String,
-    pub arguments: serde_json::Value,
+    pub arguments: Value,
+}
+
+impl Call {
+    /// Arguments may come as the text of their JSON. If that is not JSON, it stays text.
+    pub fn new(name: String, arguments: &Value) -> Call {
+        let arguments = match arguments {
+            Value::Null => json!({}),
+            Value::String(text) if text.trim().is_empty() => json!({}),
+            Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| arguments.clone()),
+            other => other.clone(),
+        };
+        Call {
+            id: String::new(),
+            name,
+            arguments,
+        }
+    }
+
+    /// From OpenAI's form, or from just a `name` and `arguments`.
+    pub fn from_json(call: &Value) -> Call {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let function = call
+            .get("function")
+            .filter(|own| own.is_object())
+            .unwrap_or(call);
+        Call {
+            id: text(&call["id"]),
+            ..Call::new(text(&function["name"]), &function["arguments"])
+        }
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.arguments)
+    }
 }
 
 /// A turn before the last.

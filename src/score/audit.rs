@@ -12,7 +12,11 @@ use crate::record::{Completion, Grader, Grading, Mark, TOP_MARK, Verdict};
 
 /// What a judge or a person would mark is taken to be perfect.
 fn verdict(bench: Bench, case: &Case, turns: &[String]) -> Verdict {
-    let mut verdict = score(bench, case, &Completion::scripted(turns));
+    let completion = match case.tools {
+        Some(_) => Completion::scripted_calls(turns),
+        None => Completion::scripted(turns),
+    };
+    let mut verdict = score(bench, case, &completion);
     let criteria = verdict.rubric.iter().flat_map(|rubric| &rubric.criteria);
     let marks = Ok(criteria
         .map(|criterion| Mark {

@@ -4,6 +4,7 @@ use super::apply::grade;
 use super::rig::Bench;
 use super::rubric;
 use crate::check::answer::option::letter;
+use crate::check::calls::calls_of;
 use crate::check::choice::Choice;
 use crate::check::{Fault, Reading};
 use crate::input::unix_lines;
@@ -22,7 +23,7 @@ fn unanswered(completion: &Completion, reply: &str) -> Option<Fault> {
             Cause::Truncated,
             "cut off while thinking, so there is no answer; give it a budget with --effort",
         )
-    } else if reply.is_empty() {
+    } else if reply.is_empty() && calls_of(completion).is_none() {
         fault(Cause::NoAnswer, "the reply is empty")
     } else if completion.skipped_look_up {
         fault(
@@ -113,6 +114,7 @@ fn judge_all(bench: Bench, case: &Case, completion: &Completion) -> Result<Verdi
         extracted: reading.extracted,
         recovered: reading.recovered,
         answers: reading.answers,
+        followed: reading.followed,
         tests: tests.map(Box::new),
         rubric: assessment,
         trace: reading.trace.map(Box::new),

@@ -23,19 +23,26 @@ fn with_models(kind: &str) -> Place {
 }
 
 fn number(row: &Value, field: &str) -> f64 {
-    row[field].as_f64().unwrap_or_else(|| panic!("no {field} in {row}"))
+    row[field]
+        .as_f64()
+        .unwrap_or_else(|| panic!("no {field} in {row}"))
 }
 
 #[track_caller]
 fn assert_near(found: f64, expected: f64, share: f64) {
-    assert!((found / expected - 1.0).abs() <= share, "{found} is not {expected}");
+    assert!(
+        (found / expected - 1.0).abs() <= share,
+        "{found} is not {expected}"
+    );
 }
 
 #[test]
 fn on_text_the_figures_are_those_of_the_whole_predictions_on_every_kind_of_cache() {
     for kind in tiny::KINDS {
         let place = with_models(kind);
-        let row = place.rows("kld --base tiny.gguf -m far.gguf --text text.txt --chunk 80").remove(0);
+        let row = place
+            .rows("kld --base tiny.gguf -m far.gguf --text text.txt --chunk 80")
+            .remove(0);
 
         let mut base = Oracle::of(&place, "tiny.gguf");
         let mut far = Oracle::of(&place, "far.gguf");
@@ -54,22 +61,31 @@ fn on_text_the_figures_are_those_of_the_whole_predictions_on_every_kind_of_cache
         assert_near(number(&row, "kld"), divergence / 78.0, 0.02);
         assert_near(number(&row, "ppl"), (surprise / 78.0).exp(), 0.01);
 
-        let alone = place.rows("kld -m far.gguf --text text.txt --chunk 80").remove(0);
+        let alone = place
+            .rows("kld -m far.gguf --text text.txt --chunk 80")
+            .remove(0);
         assert_eq!(alone["kld"], Value::Null);
         assert_near(number(&alone, "ppl"), number(&row, "ppl"), 1e-6);
     }
 }
 
 #[test]
-fn shared_prefixes_and_short_batches_give_the_figures_of_separate_readings_on_every_kind_of_cache() {
+fn shared_prefixes_and_short_batches_give_the_figures_of_separate_readings_on_every_kind_of_cache()
+{
     for kind in tiny::KINDS {
         let place = with_models(kind);
         let shared = place.rows("kld --base tiny.gguf -m far.gguf -m tiny.gguf work --out first");
         assert_eq!(column(&shared, "tokens"), json!([320, 320]), "{kind}");
-        assert!(number(&shared[1], "kld") < 1e-9 && shared[1]["same_top"] == 1.0, "{kind}");
+        assert!(
+            number(&shared[1], "kld") < 1e-9 && shared[1]["same_top"] == 1.0,
+            "{kind}"
+        );
 
         // The reference is the first run's, so only the reading differs. The label makes it another candidate.
-        for flags in ["--no-reuse --parallel 1", "-ub 16 --parallel 3 --cache-layout separate"] {
+        for flags in [
+            "--no-reuse --parallel 1",
+            "-ub 16 --parallel 3 --cache-layout separate",
+        ] {
             let rows = place.rows(&format!("kld --from first -m ./far.gguf {flags}"));
             assert_eq!(rows[0]["reused"], false);
             assert_near(number(&rows[0], "kld"), number(&shared[0], "kld"), 0.02);
@@ -92,15 +108,26 @@ fn the_report_ranks_the_candidates_and_need_names_the_smallest_within_the_bar() 
     let rows = place.rows("report run");
     let [far, near] = [&rows[0], &rows[1]].map(|row| number(row, "kld"));
     let figures = ["kld_median", "kld_p99", "kld_p999"].map(|field| number(&rows[0], field));
-    assert!(figures.is_sorted() && number(&rows[0], "kld_low") < far && far < number(&rows[0], "kld_high"));
+    assert!(
+        figures.is_sorted()
+            && number(&rows[0], "kld_low") < far
+            && far < number(&rows[0], "kld_high")
+    );
     assert!(number(&rows[0], "noise_floor") < near && 5.0 * near < far);
 
     let bar = format!("kld<={:.6}", 2.0 * near);
-    place.ok(&format!("report run --need '{bar}'")).says(&[&format!("The smallest that meets {bar} is near.gguf.")]);
-    place.dyno("kld --from run -m far.gguf --need 'kld<=0.0000001'").exits(1).says(&["No model meets"]);
+    place
+        .ok(&format!("report run --need '{bar}'"))
+        .says(&[&format!("The smallest that meets {bar} is near.gguf.")]);
+    place
+        .dyno("kld --from run -m far.gguf --need 'kld<=0.0000001'")
+        .exits(1)
+        .says(&["No model meets"]);
 
     let files = std::fs::read_dir(place.path("run/kld")).unwrap();
-    let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    let bytes: u64 = files
+        .map(|file| file.unwrap().metadata().unwrap().len())
+        .sum();
     assert!((1..1024).contains(&(bytes / 320)), "{bytes}");
 }
 
@@ -118,12 +145,21 @@ fn from_adds_a_candidate_without_the_bases_weights_and_leaves_the_first_run_as_i
         let rows = place.rows(&format!("kld --from first -m far.gguf {rest}"));
         assert_eq!(column(&rows, "model"), json!(["far.gguf", "near.gguf"]));
         assert_eq!(column(&rows, "reused"), json!([false, true]));
-        assert_eq!(column(&rows, "kld"), json!([both[1]["kld"], both[0]["kld"]]));
+        assert_eq!(
+            column(&rows, "kld"),
+            json!([both[1]["kld"], both[0]["kld"]])
+        );
     }
     assert_eq!(place.read("first/journal.jsonl"), journal);
 
-    place.refuses("kld --from first -m far.gguf --max-tokens 5", &["was not made with --max-tokens 5"]);
-    place.refuses("kld --from first --base far.gguf", &["whose weights are not those of far.gguf"]);
+    place.refuses(
+        "kld --from first -m far.gguf --max-tokens 5",
+        &["was not made with --max-tokens 5"],
+    );
+    place.refuses(
+        "kld --from first --base far.gguf",
+        &["whose weights are not those of far.gguf"],
+    );
     place.refuses("kld --from first", &["name a candidate"]);
 }
 
@@ -143,19 +179,32 @@ fn a_cache_type_is_a_candidate_of_its_own_and_never_the_bases() {
 #[test]
 fn another_vocabulary_and_a_damaged_reference_are_refused_by_name() {
     let place = with_models("dense");
-    place.write("other.gguf", tiny::model("dense", 0).with_swapped_tokens().bytes());
+    place.write(
+        "other.gguf",
+        tiny::model("dense", 0).with_swapped_tokens().bytes(),
+    );
     place.refuses(
         "kld --base tiny.gguf -m other.gguf work --out refused",
         &["other.gguf has another vocabulary than the base tiny.gguf"],
     );
     assert!(place.journal("refused", "kld_passage").is_empty());
     place.refuses("kld -m tiny.gguf work", &["--base"]);
-    place.refuses("kld -m tiny.gguf --text text.txt", &["the text has only", "--chunk"]);
+    place.refuses(
+        "kld -m tiny.gguf --text text.txt",
+        &["the text has only", "--chunk"],
+    );
 
     place.ok("kld --base tiny.gguf -m near.gguf work --out first");
-    let file = std::fs::read_dir(place.path("first/kld")).unwrap().next().unwrap().unwrap();
+    let file = std::fs::read_dir(place.path("first/kld"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
     std::fs::write(file.path(), [0; 5000]).unwrap();
-    place.dyno("kld --from first -m far.gguf").exits(3).says(&["is missing or damaged"]);
+    place
+        .dyno("kld --from first -m far.gguf")
+        .exits(3)
+        .says(&["is missing or damaged"]);
 }
 
 #[test]
@@ -168,7 +217,12 @@ fn a_stopped_run_and_merged_shards_give_the_figures_of_one_whole_run() {
     let lines = Vec::from_iter(journal.split_inclusive('\n'));
     for kept in [5, 16, lines.len() - 7] {
         place.write("whole/journal.jsonl", lines[..kept].concat());
-        assert!(place.rows("report whole").iter().all(|row| row["outcome"] == "pending"));
+        assert!(
+            place
+                .rows("report whole")
+                .iter()
+                .all(|row| row["outcome"] == "pending")
+        );
 
         let resumed = place.rows("resume whole");
         assert_eq!(place.journal("whole", "kld_passage").len(), 8);
@@ -180,27 +234,48 @@ fn a_stopped_run_and_merged_shards_give_the_figures_of_one_whole_run() {
         place.ok(&format!("{command} --shard {shard}/3 --out shards/{shard}"));
     }
     let merged = place.rows("merge shards --out merged");
-    assert_eq!([&merged[0]["outcome"], &merged[0]["tokens"]], [&json!("done"), &json!(320)]);
+    assert_eq!(
+        [&merged[0]["outcome"], &merged[0]["tokens"]],
+        [&json!("done"), &json!(320)]
+    );
     assert_near(number(&merged[0], "kld"), number(&whole[0], "kld"), 0.02);
-    assert_eq!(place.rows("kld --from merged -m near.gguf")[0]["tokens"], 320);
+    assert_eq!(
+        place.rows("kld --from merged -m near.gguf")[0]["tokens"],
+        320
+    );
 }
 
 #[test]
 fn in_a_plan_it_has_packs_of_its_own_and_diff_finds_a_regression() {
     let place = with_models("dense");
     place.pack("other", "[decoding]\nmax_tokens = 2", ["Hello"], WANTS_YES);
-    place.write("plan.toml", "[run]\npacks = ['other', 'work']\n[kld]\nbase = 'tiny.gguf'\npacks = ['work']");
+    place.write(
+        "plan.toml",
+        "[run]\npacks = ['other', 'work']\n[kld]\nbase = 'tiny.gguf'\npacks = ['work']",
+    );
 
-    place.ok("sweep plan.toml -m tiny.gguf -m near.gguf --out before").says(&["flipped cases", "0 lost, 0 gained"]);
+    place
+        .ok("sweep plan.toml -m tiny.gguf -m near.gguf --out before")
+        .says(&["flipped cases", "0 lost, 0 gained"]);
     let rows = place.rows("report before");
     let of_kld = Vec::from_iter(rows.into_iter().filter(|row| row["job"] == "kld"));
     assert_eq!(column(&of_kld, "pack"), json!(["work", "work"]));
-    place.ok("report before").says(&["KLD is the mean divergence from tiny.gguf", "dyno kld ./work"]);
-    place.ok("sweep plan.toml -m near.gguf --dry-run").says(&["the reference for work", "reading work"]);
+    place.ok("report before").says(&[
+        "KLD is the mean divergence from tiny.gguf",
+        "dyno kld ./work",
+    ]);
+    place
+        .ok("sweep plan.toml -m near.gguf --dry-run")
+        .says(&["the reference for work", "reading work"]);
 
     place.ok("kld --from before -m far.gguf --out after");
-    place.dyno("diff before after -m near.gguf -m far.gguf --fail-on-regression").exits(1).says(&["worse"]);
-    place.ok("diff before before --fail-on-regression").says(&["no clear difference"]);
+    place
+        .dyno("diff before after -m near.gguf -m far.gguf --fail-on-regression")
+        .exits(1)
+        .says(&["worse"]);
+    place
+        .ok("diff before before --fail-on-regression")
+        .says(&["no clear difference"]);
 }
 
 #[test]
@@ -211,14 +286,19 @@ fn with_no_pack_the_base_answers_the_built_in_prompts_and_its_thinking_is_read_t
     assert_eq!(plain["tokens"], 500);
     assert_eq!(plain["kld_by_tier"].as_object().unwrap().len(), 5);
 
-    let thinking = place.rows(&format!("{command} --var enable_thinking=true")).remove(0);
+    let thinking = place
+        .rows(&format!("{command} --var enable_thinking=true"))
+        .remove(0);
     assert!(number(&thinking, "tokens") >= 1500.0, "{thinking}");
 }
 
 #[test]
 fn one_name_can_stand_for_several_quantizations() {
     let place = with_models("dense");
-    for (from, to) in [("near.gguf", "m/m-Q8_0.gguf"), ("far.gguf", "m/m-Q4_0.gguf")] {
+    for (from, to) in [
+        ("near.gguf", "m/m-Q8_0.gguf"),
+        ("far.gguf", "m/m-Q4_0.gguf"),
+    ] {
         place.write(to, std::fs::read(place.path(from)).unwrap());
     }
 

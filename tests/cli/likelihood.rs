@@ -5,9 +5,11 @@ use serde_json::json;
 use crate::support::logits::Oracle;
 use crate::support::{Place, column, tiny};
 
-const PREAMBLE: &str = "These questions are about the weather, and each of them has exactly one right answer. ";
+const PREAMBLE: &str =
+    "These questions are about the weather, and each of them has exactly one right answer. ";
 const OPTIONS: [&str; 3] = ["rain", "a long dry spell", "snow"];
-const CHECK: &str = "[[check]]\nkind = 'choice'\nvalue = 'B'\noptions = ['rain', 'a long dry spell', 'snow']";
+const CHECK: &str =
+    "[[check]]\nkind = 'choice'\nvalue = 'B'\noptions = ['rain', 'a long dry spell', 'snow']";
 
 fn question(number: usize) -> String {
     format!("{PREAMBLE}What came in week {number}?")
@@ -16,8 +18,18 @@ fn question(number: usize) -> String {
 /// Its model has no chat template.
 fn with_base_model(kind: &str) -> Place {
     let place = Place::new();
-    place.write("base.gguf", tiny::model(kind, 0).without("tokenizer.chat_template").bytes());
-    let prompts = (0..4).map(|number| format!("{}\nA. rain\nB. a long dry spell\nC. snow", question(number)));
+    place.write(
+        "base.gguf",
+        tiny::model(kind, 0)
+            .without("tokenizer.chat_template")
+            .bytes(),
+    );
+    let prompts = (0..4).map(|number| {
+        format!(
+            "{}\nA. rain\nB. a long dry spell\nC. snow",
+            question(number)
+        )
+    });
     place.pack("quiz", "", prompts, CHECK);
     place
 }
@@ -31,14 +43,21 @@ fn each_option_has_the_log_probability_of_a_separate_reading_on_every_kind_of_ca
 
         for (number, row) in rows.iter().enumerate().step_by(3) {
             let stem = format!("{}\nAnswer:", question(number));
-            let expected = OPTIONS.map(|text| oracle.log_probability_of(format!("{stem} {text}").as_bytes(), stem.len()));
+            let expected = OPTIONS.map(|text| {
+                oracle.log_probability_of(format!("{stem} {text}").as_bytes(), stem.len())
+            });
             for (option, expected) in expected.iter().enumerate() {
                 let found = row["option_logprobs"][option].as_f64().unwrap();
-                assert!((found - expected).abs() < 0.1, "{kind}: {found} is not {expected}");
+                assert!(
+                    (found - expected).abs() < 0.1,
+                    "{kind}: {found} is not {expected}"
+                );
             }
 
             let normalized = |&option: &usize| expected[option] / OPTIONS[option].len() as f64;
-            let best = (0..3).max_by(|a, b| normalized(a).total_cmp(&normalized(b))).unwrap();
+            let best = (0..3)
+                .max_by(|a, b| normalized(a).total_cmp(&normalized(b)))
+                .unwrap();
             assert_eq!(row["reply"], ["A", "B", "C"][best], "{kind}");
             assert_eq!(row["score"], f64::from(best == 1));
         }
@@ -48,7 +67,9 @@ fn each_option_has_the_log_probability_of_a_separate_reading_on_every_kind_of_ca
 #[test]
 fn a_question_is_evaluated_once_for_all_its_options() {
     let place = with_base_model("dense");
-    let forecast = place.rows("run quiz -m base.gguf --likelihood=continuations --dry-run").remove(0);
+    let forecast = place
+        .rows("run quiz -m base.gguf --likelihood=continuations --dry-run")
+        .remove(0);
 
     // The questions differ from their number on. An option's last token is predicted, and not evaluated.
     let shared = question(0).len() - "0?".len();
@@ -60,27 +81,53 @@ fn a_question_is_evaluated_once_for_all_its_options() {
 fn it_is_an_axis_beside_generation_and_letters_go_through_the_template() {
     let place = with_base_model("dense");
     let command = "run quiz -m tiny.gguf --max-tokens 3 --case c000 --likelihood=off,on,raw-letters,continuations";
-    place.ok(&format!("{command} --out run")).says(&["likelihood of letters", "not normalized"]);
+    place
+        .ok(&format!("{command} --out run"))
+        .says(&["likelihood of letters", "not normalized"]);
 
     let rows = place.rows("report run");
-    assert_eq!(column(&rows, "likelihood"), json!([null, "letters", "raw-letters", "continuations"]));
+    assert_eq!(
+        column(&rows, "likelihood"),
+        json!([null, "letters", "raw-letters", "continuations"])
+    );
     assert_ne!(rows[1]["option_logprobs"], rows[2]["option_logprobs"]);
     assert_eq!(place.rows("resume run"), rows);
-    assert_eq!(column(&place.rows("score quiz run"), "score"), column(&rows, "score"));
+    assert_eq!(
+        column(&place.rows("score quiz run"), "score"),
+        column(&rows, "score")
+    );
 
-    let raw = place.rows("run quiz -m base.gguf --case c000 --likelihood").remove(0);
+    let raw = place
+        .rows("run quiz -m base.gguf --case c000 --likelihood")
+        .remove(0);
     assert_eq!(raw["reply"], rows[2]["reply"]);
-    place.ok("show run c000").says(&["Log-probability of each option", "a long dry spell"]);
+    place
+        .ok("show run c000")
+        .says(&["Log-probability of each option", "a long dry spell"]);
 }
 
 #[test]
 fn what_cannot_be_scored_by_likelihood_is_refused() {
     let place = with_base_model("dense");
-    place.pack("bare", "", ["A. x\nB. y"], "[[check]]\nkind = 'choice'\nvalue = 'A'");
+    place.pack(
+        "bare",
+        "",
+        ["A. x\nB. y"],
+        "[[check]]\nkind = 'choice'\nvalue = 'A'",
+    );
 
-    place.refuses("run starter -m tiny.gguf --likelihood", &["needs a `choice` check"]);
-    place.refuses("run bare -m tiny.gguf --likelihood=continuations", &["checks/c000.toml", "add `options`"]);
-    place.refuses("run quiz -m 'http://127.0.0.1:9/v1#m' --likelihood", &["--likelihood needs a GGUF"]);
+    place.refuses(
+        "run starter -m tiny.gguf --likelihood",
+        &["needs a `choice` check"],
+    );
+    place.refuses(
+        "run bare -m tiny.gguf --likelihood=continuations",
+        &["checks/c000.toml", "add `options`"],
+    );
+    place.refuses(
+        "run quiz -m 'http://127.0.0.1:9/v1#m' --likelihood",
+        &["--likelihood needs a GGUF"],
+    );
 
     let rows = place.rows("run quiz -m base.gguf --likelihood -c 64");
     assert!(rows.iter().all(|row| row["outcome"] == "too_long"));

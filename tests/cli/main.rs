@@ -1,6 +1,8 @@
 //! The command line, end to end.
 
 mod architecture;
+mod benchmarks;
+mod calls;
 mod cassandra;
 mod claims;
 mod cluster;

@@ -100,10 +100,7 @@ fn the_four_ways_to_help_are_compared() {
 fn a_model_that_never_looks_up_or_never_stops_looking_fails() {
     let server = Server::start(|request, _| match request.body["model"] == "lazy" {
         true => chat_reply("7421", 1),
-        false => chat_reply(
-            "<tool_call>\n<function=search>\n<parameter=query>\nport\n</parameter>\n</function>\n</tool_call>",
-            1,
-        ),
+        false => call("search", json!({"query": "port"})),
     });
     let place = place_with("docs");
     let run = format!(
@@ -146,7 +143,7 @@ fn tools_go_through_the_models_own_template_and_another_form_is_unsupported() {
     let rows = place
         .dyno(&format!("{run} --template other.jinja"))
         .exits(3)
-        .says(&["reference `tools` is unsupported", "not JSON in"])
+        .says(&["reference `tools` is unsupported", "no form of call"])
         .rows();
     assert_eq!(column(&rows, "outcome"), json!(["fail", "error"]));
 

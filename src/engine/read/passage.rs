@@ -189,7 +189,9 @@ impl<'a> OpenPassage<'a> {
             String::from_utf8_lossy(&bytes).into_owned()
         };
         let prediction = |entry: Entry| Prediction {
-            text: spell(&[entry.token]),
+            // A token may be a part of a character.
+            text: String::from_utf8(vocab.piece(entry.token))
+                .unwrap_or_else(|bytes| format!("{:02X?}", bytes.as_bytes())),
             probability: entry.log_probability.exp(),
         };
 

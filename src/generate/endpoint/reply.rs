@@ -84,22 +84,6 @@ fn content_of(message: &Value) -> Option<Content> {
     Some(content)
 }
 
-/// Arguments that are not JSON stay text.
-fn call(call: &Value) -> Call {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let given = &call["function"]["arguments"];
-    let arguments = given
-        .as_str()
-        .and_then(|text| serde_json::from_str(text).ok())
-        .unwrap_or_else(|| given.clone());
-
-    Call {
-        id: text(&call["id"]),
-        name: text(&call["function"]["name"]),
-        arguments,
-    }
-}
-
 /// A completion with only the counts of tokens and money.
 pub fn usage(reply: &Value) -> Completion {
     let usage = &reply["usage"];
@@ -174,7 +158,7 @@ pub fn read(reply: &Value, took: Duration, reading: &Reading) -> Result<Received
         .as_array()
         .into_iter()
         .flatten()
-        .map(call)
+        .map(Call::from_json)
         .collect();
 
     // A model that ends a reply, even an empty one, spends a token on that.

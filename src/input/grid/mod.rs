@@ -5,6 +5,7 @@ mod delimited;
 mod records;
 mod spreadsheet;
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::path::Path;
 
@@ -84,6 +85,39 @@ impl Grid {
             "" => format!("column {}", column + 1),
             name => format!("`{name}`"),
         }
+    }
+
+    /// Adds the columns of `other` that it lacks. A row gets those of the row whose id, in `theirs`, is its `own`.
+    pub fn join(&mut self, own: usize, other: &Grid, theirs: usize) -> Result<()> {
+        let mut by_id = HashMap::new();
+        for row in &other.rows {
+            let id = row.text(theirs);
+            ensure!(
+                by_id.insert(id, row).is_none(),
+                "{}: duplicate id `{id}`; give each row its own",
+                row.place
+            );
+        }
+
+        let is_new = |&column: &usize| self.column(&other.key(column)).is_none();
+        let added = Vec::from_iter((0..other.header.len()).filter(is_new));
+        for row in &mut self.rows {
+            let id = row.text(own);
+            let partner = by_id.get(id).with_context(|| {
+                format!(
+                    "{}: {} has no row with the id `{id}`; add it, or delete this row",
+                    row.place, other.name
+                )
+            })?;
+
+            row.cells.resize(self.header.len(), Cell::of_text(""));
+            row.cells
+                .extend(added.iter().map(|&column| partner.cell(column).clone()));
+        }
+
+        self.header
+            .extend(added.iter().map(|&column| other.header[column].clone()));
+        Ok(())
     }
 
     /// The text of a cell that must not be empty.
@@ -197,8 +231,9 @@ fn from_text(bytes: &[u8], name: &str, layout: &Layout) -> Result<Grid> {
     }
 }
 
-pub fn read(path: &Path, layout: &Layout) -> Result<Grid> {
-    let name = path.display().to_string();
+/// Messages call the file `name`.
+pub fn read(path: &Path, name: &str, layout: &Layout) -> Result<Grid> {
+    let name = name.to_owned();
     let mut bytes = input::read_bytes(path, input::DATA_LIMIT)?;
     if bytes.starts_with(b"\x1f\x8b") {
         bytes = unpacked(&bytes, &name)?;

@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use super::references::References;
 use super::results::CaseResults;
 use super::selection::Selection;
-use crate::dialogue::calls::Form;
+use crate::generate::tools::Form;
 use crate::generate::{Generator, Level};
 use crate::options::PromptOptions;
 use crate::pack::Pack;
@@ -102,7 +102,14 @@ impl Planner<'_> {
             _ if wording.condition.constrained => {
                 Err(anyhow!("a reply under --constrain cannot call a tool"))
             }
-            Help::Tools | Help::Forced => Form::of(self.generator, &wording.level).map(Some),
+            _ if self
+                .selection
+                .cases(self.pack)
+                .any(|own| own.case.tools.is_some()) =>
+            {
+                Err(anyhow!("its cases have tools of their own"))
+            }
+            Help::Tools | Help::Forced => self.generator.call_form(&wording.level).map(Some),
         }
     }
 

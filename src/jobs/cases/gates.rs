@@ -1,7 +1,7 @@
-//! `--min-pass`.
+//! `--min-pass` and `--expect`.
 
 use super::results::{CaseResults, FORMAT};
-use super::summary::{ReplySet, reply_sets};
+use super::summary::{Agreement, Expectation, ReplySet, reply_sets};
 use crate::folder::Run;
 use crate::text;
 
@@ -52,4 +52,15 @@ pub fn below(run: &Run, bar: f64) -> Vec<String> {
         reasons.push(NO_CASES.to_owned());
     }
     reasons
+}
+
+/// For each model and condition whose score is not consistent with a published one: that, and the likely causes.
+pub fn unexpected(run: &Run, published: f64) -> Vec<String> {
+    let complaint = |set: ReplySet| {
+        let own = Expectation::of(&set, published);
+        let finding = format!("{} on {} {}", set.name(), set.pack.name, own.verdict());
+        (own.agreement != Agreement::Consistent)
+            .then(|| text::join([finding].iter().chain(&own.causes), "\n  "))
+    };
+    reply_sets(run).into_iter().filter_map(complaint).collect()
 }

@@ -1,6 +1,6 @@
 //! The job that runs packs, behind the interface of all jobs.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::options::{GateOptions, PackOptions};
 use super::results::FORMAT;
@@ -65,7 +65,12 @@ impl Work for Cases {
     }
 
     fn check(&self, setup: &Setup) -> Result<()> {
-        Selection::of(setup).check(&setup.packs_of(&FORMAT))
+        let packs = setup.packs_of(&FORMAT);
+        ensure!(
+            packs.len() <= 1 || setup.plan.options::<GateOptions>(&FORMAT).expect.is_none(),
+            "--expect is the published figure of one pack; run the packs one at a time"
+        );
+        Selection::of(setup).check(&packs)
     }
 
     fn open(&self, setup: &mut Setup, opening: &Opening) -> Result<Box<dyn Runner>> {
@@ -111,6 +116,7 @@ impl Job for Cases {
                 "max_tokens",
                 "temperature",
                 "judge",
+                "limit",
                 "min_pass",
                 "ctx_size",
             ],
@@ -167,9 +173,12 @@ dyno run ./my-pack -m http://localhost:8080/v1        a model behind a server",
     }
 
     fn unmet_gates(&self, run: &Run) -> Vec<String> {
-        let bar = run.setup.plan.options::<GateOptions>(&FORMAT).min_pass;
-        bar.map(|bar| gates::below(run, bar.get()))
-            .unwrap_or_default()
+        let options: GateOptions = run.setup.plan.options(&FORMAT);
+        let below = options.min_pass.map(|bar| gates::below(run, bar.get()));
+        let unexpected = options
+            .expect
+            .map(|share| gates::unexpected(run, share.get()));
+        below.into_iter().chain(unexpected).flatten().collect()
     }
 
     fn omissions(&self, run: &Run) -> Vec<Omission> {

@@ -108,6 +108,10 @@ pub struct GateOptions {
     /// Exit with status 1 unless every pass rate reaches this
     #[arg(long, value_name = "SHARE")]
     pub min_pass: Option<Share>,
+
+    /// A published pass rate to check against; status 1, with the likely causes, if it is not consistent
+    #[arg(long, value_name = "SHARE")]
+    pub expect: Option<Share>,
 }
 
 impl OptionSet for GateOptions {

@@ -9,6 +9,7 @@ use super::reply_key::ReplyKey;
 use super::results::{CaseResults, FORMAT};
 use super::selection::{ChosenCase, Selection};
 use crate::digest;
+use crate::generate::tools::TOOLS;
 use crate::generate::{Prompt, Request, SamplingRules};
 use crate::options::{OptionSet, Sampling};
 use crate::pack::{Case, DecodingOptions, Pack};
@@ -194,7 +195,13 @@ impl<'a> Pending<'a> {
             &messages,
             &decoding.sampling,
             schema,
-        );
+        )
+        .with_tools(case.tools.as_deref());
+
+        let mut values = level.values.clone();
+        if let Some(tools) = &case.tools {
+            Arc::make_mut(&mut values).insert(TOOLS.into(), (**tools).clone());
+        }
 
         for trial in 0..asked.trials.trials() {
             let seed = digest::seed(&(asked.trials.seed(), &case.id, trial));
@@ -216,7 +223,7 @@ impl<'a> Pending<'a> {
             window.requests.push(Request {
                 prompt: Prompt::Chat {
                     messages: messages.clone(),
-                    values: level.values.clone(),
+                    values: values.clone(),
                     closed: level.closed,
                 },
                 decoding: decoding.clone(),

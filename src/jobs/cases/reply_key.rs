@@ -84,6 +84,15 @@ impl ReplyKey {
         }
     }
 
+    pub fn with_tools(self, tools: Option<&Value>) -> ReplyKey {
+        match tools {
+            Some(tools) => ReplyKey {
+                prompt: digest::id(&(self.prompt, tools)),
+            },
+            None => self,
+        }
+    }
+
     pub fn id(&self, condition: &Condition, seed: u32, trial: u32) -> String {
         let key = ConditionKey {
             pack: &condition.pack,

@@ -109,7 +109,9 @@ pub fn under(pack: Pack, name: &str, run: &Run) -> Result<Rescoring> {
         };
 
         let variant = reply.condition.variant.as_deref();
-        if pack.messages(case, variant) != old_pack.messages(old_case, variant) {
+        if pack.messages(case, variant) != old_pack.messages(old_case, variant)
+            || case.tools != old_case.tools
+        {
             reworded.insert(&*reply.case);
             continue;
         }

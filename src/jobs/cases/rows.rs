@@ -17,8 +17,8 @@ use crate::jobs::{Brief, CompletionRow, Item, Passage, RowStart, Transcript, obj
 use crate::options::{Axis, PromptOptions, Sampling, SettingValues};
 use crate::pack::{Case, Split};
 use crate::record::{
-    Assessed, Cause, Completion, Course, Head, Help, JsonObject, Likelihood, OptionLikelihood,
-    Outcome, Turn, Verdict,
+    Assessed, Call, Cause, Completion, Course, Followed, Head, Help, JsonObject, Likelihood,
+    OptionLikelihood, Outcome, Turn, Verdict,
 };
 use crate::{privacy, text};
 
@@ -43,6 +43,9 @@ struct CaseRow<'a> {
     recovered: Option<bool>,
     /// Whether each field of a JSON reply is right, by its path.
     fields: Option<IndexMap<&'a str, bool>>,
+    followed: Option<Vec<bool>>,
+    followed_loosely: Option<Vec<bool>>,
+    calls: Option<&'a [Call]>,
     tier: Option<&'a str>,
     split: Option<Split>,
     weight: f64,
@@ -246,6 +249,11 @@ impl Item for CaseItem<'_> {
         let tests = verdict.and_then(|verdict| verdict.tests.as_deref());
         let rubric = self.scored.assessment();
         let trace = self.scored.trace();
+        let instructions = self.scored.instructions();
+        let followed = |pick: fn(&Followed) -> bool| {
+            (!instructions.is_empty())
+                .then(|| instructions.iter().map(|(_, own)| pick(own)).collect())
+        };
 
         object(&CaseRow {
             start: RowStart::new(&reply.head, &FORMAT.name, outcome).with_axes(&self.own_axes()),
@@ -267,6 +275,13 @@ impl Item for CaseItem<'_> {
             extracted: verdict.and_then(|verdict| verdict.extracted.as_deref()),
             recovered: verdict.map(|verdict| verdict.recovered),
             fields: verdict.and_then(fields),
+            followed: followed(|own| own.strictly),
+            followed_loosely: followed(|own| own.loosely),
+            calls: case
+                .tools
+                .as_ref()
+                .and(done)
+                .map(|done| done.calls.as_slice()),
             tier: case.tier.as_deref(),
             split: case.split,
             weight: case.weight,
@@ -353,6 +368,18 @@ impl Item for CaseItem<'_> {
             text: text::plain(&message["content"]),
         };
 
+        let tools = case.tools.as_ref().map(|tools| Passage {
+            title: "Tools".to_owned(),
+            text: text::join(
+                tools
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|tool| &tool["function"]),
+                "\n",
+            ),
+        });
+
         let mut earlier_turns = done.map(|done| done.turns.clone()).unwrap_or_default();
         let played_again = self
             .scored
@@ -364,12 +391,16 @@ impl Item for CaseItem<'_> {
         }
 
         Some(Transcript {
-            prompt: self
-                .likelihoods()
-                .unwrap_or_else(|| messages.iter().map(passage).collect()),
+            prompt: self.likelihoods().unwrap_or_else(|| {
+                tools
+                    .into_iter()
+                    .chain(messages.iter().map(passage))
+                    .collect()
+            }),
             earlier_turns,
             thinking: done.and_then(|done| done.thinking.as_deref()),
             reply: done.map(|done| done.reply.as_str()),
+            calls: done.map_or(&[], |done| &done.calls),
             extracted: verdict.and_then(|verdict| verdict.extracted.as_deref()),
             criteria: self
                 .scored

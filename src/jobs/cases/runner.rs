@@ -12,6 +12,7 @@ use super::results::{CaseEntry, CaseResults, FORMAT};
 use super::selection::{ChosenCase, Selection};
 use super::{judging, likelihood, scoring};
 use crate::dialogue::{self, Dialogue, Reference};
+use crate::generate::tools::TOOLS;
 use crate::generate::{Generator, Prompt, Request, Update};
 use crate::options::PromptOptions;
 use crate::pack::Pack;
@@ -48,7 +49,7 @@ fn limit_thinking(subject: &Subject, generator: &mut dyn Generator, pack: &Pack)
 
 fn offer_tools(request: &mut Request) {
     if let Prompt::Chat { values, .. } = &mut request.prompt {
-        Arc::make_mut(values).insert("tools".into(), dialogue::tools());
+        Arc::make_mut(values).insert(TOOLS.into(), dialogue::tools());
     }
 }
 

@@ -9,6 +9,7 @@ use super::passages::{self, add, is_in_share, unread};
 use super::results::{FORMAT, KldEntry, KldResults, Passage, Reader, Source, VocabularyId};
 use super::sources::{Material, PlannedSource, Prompt};
 use crate::folder::job_folder;
+use crate::generate::tools::TOOLS;
 use crate::generate::{self, Generator, Local, Request, Update};
 use crate::options::{OptionSet, PromptOptions, Sharing, TrialOptions};
 use crate::pack::DecodingOptions;
@@ -89,9 +90,17 @@ impl<'a> Base<'a> {
         };
 
         let render = |(_, prompt): &(u32, &Prompt)| {
+            let mut values = (*level.values).clone();
+            values.extend(
+                prompt
+                    .tools
+                    .as_deref()
+                    .map(|tools| (TOOLS.to_owned(), tools.clone())),
+            );
+
             let rendered = local
                 .prompter
-                .render(&prompt.messages, &level.values, level.closed);
+                .render(&prompt.messages, &values, level.closed);
             rendered.with_context(|| format!("{}: {}", source.name, prompt.name))
         };
         let rendered = prompts.iter().map(render).collect::<Result<Vec<_>>>()?;

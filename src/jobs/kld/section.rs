@@ -168,7 +168,7 @@ fn pair_row(pair: &[Ranked]) -> Option<Row> {
     let is_rounding = further.is_near_the_floor;
     let verdict = match step.p < 0.05 {
         _ if is_rounding => "both are rounding".to_owned(),
-        true if step.p < 0.001 => "clearly further (p < 0.001)".to_owned(),
+        true if step.p < 0.001 => "clearly further (p below 0.001)".to_owned(),
         true => format!("clearly further (p = {:.3})", step.p),
         false => format!("no clear difference (p = {:.2})", step.p),
     };

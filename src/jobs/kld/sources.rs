@@ -25,6 +25,7 @@ pub struct Prompt {
     pub name: String,
     pub tier: Option<String>,
     pub messages: Vec<Value>,
+    pub tools: Option<Arc<Value>>,
     /// What its case and its pack ask for.
     pub decoding: DecodingOptions,
     /// For thinking, where the plan gives no effort.
@@ -82,6 +83,7 @@ fn of_pack(setup: &Setup, selection: &Selection, pack: &Pack) -> PlannedSource {
         name: case.id.to_string(),
         tier: case.tier.clone(),
         messages: pack.messages(case, variant),
+        tools: case.tools.clone(),
         decoding: case
             .decoding
             .as_deref()
@@ -120,6 +122,7 @@ fn built_in(setup: &Setup, selection: &Selection) -> Result<PlannedSource> {
                 name: format!("{kind}-{}", index + 1),
                 tier: Some(kind.clone()),
                 messages: vec![chat::message("user", text.trim())],
+                tools: None,
                 decoding: DecodingOptions {
                     sampling: sampling.clone(),
                     ..DecodingOptions::default()

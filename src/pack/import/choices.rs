@@ -44,9 +44,34 @@ pub struct Choices {
     /// The first row is a case; the columns are named column1, column2 and so on
     #[arg(long)]
     pub no_header: bool,
+    /// A benchmark's recipe, by its name or as a file, or none [default: the one whose layout the file has]
+    #[arg(long, value_name = "NAME")]
+    pub recipe: Option<String>,
+    /// A second table, with the answers under the same ids
+    #[arg(long, value_name = "FILE")]
+    pub answers: Option<String>,
+    /// Put this many solved examples before each question
+    #[arg(long, value_name = "N")]
+    pub shots: Option<usize>,
+    /// The examples' table [default: the last rows, which are then no cases]
+    #[arg(long, value_name = "FILE", requires = "shots")]
+    pub shots_from: Option<String>,
 }
 
 impl Choices {
+    /// Whether they say how the columns are read, as a recipe does.
+    pub fn maps_columns(&self) -> bool {
+        let named = [
+            &self.prompt,
+            &self.prompt_column,
+            &self.expected_column,
+            &self.id_column,
+        ];
+        named.iter().any(|name| name.is_some())
+            || self.check.is_some()
+            || self.first_option.is_some()
+    }
+
     /// With the `earlier` ones for all that is not given again.
     pub fn after(self, earlier: Choices) -> Choices {
         let says_prompt = self.prompt.is_some() || self.prompt_column.is_some();
@@ -61,6 +86,10 @@ impl Choices {
             check: self.check.or(earlier.check),
             first_option: self.first_option.or(earlier.first_option),
             no_header: self.no_header || earlier.no_header,
+            recipe: self.recipe.or(earlier.recipe),
+            answers: self.answers.or(earlier.answers),
+            shots: self.shots.or(earlier.shots),
+            shots_from: self.shots_from.or(earlier.shots_from),
         }
     }
 }

@@ -7,11 +7,13 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::pack::new::safe_name;
-use crate::pack::{EarlierTurn, Split};
+use crate::pack::{EarlierTurn, Example, Split};
 use crate::record::JsonObject;
 use crate::text::join;
 
 pub const SCHEMA: &str = "schema.json";
+/// The keys of `pack.toml` that hold tables, and so stand at its end.
+pub const TABLES: [&str; 2] = ["check", "example"];
 
 /// A file that a case's first check names under `key`.
 pub struct Attachment {
@@ -32,7 +34,10 @@ pub struct CaseDraft {
     pub tier: Option<String>,
     pub split: Option<Split>,
     pub weight: Option<f64>,
+    pub tools: Option<Value>,
     pub reference: Option<String>,
+    /// A right reply with its working, for where the case serves as an example.
+    pub worked: Option<String>,
     pub checks: Vec<Value>,
     pub attachments: Vec<Attachment>,
 }
@@ -40,6 +45,13 @@ pub struct CaseDraft {
 #[derive(Default)]
 pub struct Draft {
     pub cases: Vec<CaseDraft>,
+    pub examples: Vec<Example>,
+    pub description: Option<String>,
+    /// The text of `PACK.md`, where a recipe gives it.
+    pub about: Option<String>,
+    /// The lines of `[decoding]`.
+    pub decoding: String,
+    pub skipped_rows: usize,
     pub system: Option<String>,
     /// It follows every prompt.
     pub instruction: Option<String>,
@@ -53,6 +65,10 @@ pub struct Draft {
 /// JSON's strings are TOML's too, and stay on one line, where no `+++` can end the front matter.
 fn on_one_line(value: impl Into<Value>) -> String {
     value.into().to_string().replace('\u{7f}', "\\u007f")
+}
+
+fn tools_file(id: &str) -> String {
+    format!("tools/{id}.json")
 }
 
 impl CaseDraft {
@@ -82,6 +98,10 @@ impl CaseDraft {
             ),
             ("system", self.system.as_deref().map(on_one_line)),
             ("turns", turns),
+            (
+                "tools",
+                self.tools.as_ref().map(|_| on_one_line(tools_file(id))),
+            ),
             ("tier", self.tier.as_deref().map(on_one_line)),
             (
                 "split",
@@ -100,6 +120,12 @@ impl CaseDraft {
         files.insert(
             format!("cases/{id}.md"),
             format!("+++\n{}+++\n{}\n", self.front_matter(id), self.prompt),
+        );
+
+        files.extend(
+            self.tools
+                .iter()
+                .map(|tools| (tools_file(id), format!("{tools:#}\n"))),
         );
 
         let mut checks = self.checks.clone();
@@ -157,10 +183,12 @@ impl Draft {
     pub fn settings(&self) -> Result<IndexMap<String, String>> {
         let if_any = |items: Value| Some(items).filter(|items| *items != json!([]));
         let values = [
+            ("description", self.description.as_deref().map(Value::from)),
             ("system", self.system.as_deref().map(Value::from)),
             ("instruction", self.instruction.as_deref().map(Value::from)),
             ("labels", if_any(json!(self.labels))),
             ("check", if_any(json!(self.shared_checks))),
+            ("example", if_any(json!(self.examples))),
         ];
 
         let written = values.into_iter().map(|(key, value)| {
@@ -174,7 +202,8 @@ impl Draft {
 
     /// The files that belong to no one case, but for `pack.toml`.
     pub fn common_files(&self, name: &str, cases: usize) -> BTreeMap<String, String> {
-        let about = crate::pack::new::about(name, cases, &self.meaning);
+        let usual = || crate::pack::new::about(name, cases, &self.meaning);
+        let about = self.about.clone().unwrap_or_else(usual);
         let schema = self
             .schema
             .as_ref()

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::draft::{CaseDraft, Draft};
+use super::draft::{CaseDraft, Draft, TABLES};
 use super::ledger::{LEDGER, Ledger, fingerprint};
 use crate::pack::files::write;
 use crate::pack::{Files, Pack};
@@ -64,7 +64,7 @@ fn known_ids(draft: &Draft, pack: &Pack, ledger: &Ledger) -> Vec<Option<String>>
 
 /// `pack.toml` with the `new` text for a key in place of the `old`. None if the user has written another.
 fn with_part(settings: &str, key: &str, old: &str, new: &str, has_key: bool) -> Option<String> {
-    if old.is_empty() && key == "check" {
+    if old.is_empty() && TABLES.contains(&key) {
         Some(format!("{settings}\n{new}"))
     } else if old.is_empty() && !has_key {
         Some(format!("{new}{settings}"))
@@ -139,7 +139,11 @@ impl Merge<'_> {
         let mut clashes = Vec::new();
         for (key, new) in draft.settings()? {
             // A pack with no record of its import keeps its prompts as they are.
-            let usual = if key == "check" { "" } else { new.as_str() };
+            let usual = if TABLES.contains(&key.as_str()) {
+                ""
+            } else {
+                new.as_str()
+            };
             let old = self.ledger.settings.get(&key).map_or(usual, String::as_str);
 
             if old != new {

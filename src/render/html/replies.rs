@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::jobs::{Item, Transcript};
-use crate::record::{Outcome, Turn};
+use crate::record::{Call, Outcome, Turn};
 use crate::text::join;
 
 /// A list for each field, with an index into `texts` for each reply, since most texts repeat.
@@ -20,13 +20,13 @@ pub struct Replies {
     reply: Vec<usize>,
 }
 
+/// Each on a line of its own.
+fn listed(calls: &[Call]) -> String {
+    calls.iter().map(|call| format!("\n{call}")).collect()
+}
+
 fn earlier_turn(turn: &Turn) -> String {
-    let calls = join(
-        turn.calls
-            .iter()
-            .map(|call| format!("\n{} {}", call.name, call.arguments)),
-        "",
-    );
+    let calls = listed(&turn.calls);
     let feedback = turn.feedback.as_deref().unwrap_or_default();
 
     format!(
@@ -37,7 +37,7 @@ fn earlier_turn(turn: &Turn) -> String {
 
 fn all_turns(transcript: &Transcript) -> String {
     let earlier: String = transcript.earlier_turns.iter().map(earlier_turn).collect();
-    earlier + transcript.reply.unwrap_or_default()
+    earlier + transcript.reply.unwrap_or_default() + &listed(transcript.calls)
 }
 
 impl Replies {

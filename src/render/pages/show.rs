@@ -54,12 +54,7 @@ fn add_text(page: &mut Page, title: &str, text: &str) {
 }
 
 fn add_turn(page: &mut Page, turn: &Turn, number: usize) {
-    let calls = join(
-        turn.calls
-            .iter()
-            .map(|call| format!("{} {}", call.name, call.arguments)),
-        "\n",
-    );
+    let calls = join(turn.calls.iter(), "\n");
     let parts = [
         ("thinking", turn.thinking.as_deref().unwrap_or_default()),
         ("reply", &turn.reply),
@@ -86,9 +81,16 @@ fn add_answer(page: &mut Page, transcript: &Transcript) {
     for (turn, number) in transcript.earlier_turns.iter().zip(1..) {
         add_turn(page, turn, number);
     }
+    let calls = Some(join(transcript.calls, "\n")).filter(|calls| !calls.is_empty());
     for (title, text) in [
         ("Thinking", transcript.thinking),
-        ("Reply", transcript.reply),
+        (
+            "Reply",
+            transcript
+                .reply
+                .filter(|reply| !reply.is_empty() || calls.is_none()),
+        ),
+        ("Calls", calls.as_deref()),
         ("Extracted", transcript.extracted),
     ] {
         if let Some(text) = text {

@@ -36,7 +36,8 @@ impl Oracle {
 
     /// A tiny model's tokens are bytes.
     pub fn log_probabilities(&mut self, before: &[u8]) -> Vec<f64> {
-        let logits: Vec<f64> = serde_json::from_value(self.ask(json!({"logits": before}))["logits"].take()).unwrap();
+        let logits: Vec<f64> =
+            serde_json::from_value(self.ask(json!({"logits": before}))["logits"].take()).unwrap();
         let total: f64 = logits.iter().map(|logit| logit.exp()).sum();
         logits.iter().map(|logit| logit - total.ln()).collect()
     }
@@ -44,7 +45,9 @@ impl Oracle {
     /// Of `text[start..]`, after all that comes before it.
     pub fn log_probability_of(&mut self, text: &[u8], start: usize) -> f64 {
         let places = start..text.len();
-        places.map(|at| self.log_probabilities(&text[..at])[text[at] as usize]).sum()
+        places
+            .map(|at| self.log_probabilities(&text[..at])[text[at] as usize])
+            .sum()
     }
 }
 

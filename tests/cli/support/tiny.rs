@@ -77,16 +77,32 @@ impl Gguf {
     /// As a quantization would: each weight of a matrix moves by up to this share of itself.
     pub fn damaged(mut self, share: f32) -> Gguf {
         let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        for (_, _, values) in self.tensors.iter_mut().filter(|(_, sizes, _)| sizes.len() > 1) {
-            values.iter_mut().for_each(|value| *value *= 1.0 + rng.random_range(-share..share));
+        for (_, _, values) in self
+            .tensors
+            .iter_mut()
+            .filter(|(_, sizes, _)| sizes.len() > 1)
+        {
+            values
+                .iter_mut()
+                .for_each(|value| *value *= 1.0 + rng.random_range(-share..share));
         }
         self
     }
 
     /// With two of its tokens in each other's places.
     pub fn with_swapped_tokens(mut self) -> Gguf {
-        let (_, tokens) = self.fields.iter_mut().find(|(key, _)| key == "tokenizer.ggml.tokens").unwrap();
-        let [a, b] = ["a", "b"].map(|text| tokens.windows(9).position(|own| own == string(text)).unwrap() + 8);
+        let (_, tokens) = self
+            .fields
+            .iter_mut()
+            .find(|(key, _)| key == "tokenizer.ggml.tokens")
+            .unwrap();
+        let [a, b] = ["a", "b"].map(|text| {
+            tokens
+                .windows(9)
+                .position(|own| own == string(text))
+                .unwrap()
+                + 8
+        });
         tokens.swap(a, b);
         self
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::check::answer::option::letter;
 use crate::check::choice::{Choice, offers};
-use crate::pack::{Case, Pack};
+use crate::pack::{Case, Example, Pack};
 use crate::record::Likelihood;
 use crate::text::{self, pattern, plain};
 
@@ -84,7 +84,7 @@ impl Question {
     ) -> Option<Question> {
         let choice = case.checks.choice()?;
         let prompt = case.prompt(variant);
-        let messages = pack.messages(case, variant);
+        let messages = pack.messages_with(case, variant, Example::short_reply);
 
         if way != Likelihood::Continuations {
             return Some(Question {
@@ -95,8 +95,11 @@ impl Question {
         }
 
         let stem = choice.stem.clone().unwrap_or_else(|| stem(choice, &prompt));
+        let examples = pack
+            .examples_for(case)
+            .filter_map(|own| own.continued.as_deref());
         Some(Question {
-            text: stem.trim_end().to_owned(),
+            text: text::join(examples.chain([stem.trim_end()]), "\n\n"),
             endings: choice
                 .texts
                 .iter()

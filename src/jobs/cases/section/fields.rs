@@ -17,6 +17,10 @@ pub fn named_row(summary: &ConditionSummary) -> Row {
         .left("variant", condition.variant.as_ref())
         .left("reference", summary.help.map(|help| help.to_string()))
         .left("grammar", condition.constrained.then_some("constrained"))
+        .left(
+            "likelihood of",
+            condition.likelihood.map(|way| way.to_string()),
+        )
         .left("replies", summary.cut_off.words())
 }
 

@@ -5,6 +5,7 @@ mod dialogue;
 mod effort;
 mod fields;
 mod pack;
+mod published;
 mod ranking;
 mod rubric;
 

@@ -1,7 +1,7 @@
 //! A pack's heading, and its tables of scores, reliability, tiers and cost.
 
 use super::fields::{named_row, rate};
-use super::{answers, dialogue, effort, ranking, rubric};
+use super::{answers, dialogue, effort, published, ranking, rubric};
 use crate::jobs::cases::summary::{
     ConditionSummary, CostSummary, CostUnit, PackSummary, Reliability, ScoreSummary, Spread,
 };
@@ -13,8 +13,14 @@ const MOST_TIER_COLUMNS: usize = 6;
 
 fn beside_the_score(score: &ScoreSummary) -> String {
     let mishaps = &score.mishaps;
+    let [no_call, malformed, wrong_tool, call_count, wrong_arguments] = mishaps.of_calls;
     let counts = [
         (mishaps.wrong, "wrong"),
+        (no_call, "no call"),
+        (malformed, "malformed call"),
+        (wrong_tool, "wrong tool"),
+        (call_count, "wrong number of calls"),
+        (wrong_arguments, "wrong arguments"),
         (mishaps.unreadable, "unreadable"),
         (mishaps.truncated, "truncated"),
         (mishaps.loops, "in a loop"),
@@ -173,11 +179,20 @@ fn add_pack(page: &mut Page, pack: &PackSummary) {
         text::join(&pack.scorer_versions, " and ")
     ));
 
+    if let Some((drawn, all)) = pack.sample {
+        page.paragraph(format!(
+            "This is a seeded sample of {drawn} of its {all} cases, with each tier in proportion. \
+             An interval says where the score on all of them may lie."
+        ));
+    }
+
     for tools in &pack.scored_with {
         page.paragraph(format!("Scored with {}.", tools.join("; ")));
     }
 
     page.table(pack.conditions.iter().map(score_row));
+    published::add_expectations(page, pack);
+    published::add_instructions(page, pack);
     if let Some(ranking) = &pack.ranking {
         ranking::add_finding(page, ranking);
     }

@@ -9,7 +9,9 @@ use super::comparisons::{PairedComparison, of_wordings};
 use super::cost::CostSummary;
 use super::dialogue::{DialogueSummary, ReferenceSummary};
 use super::effort::Ladder;
+use super::expectation::Expectation;
 use super::frontier::Frontier;
+use super::instructions::InstructionSummary;
 use super::ranking::Ranking;
 use super::reply_set::{ReplySet, reply_sets};
 use super::rubric::{GraderAgreement, MarkedCase, NeedleCaps, agreements};
@@ -18,6 +20,7 @@ use crate::folder::Run;
 use crate::jobs::CutOff;
 use crate::jobs::cases::options::{GateOptions, PackOptions};
 use crate::jobs::cases::results::{CaseResults, FORMAT};
+use crate::jobs::cases::selection::Selection;
 use crate::options::Share;
 use crate::pack::Pack;
 use crate::record::{Condition, Help, PackRecord, Prices};
@@ -26,6 +29,8 @@ use crate::stats::Estimate;
 #[derive(Serialize)]
 pub struct PackSummary<'a> {
     pub record: &'a PackRecord,
+    /// Under `--limit`: the cases that were drawn, and those that they were drawn from.
+    pub sample: Option<(usize, usize)>,
     pub scorer_versions: BTreeSet<u32>,
     /// Each set of toolchains or servers that scored it.
     pub scored_with: Vec<&'a [String]>,
@@ -57,6 +62,9 @@ pub struct ConditionSummary<'a> {
     pub help: Option<Help>,
     pub cut_off: CutOff,
     pub score: ScoreSummary,
+    /// None unless `--expect` was given.
+    pub expectation: Option<Expectation>,
+    pub instructions: Option<InstructionSummary<'a>>,
     pub answers: Vec<AnswerSummary>,
     /// One for each of the pack's tiers.
     pub tier_rates: Vec<Option<Estimate>>,
@@ -82,6 +90,7 @@ impl<'a> ConditionSummary<'a> {
             .options::<PackOptions>(&FORMAT)
             .reference
             .is_some();
+        let expected = set.run.setup.plan.options::<GateOptions>(&FORMAT).expect;
         let some_had_help = all.iter().any(|other| other.condition.reference.is_some());
         let tier_rate =
             |tier: &Tier| set.pass_rate_of(|case| case.tier.as_deref() == Some(tier.name));
@@ -96,6 +105,8 @@ impl<'a> ConditionSummary<'a> {
                 .or(compares_help.then_some(Help::None)),
             cut_off: set.cut_off(),
             score: ScoreSummary::of(set),
+            expectation: expected.map(|share| Expectation::of(set, share.get())),
+            instructions: InstructionSummary::of(set),
             answers: AnswerSummary::all(set),
             tier_rates: tiers.iter().map(tier_rate).collect(),
             reliability: set
@@ -136,6 +147,8 @@ impl<'a> PackSummary<'a> {
         let manifest = &run.setup.manifest;
         let gates: GateOptions = run.setup.plan.options(&FORMAT);
         let tiers = tiers(pack, sets);
+        let selection = Selection::of(&run.setup);
+        let population = selection.population(pack).len();
 
         let mut scorer_versions: BTreeSet<u32> =
             sets.iter().flat_map(|set| set.scorer_versions()).collect();
@@ -157,6 +170,10 @@ impl<'a> PackSummary<'a> {
 
         PackSummary {
             record,
+            sample: selection
+                .limit
+                .filter(|&limit| limit < population)
+                .map(|limit| (limit, population)),
             scorer_versions,
             scored_with: scored_with.map(|used| used.tools.as_slice()).collect(),
             prices: manifest.prices.as_ref(),

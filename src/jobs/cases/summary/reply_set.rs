@@ -8,7 +8,8 @@ use crate::jobs::cases::results::CaseResults;
 use crate::jobs::cases::selection::Selection;
 use crate::pack::{Case, Pack};
 use crate::record::{
-    Answer, Assessment, Cause, Completion, Condition, Head, Outcome, Reply, Source, Trace, Verdict,
+    Answer, Assessment, Cause, Completion, Condition, Followed, Head, Outcome, Reply, Source,
+    Trace, Verdict,
 };
 use crate::stats::{self, Estimate};
 
@@ -65,6 +66,21 @@ impl<'a> Scored<'a> {
         self.verdict.map_or(self.reply.answer.reason(), |verdict| {
             verdict.reason.as_deref()
         })
+    }
+
+    /// By their ids. A reply that has a score but was never read, such as an empty one, follows none.
+    pub fn instructions(&self) -> Vec<(&'a str, Followed)> {
+        let followed = self
+            .verdict
+            .into_iter()
+            .flat_map(|verdict| &verdict.followed)
+            .copied();
+        let ids = self
+            .score
+            .into_iter()
+            .flat_map(|_| self.case.checks.instructions());
+        ids.zip(followed.chain(std::iter::repeat(Followed::default())))
+            .collect()
     }
 
     pub fn assessment(&self) -> Option<&'a Assessment> {

@@ -38,6 +38,8 @@ pub struct Mishaps {
     pub wrong: usize,
     /// It has no one answer to compare. Those with no code or query are counted apart.
     pub unreadable: usize,
+    /// For each of [`Cause::OF_CALLS`].
+    pub of_calls: [usize; 5],
     pub truncated: usize,
     pub loops: usize,
     pub not_extracted: usize,
@@ -84,7 +86,10 @@ impl Mishaps {
         };
 
         Mishaps {
-            wrong: failed(|cause| !cause.is_unreadable() && !cause.is_cut_off()),
+            wrong: failed(|cause| {
+                !cause.is_unreadable() && !cause.is_cut_off() && !Cause::OF_CALLS.contains(&cause)
+            }),
+            of_calls: Cause::OF_CALLS.map(caused),
             unreadable: failed(|cause| cause.is_unreadable() && cause != Cause::Extraction),
             truncated: caused(Cause::Truncated) + marked_though_cut_off,
             loops: caused(Cause::Loop),

@@ -273,7 +273,7 @@ pub fn read(path: &Path) -> Result<Vec<BenchResults>> {
         has_header: true,
         roles_named: &known,
     };
-    let grid = grid::read(path, &layout)?;
+    let grid = grid::read(path, &path.to_string_lossy(), &layout)?;
 
     ensure!(
         known(&grid.header) == NEEDED.len() && !grid.rows.is_empty(),

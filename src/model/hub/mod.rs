@@ -1,4 +1,7 @@
-//! Finds a model's files on a Hugging Face hub, and keeps them in the cache that other tools share.
+//! Lists and downloads a repository's files on a Hugging Face hub, into the cache that other tools share.
+
+mod dataset;
+mod weights;
 
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
@@ -10,19 +13,14 @@ use serde::Deserialize;
 use ureq::http::Response;
 use url::Url;
 
-use super::choice::Ggufs;
 use super::download::{self, Expected};
-use super::{hashes, import};
+use super::hashes;
 use crate::machine::env_path;
-use crate::{digest, http, text};
+use crate::{digest, http};
+pub use dataset::data_file;
+pub use weights::Files;
 
 const MOST_REDIRECTS: usize = 10;
-
-/// A model's files on this machine, downloaded if need be.
-pub enum Files {
-    Gguf(PathBuf),
-    Safetensors(PathBuf),
-}
 
 pub struct Hub {
     repo: Repo,
@@ -68,58 +66,16 @@ fn is_hex(text: &str, length: usize) -> bool {
     text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// The files that make up the wanted model: the shards of one GGUF, or else what an import reads.
-fn choose<'a>(paths: &[&'a str], quant: Option<&str>) -> Result<Vec<&'a str>> {
-    let ggufs = Ggufs::among(paths);
-    if let Some(name) = quant.map_or_else(|| ggufs.usual(), |quant| ggufs.named(quant))? {
-        return Ok(ggufs.files_of(&name));
-    }
-
-    if !paths.iter().any(|path| path.ends_with(".safetensors")) {
-        ensure!(
-            !ggufs.models.is_empty(),
-            "it has neither a GGUF model nor safetensors files"
-        );
-
-        return match quant {
-            Some(_) => Err(ggufs.no_match(quant)),
-            None => {
-                text::warn(format_args!(
-                    "taking {}, since there is no Q4_K_M or Q8_0; name another after a colon",
-                    ggufs.models[0]
-                ));
-                Ok(ggufs.files_of(&ggufs.models[0]))
-            }
-        };
-    }
-
-    quant.map(import::check_quant).transpose()?;
-    let sharded = paths
-        .iter()
-        .any(|path| path.starts_with("model") && path.ends_with(".safetensors"));
-    let weights = |path: &str| {
-        path.ends_with(".safetensors")
-            && !path.contains('/')
-            && (!sharded || path.starts_with("model"))
-    };
-
-    Ok(paths
-        .iter()
-        .copied()
-        .filter(|path| import::SMALL_FILES.contains(path) || weights(path))
-        .collect())
-}
-
-fn files_in(snapshot: PathBuf, chosen: &[&str]) -> Files {
-    match chosen.iter().filter(|path| path.ends_with(".gguf")).min() {
-        Some(first) => Files::Gguf(snapshot.join(first)),
-        None => Files::Safetensors(snapshot),
-    }
-}
-
 impl Hub {
     pub fn new(repo: &str, revision: &str) -> Result<Hub> {
-        let repo = Repo::with_revision(repo.to_owned(), RepoType::Model, revision.to_owned());
+        Hub::of(Repo::with_revision(
+            repo.to_owned(),
+            RepoType::Model,
+            revision.to_owned(),
+        ))
+    }
+
+    fn of(repo: Repo) -> Result<Hub> {
         let endpoint = std::env::var("HF_ENDPOINT")
             .ok()
             .filter(|url| !url.is_empty())
@@ -220,10 +176,11 @@ impl Hub {
                 .map(str::to_owned)
         });
 
+        let revision = self.repo.api_url();
+        let (repository, _) = revision.rsplit_once("/revision/").unwrap_or_default();
         let mut next = Some(format!(
-            "{}/api/models/{}/tree/{}?recursive=true",
+            "{}/api/{repository}/tree/{}?recursive=true",
             self.endpoint,
-            self.repo.url(),
             self.repo.url_revision()
         ));
         let mut files = Vec::new();
@@ -262,90 +219,6 @@ impl Hub {
         Ok((commit, files))
     }
 
-    fn download_all(
-        &self,
-        commit: Option<String>,
-        files: &[Listed],
-        quant: Option<&str>,
-    ) -> Result<Files> {
-        let mut chosen = choose(
-            &files
-                .iter()
-                .map(|file| file.path.as_str())
-                .collect::<Vec<_>>(),
-            quant,
-        )?;
-
-        // The configuration comes first, so that a model which cannot be imported is refused at once.
-        chosen.sort_by_key(|path| *path != "config.json");
-        let listing: Vec<_> = files
-            .iter()
-            .map(|file| {
-                (
-                    &file.path,
-                    &file.oid,
-                    file.lfs.as_ref().map(|large| &large.oid),
-                )
-            })
-            .collect();
-
-        let commit = commit.unwrap_or_else(|| digest::id(&listing));
-        let snapshot = self.cache.pointer_path(&commit);
-        for file in chosen
-            .iter()
-            .filter_map(|path| files.iter().find(|file| file.path == *path))
-        {
-            let expected = match (&file.lfs, &file.oid) {
-                (Some(large), _) if is_hex(&large.oid, 64) => Expected::Sha256(&large.oid),
-                (None, Some(oid)) if is_hex(oid, 40) => Expected::GitBlob(oid),
-                _ => bail!(
-                    "the hub gives no hash for {}, so it cannot be verified; download it yourself and give its path",
-                    file.path
-                ),
-            };
-            let blob = self.cache.blob_path(expected.hex());
-            let link = snapshot.join(&file.path);
-
-            let path = file
-                .path
-                .replace('%', "%25")
-                .replace(' ', "%20")
-                .replace('#', "%23")
-                .replace('?', "%3F");
-
-            let url = format!(
-                "{}/{}/resolve/{}/{path}",
-                self.endpoint,
-                self.repo.url(),
-                self.repo.url_revision()
-            );
-
-            let remote = download::Remote {
-                get: &|range| self.get(&url, Some(range)),
-                refusal: &|response| self.refusal(response, true),
-            };
-            download::download(&file.path, &blob, file.size, expected, &remote)?;
-
-            if link.canonicalize().ok() != Some(blob.canonicalize()?) {
-                std::fs::create_dir_all(link.parent().unwrap_or(&snapshot))?;
-                let _ = std::fs::remove_file(&link);
-                let up = "../".repeat(1 + Path::new(&file.path).components().count());
-                std::os::unix::fs::symlink(format!("{up}blobs/{}", expected.hex()), &link)
-                    .with_context(|| format!("cannot write {}", link.display()))?;
-            }
-
-            if file.path == "config.json" {
-                import::check_architecture(&snapshot)?;
-            }
-        }
-
-        if commit != self.repo.revision() {
-            self.cache.create_ref(&commit)?;
-        }
-
-        Ok(files_in(snapshot, &chosen))
-    }
-
     /// The cache's folder for the revision, and the files in it.
     fn cached_snapshot(&self) -> Result<(PathBuf, Vec<String>)> {
         let revision = self.repo.revision();
@@ -373,49 +246,81 @@ impl Hub {
         Ok(self.list()?.1.into_iter().map(|file| file.path).collect())
     }
 
-    /// The model from the cache alone.
-    fn cached(&self, quant: Option<&str>) -> Result<Files> {
-        let (snapshot, paths) = self.cached_snapshot()?;
-        let paths: Vec<&str> = paths.iter().map(String::as_str).collect();
-        let chosen = choose(&paths, quant)?;
+    fn address_of(&self, file: &Listed) -> String {
+        let path = file
+            .path
+            .replace('%', "%25")
+            .replace(' ', "%20")
+            .replace('#', "%23")
+            .replace('?', "%3F");
 
-        if let Some(file) = chosen.first().filter(|file| {
-            quant.is_none() && file.ends_with(".gguf") && !file.to_lowercase().contains("q4_k_m")
-        }) {
-            text::warn(format_args!(
-                "hf:{} is taken to mean the cached {file}; the hub may have others",
-                self.repo.url()
-            ));
-        }
-
-        for path in &chosen {
-            // A large file's blob is named for its hash.
-            let blob = snapshot.join(path).canonicalize()?;
-            let name = blob.file_name().unwrap_or_default().to_string_lossy();
-            ensure!(
-                !is_hex(&name, 64) || hashes::of_file(&blob)? == name,
-                "the cached {path} does not match its SHA-256"
-            );
-        }
-
-        Ok(files_in(snapshot, &chosen))
+        format!(
+            "{}/{}/resolve/{}/{path}",
+            self.endpoint,
+            self.repo.url(),
+            self.repo.url_revision()
+        )
     }
 
-    pub fn fetch(&self, quant: Option<&str>, offline: bool) -> Result<Files> {
-        let name = format!("hf:{}", self.repo.url());
-        if offline {
-            return self.cached(quant).map_err(|error| {
-                anyhow!("{name}: {error:#}, and dyno is offline; run `dyno model pull` where the hub can be reached")
-            });
+    /// A hub that names no commit gets a name from what it lists.
+    fn snapshot_name(commit: Option<String>, files: &[Listed]) -> String {
+        let listing = files.iter().map(|file| {
+            (
+                &file.path,
+                &file.oid,
+                file.lfs.as_ref().map(|large| &large.oid),
+            )
+        });
+        commit.unwrap_or_else(|| digest::id(&Vec::from_iter(listing)))
+    }
+
+    /// Downloads and verifies it, unless the cache has it, and links it into the snapshot.
+    fn download(&self, file: &Listed, snapshot: &Path) -> Result<()> {
+        let expected = match (&file.lfs, &file.oid) {
+            (Some(large), _) if is_hex(&large.oid, 64) => Expected::Sha256(&large.oid),
+            (None, Some(oid)) if is_hex(oid, 40) => Expected::GitBlob(oid),
+            _ => bail!(
+                "the hub gives no hash for {}, so it cannot be verified; download it yourself and give its path",
+                file.path
+            ),
+        };
+        let blob = self.cache.blob_path(expected.hex());
+        let link = snapshot.join(&file.path);
+
+        let url = self.address_of(file);
+        let remote = download::Remote {
+            get: &|range| self.get(&url, Some(range)),
+            refusal: &|response| self.refusal(response, true),
+        };
+        download::download(&file.path, &blob, file.size, expected, &remote)?;
+
+        if link.canonicalize().ok() != Some(blob.canonicalize()?) {
+            std::fs::create_dir_all(link.parent().unwrap_or(snapshot))?;
+            let _ = std::fs::remove_file(&link);
+            let up = "../".repeat(1 + Path::new(&file.path).components().count());
+            std::os::unix::fs::symlink(format!("{up}blobs/{}", expected.hex()), &link)
+                .with_context(|| format!("cannot write {}", link.display()))?;
         }
 
-        match self.list() {
-            Ok((commit, files)) => self.download_all(commit, &files, quant),
-            Err(error) => self
-                .cached(quant)
-                .inspect(|_| text::warn(format_args!("{name}: {error:#}; using the cached copy")))
-                .map_err(|_| error),
+        Ok(())
+    }
+
+    /// Lets the revision be found with no hub.
+    fn remember(&self, commit: &str) -> Result<()> {
+        if commit != self.repo.revision() {
+            self.cache.create_ref(commit)?;
         }
-        .context(name)
+        Ok(())
+    }
+
+    /// A large file's blob is named for its hash.
+    fn verify_cached(snapshot: &Path, path: &str) -> Result<()> {
+        let blob = snapshot.join(path).canonicalize()?;
+        let name = blob.file_name().unwrap_or_default().to_string_lossy();
+        ensure!(
+            !is_hex(&name, 64) || hashes::of_file(&blob)? == name,
+            "the cached {path} does not match its SHA-256"
+        );
+        Ok(())
     }
 }
