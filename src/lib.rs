@@ -5,6 +5,7 @@
 mod bundle;
 mod chat;
 mod check;
+mod choose;
 mod cli;
 mod database;
 mod dialogue;

@@ -28,6 +28,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Which of these models to use for your work, and the command that serves it
+    Choose(Box<super::choose::Args>),
     /// Speed, needles and packs for each model, in one run
     Sweep(measure::Sweep),
     #[command(flatten)]
@@ -107,6 +109,7 @@ fn dispatch() -> Result<Status> {
     run::stop_on_signals()?;
 
     match command {
+        Command::Choose(args) => args.run(offline),
         Command::Sweep(args) => args.run(offline),
         Command::Job(command) => command.run(offline),
         Command::Score(args) => args.run(offline),

@@ -9,10 +9,10 @@ use super::output::{Format, Output, print};
 use super::published::ReportFiles;
 use crate::folder::{Run, Setup};
 use crate::jobs::{self, Item};
+use crate::options::need::Need;
 use crate::render::pages::{choice, report};
 use crate::run::Journal;
 use crate::summary::choice::Choice;
-use crate::summary::need::Need;
 use crate::summary::{Input, Report, method};
 use crate::text::{count, tell, warn};
 
@@ -80,6 +80,8 @@ pub struct Ending {
     pub also_on_stderr: Option<Format>,
     pub advice: Option<String>,
     pub needs: Vec<Need>,
+    /// A choice ends with an entry for llama-swap.
+    pub for_llama_swap: bool,
 }
 
 impl Ending {
@@ -89,6 +91,7 @@ impl Ending {
             also_on_stderr: None,
             advice: None,
             needs: Vec::new(),
+            for_llama_swap: false,
         }
     }
 
@@ -112,7 +115,8 @@ impl Ending {
         let run = inputs[0].run().context("the input is a run")?;
         let findings = Report::of(inputs);
         let overview = findings.overview(&self.needs)?;
-        let page = report::results(&findings, overview.choice.as_ref().and(Some(&overview)));
+        let has_answer = overview.choice.is_some() || !overview.decisions.is_empty();
+        let page = report::results(&findings, has_answer.then_some(&overview));
         ReportFiles::of(&page)
             .write_into_run(&run.path)
             .with_context(|| {
@@ -123,6 +127,14 @@ impl Ending {
             })?;
 
         let items = jobs::items(run);
+        if let [decision] = &overview.decisions[..] {
+            let status =
+                super::choose::tell_decision(decision, self.format, self.for_llama_swap, inputs)?;
+            let status = status.max(tell_errors(run, &items, true));
+            tell(format_args!("\nResults: {}", run.path.display()));
+            return Ok(status);
+        }
+
         let is_shard = run.setup.manifest.shard.is_some();
         if !items.iter().any(|item| item.was_tried()) {
             if is_shard && items.is_empty() {

@@ -12,6 +12,13 @@ const SWEEP_OPTIONS: &[&str] = &[
 /// By the words that follow `dyno`. A job brings its own.
 const EXAMPLES: &[(&str, &str)] = &[
     (
+        "choose",
+        "dyno choose ./my-pack -m a.gguf -m b.gguf\n\
+         dyno choose ./my-pack -m hf:OWNER/REPO:all --need 'my-pack>=0.85,context>=32k,tg>=20' --prefer speed\n\
+         dyno choose ./my-pack -m model.gguf --effort off,512,full --prefer speed\n\
+         dyno choose plan.toml --budget 30m --from last",
+    ),
+    (
         "sweep",
         "dyno sweep                            a short first run on the starter model\n\
          dyno sweep -m a.gguf -m b.gguf        the same on two models of your own\n\
@@ -115,6 +122,14 @@ fn add_examples(command: Command, path: &[&str], examples: &str) -> Command {
 pub fn complete(mut command: Command) -> Command {
     command = command.mut_subcommand("sweep", |sweep| {
         shortened(sweep, &jobs::all_options(), SWEEP_OPTIONS)
+    });
+
+    command = command.mut_subcommand("choose", |choose| {
+        shortened(
+            choose,
+            &jobs::all_options(),
+            &["margin", "effort", "from", "cache_type_k"],
+        )
     });
 
     for job in jobs::ALL {

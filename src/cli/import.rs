@@ -63,6 +63,12 @@ fn show_case(pack: &Pack, case: &Case) -> Result<()> {
         ))?;
     }
 
+    if let Some(tools) = &case.tools {
+        say(format_args!(
+            "  tools:\n{}",
+            set_off(&join(crate::pack::tools::names(tools), ", "))
+        ))?;
+    }
     for reference in case.checks.reference.iter().flatten() {
         say(format_args!("  a right reply:\n{}", set_off(reference)))?;
     }

@@ -2,25 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
 
+use super::choose::tell_outlook;
 use super::ending::{Ending, tell_errors};
 use super::flags::{Given, Models, Permissions, Takes, read_options};
 use super::output::{self, Format, Output, SQL_IS_FOR_SPEED};
 use super::{Status, doctor};
-use crate::folder::Run;
+use crate::choose::{self, Outlook, referee_for};
+use crate::folder::{Run, Setup, run_named};
+use crate::jobs::cases::GateOptions;
 use crate::jobs::{self, speed};
-use crate::options::Options;
+use crate::options::need::Need;
+use crate::options::{Options, ReuseOptions};
 use crate::plan::{JobFormat, PackUse, Plan};
 use crate::record::Shard;
 use crate::render::markdown;
 use crate::render::pages::forecast;
 use crate::run::prepare::{NewRun, Prepared, chosen_models};
-use crate::run::{self, Journal, OneRound};
+use crate::run::{self, Journal};
 use crate::score::Access;
-use crate::summary::need::Need;
 use crate::text::tell;
 
 /// The plan of a bare `dyno sweep`.
@@ -45,7 +48,7 @@ Try next:
   dyno pack new my-pack                                  cases from your own work";
 
 #[derive(Args)]
-struct Common {
+pub struct Common {
     #[command(flatten)]
     models: Models,
     /// The run folder [default: runs/<timestamp>]
@@ -56,9 +59,6 @@ struct Common {
     /// A second format, on standard error
     #[arg(long, alias = "oe", value_name = "FORMAT", hide = true)]
     output_err: Option<Format>,
-    /// Name the models that meet all of these, as `dyno report` does
-    #[arg(long, value_name = "CONDITIONS", value_delimiter = ',', value_parser = Need::parse, hide_short_help = true)]
-    need: Vec<Need>,
     /// Print the work and the memory that it needs; load no weights
     #[arg(long)]
     dry_run: bool,
@@ -73,28 +73,58 @@ struct Common {
     progress: bool,
 }
 
+#[derive(Args)]
+struct Needs {
+    /// Name the models that meet all of these, as `dyno report` does
+    #[arg(long, value_name = "CONDITIONS", value_delimiter = ',', value_parser = Need::parse, hide_short_help = true)]
+    need: Vec<Need>,
+}
+
 /// A plan, with all that the command line adds to it.
-struct Order<'a> {
-    plan: Plan,
+pub struct Order<'a> {
+    pub plan: Plan,
     /// Paths in the plan are relative to this. Those in flags are relative to the working folder.
-    base: &'a Path,
-    flags: &'a Options,
-    access: Access,
-    advice: Option<&'static str>,
+    pub base: &'a Path,
+    pub flags: &'a Options,
+    pub access: Access,
+    pub advice: Option<&'static str>,
+    pub needs: Vec<Need>,
+    pub for_llama_swap: bool,
+}
+
+impl Order<'_> {
+    fn whole_plan(&self) -> Result<Plan> {
+        let mut plan = self.plan.clone();
+        let Some(choose) = &mut plan.choose else {
+            plan.override_with(self.flags)?;
+            return with_last_run_named(plan);
+        };
+
+        choose.need.extend(self.needs.iter().cloned());
+        let added = choose::add_helping_jobs(&mut plan)?;
+        plan.override_with(self.flags)?;
+        choose::tailor_helping_jobs(&mut plan, &added);
+        with_last_run_named(plan)
+    }
+}
+
+/// `last` will be another run by the time that this one is resumed.
+fn with_last_run_named(mut plan: Plan) -> Result<Plan> {
+    if let Some(name) = plan.earlier_run() {
+        let folder = std::path::absolute(run_named(&name).context("--from")?)?;
+        plan.edit(|own: &mut ReuseOptions| {
+            own.from
+                .iter_mut()
+                .filter(|from| from.0 == name)
+                .for_each(|from| from.0.clone_from(&folder));
+        });
+    }
+    Ok(plan)
 }
 
 impl Common {
-    fn prepare(
-        &self,
-        Order {
-            mut plan,
-            base,
-            flags,
-            access,
-            ..
-        }: Order,
-    ) -> Result<Prepared> {
-        plan.override_with(flags)?;
+    /// Checks all that can be checked before any weights are fetched.
+    fn survey(&self, new_run: &NewRun, plan: Plan, needs: &[Need]) -> Result<Setup> {
         let has_speed_results = plan.job(&speed::FORMAT.name).is_some() && !self.dry_run;
         ensure!(
             self.output.format != Format::Sql || has_speed_results,
@@ -104,21 +134,18 @@ impl Common {
             Journal::check_vacant(out)?;
         }
 
-        let new_run = NewRun {
-            works: &jobs::works(),
-            models: chosen_models(&jobs::works(), self.models.named(), &plan, base),
-            base,
-            registry: &self.models.file.load(base)?,
-            access: &access,
-            is_dry: self.dry_run,
-        };
-        let mut prepared = new_run.prepare(plan)?;
-        prepared.setup.manifest.shard = self.shard;
+        let mut setup = new_run.survey(plan)?;
+        ensure!(
+            self.shard.is_none() || !GateOptions::is_raced(&setup),
+            "a race decides as it goes, so it cannot be cut into shards; leave --shard out"
+        );
+        setup.manifest.shard = self.shard;
 
-        for need in &self.need {
-            need.check(prepared.setup.packs.iter().map(|pack| pack.name.as_str()))?;
+        choose::check(&setup)?;
+        for need in needs {
+            need.check(setup.packs.iter().map(|pack| pack.name.as_str()))?;
         }
-        Ok(prepared)
+        Ok(setup)
     }
 
     fn forecast(&self, prepared: Prepared) -> Result<Status> {
@@ -138,7 +165,7 @@ impl Common {
         Ok(tell_errors(&run, &items, !forecasts.is_empty()))
     }
 
-    fn carry_out(self, order: Order) -> Result<Status> {
+    pub fn carry_out(self, order: Order) -> Result<Status> {
         if self.list_devices {
             return doctor::Args {
                 output: self.output,
@@ -148,13 +175,33 @@ impl Common {
 
         let format = self.output.format;
         let advice = order.advice.filter(|_| format == Format::Md);
-        let prepared = self.prepare(order)?;
-        if self.dry_run {
-            return self.forecast(prepared);
-        }
+        let plan = order.whole_plan()?;
+        let new_run = NewRun {
+            works: &jobs::works(),
+            models: chosen_models(&jobs::works(), self.models.named(), &plan, order.base),
+            base: order.base,
+            registry: &self.models.file.load(order.base)?,
+            access: &order.access,
+            is_dry: self.dry_run,
+        };
+
+        let mut setup = self.survey(&new_run, plan, &order.needs)?;
+        let prepared = match (setup.plan.choose.is_some(), self.dry_run) {
+            (false, true) => return self.forecast(new_run.complete(setup)?),
+            (false, false) => new_run.complete(setup)?,
+            (true, true) => {
+                return tell_outlook(&Outlook::of(setup, order.access.offline)?, format);
+            }
+            (true, false) => {
+                choose::screen_remote(&mut setup, order.access.offline)?;
+                let mut prepared = new_run.complete(setup)?;
+                choose::screen_fetched(&mut prepared.setup)?;
+                prepared
+            }
+        };
 
         let journal = Journal::create(self.out.as_deref(), &prepared.setup, &jobs::formats())?;
-        let worked = run::execute(&prepared, &journal, &mut OneRound::default());
+        let worked = run::execute(&prepared, &journal, referee_for(&prepared.setup).as_mut());
 
         let advice = advice.map(|advice| {
             format!(
@@ -166,7 +213,8 @@ impl Common {
             format,
             also_on_stderr: self.output_err,
             advice,
-            needs: self.need,
+            needs: order.needs,
+            for_llama_swap: order.for_llama_swap,
         }
         .conclude(prepared.setup, &journal, worked))
     }
@@ -178,6 +226,8 @@ pub struct Sweep {
     plan: Option<PathBuf>,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    needs: Needs,
     #[command(flatten)]
     flags: Given<Sweep>,
     #[command(flatten)]
@@ -209,6 +259,8 @@ impl Sweep {
             flags: &self.flags.0,
             access: self.permissions.access(offline),
             advice: path.is_none().then_some(NEXT),
+            needs: self.needs.need,
+            for_llama_swap: false,
         })
     }
 }
@@ -226,6 +278,7 @@ struct Packs {
 pub struct JobCommand {
     format: &'static JobFormat,
     common: Common,
+    needs: Needs,
     flags: Options,
     packs: Option<Packs>,
 }
@@ -251,6 +304,8 @@ impl JobCommand {
             flags: &self.flags,
             access,
             advice: None,
+            needs: self.needs.need,
+            for_llama_swap: false,
         })
     }
 }
@@ -265,8 +320,9 @@ impl Subcommand for JobCommand {
     fn augment_subcommands(command: Command) -> Command {
         command.subcommands(jobs::ALL.iter().map(|job| {
             let format = job.format();
-            let mut own =
-                (format.options)().declare(Common::augment_args(Command::new(format.command)));
+            let mut own = (format.options)().declare(Needs::augment_args(Common::augment_args(
+                Command::new(format.command),
+            )));
             if format.packs != PackUse::None {
                 own = Packs::augment_args(own).mut_arg("packs", |packs| {
                     packs.required(format.packs == PackUse::Required)
@@ -296,6 +352,7 @@ impl FromArgMatches for JobCommand {
         Ok(JobCommand {
             format,
             common: Common::from_arg_matches(matches)?,
+            needs: Needs::from_arg_matches(matches)?,
             flags: read_options((format.options)(), matches)?,
             packs: (format.packs != PackUse::None)
                 .then(|| Packs::from_arg_matches(matches))

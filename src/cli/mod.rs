@@ -1,6 +1,7 @@
 //! The command line: parse, call the library, print.
 
 mod bundle;
+mod choose;
 mod command;
 mod completions;
 mod diff;

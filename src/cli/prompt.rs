@@ -68,8 +68,14 @@ fn read_messages(path: &Path) -> Result<(Vec<Value>, Option<Value>)> {
         )
     })?;
 
-    let tools = value.get(TOOLS).map(crate::pack::tools::normalized).transpose();
-    Ok((messages, tools.with_context(|| format!("{}: `tools`", path.display()))?))
+    let tools = value
+        .get(TOOLS)
+        .map(crate::pack::tools::normalized)
+        .transpose();
+    Ok((
+        messages,
+        tools.with_context(|| format!("{}: `tools`", path.display()))?,
+    ))
 }
 
 impl Args {
@@ -133,7 +139,8 @@ impl Args {
             "`dyno prompt` shows one prompt; give one model and at most one --effort"
         );
 
-        let asks_for_template = options.template.is_some() || !efforts.is_empty() || self.read_reply.is_some();
+        let asks_for_template =
+            options.template.is_some() || !efforts.is_empty() || self.read_reply.is_some();
         if self.pack.is_some() && labels.is_empty() && !asks_for_template {
             return self.show_messages(&messages);
         }
@@ -159,9 +166,14 @@ impl Args {
         if let Some(path) = &self.read_reply {
             let reply = input::read_text(path, input::FILE_LIMIT)?;
             let turn = prompter.read_reply(&values, rendered.thinking, &reply)?;
-            let calls = turn.calls.iter().map(|call| json!({"name": call.name, "arguments": call.arguments}));
+            let calls = turn
+                .calls
+                .iter()
+                .map(|call| json!({"name": call.name, "arguments": call.arguments}));
             let calls = Value::from_iter(calls);
-            output::say(json!({"thinking": turn.reasoning, "reply": turn.content, "tool_calls": calls}))?;
+            output::say(
+                json!({"thinking": turn.reasoning, "reply": turn.content, "tool_calls": calls}),
+            )?;
             return Ok(Status::Done);
         }
 

@@ -14,10 +14,10 @@ use super::published::ReportFiles;
 use crate::folder::MANIFEST;
 use crate::jobs::cases::{GateOptions, gates};
 use crate::options::Options;
+use crate::options::need::Need;
 use crate::page::Page;
 use crate::render::pages::report;
 use crate::render::{html, junit};
-use crate::summary::need::Need;
 use crate::summary::suites::suites;
 use crate::summary::{Input, Report};
 

@@ -8,9 +8,10 @@ use super::Status;
 use super::ending::Ending;
 use super::flags::Permissions;
 use super::output::Output;
+use crate::choose::referee_for;
 use crate::folder::Setup;
 use crate::jobs;
-use crate::run::{self, Journal, OneRound, resume};
+use crate::run::{self, Journal, resume};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +34,7 @@ impl Args {
             &self.permissions.access(offline),
         )?;
 
-        let worked = run::execute(&prepared, &journal, &mut OneRound::default());
+        let worked = run::execute(&prepared, &journal, referee_for(&prepared.setup).as_mut());
         Ok(Ending::of(self.output).conclude(prepared.setup, &journal, worked))
     }
 }

@@ -200,6 +200,7 @@ impl Args {
             ..ModelEntry::of(Source::Saved)
         };
         setup.manifest.models.push(ModelRecord {
+            is_left_out: false,
             label: label.to_owned(),
             entry,
             identity: None,

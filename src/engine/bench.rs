@@ -170,6 +170,7 @@ impl Bencher<'_> {
             .into_iter()
             .for_each(|note| emit(Event::Note(note)));
 
+        let fitted = placed.fitted();
         let loaded = placed.load()?;
         let mut context = Context::new(&loaded.model, settings, &shape)?;
 
@@ -211,6 +212,7 @@ impl Bencher<'_> {
             shared_memory: memory.is_shared(),
             cache_bytes: memory.cache,
             placement: context.placement(),
+            fitted,
             flash_attn_used: context.flash,
             model_type,
             model_size,

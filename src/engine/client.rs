@@ -11,8 +11,8 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result, bail};
 
 use super::protocol::{
-    Call, CallFormat, ParsedTurn, Description, Event, LongestContext, Output, Reading, Text, Vocabulary,
-    WorkSize,
+    Call, CallFormat, Description, Event, LongestContext, Output, ParsedTurn, Reading, Text,
+    Vocabulary, WorkSize,
 };
 use crate::options::Settings;
 use crate::record::{Memory, Test, Token};
@@ -259,9 +259,18 @@ impl Worker {
     }
 
     /// `opened` is whether the prompt left the thinking open.
-    pub fn parse_turn(&mut self, format: CallFormat, opened: bool, text: &str) -> Result<ParsedTurn> {
-        let call = Call::ParseTurn { format, opened, text: text.to_owned() };
-        output!(Turn, self.ask(&call)?)
+    pub fn parse_turn(
+        &mut self,
+        format: CallFormat,
+        opened: bool,
+        text: &str,
+    ) -> Result<ParsedTurn> {
+        let call = Call::ParseTurn {
+            format,
+            opened,
+            text: text.to_owned(),
+        };
+        output!(Turn, self.ask(&call)?).map(|turn| *turn)
     }
 
     pub fn spell(&mut self, tokens: Vec<Token>) -> Result<Vec<Vec<u8>>> {

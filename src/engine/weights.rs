@@ -224,6 +224,12 @@ impl Placed {
         }
     }
 
+    pub fn fitted(&self) -> Option<Offload> {
+        self.fitted_for
+            .as_ref()
+            .map(|_| self.outline.offload.clone())
+    }
+
     pub fn is_loaded(&self) -> bool {
         self.loaded.is_some()
     }

@@ -9,7 +9,9 @@ use crate::machine;
 use crate::pack::{Case, Files, Pack, check_name};
 use crate::plan::combinations::{self, Combination, ModelSettings};
 use crate::plan::{Formats, JobFormat, Plan};
-use crate::record::{Identity, Manifest, ModelEntry, ModelRecord, PackRecord, RUN_FORMAT, State};
+use crate::record::{
+    Identity, Manifest, ModelEntry, ModelRecord, PackRecord, RUN_FORMAT, Source, State,
+};
 
 pub const PLAN: &str = "plan.toml";
 /// Written last, so a folder that has it is whole.
@@ -111,6 +113,25 @@ impl Setup {
             .models
             .iter()
             .find(|model| model.label == label)
+    }
+
+    /// The model from which the others' divergence is measured.
+    pub fn base(&self, state: &State) -> Option<&ModelRecord> {
+        let chosen = || self.model(state.base.as_ref()?);
+        self.manifest.base.as_ref().or_else(chosen)
+    }
+
+    /// The combinations of engine settings under which a job runs a model.
+    pub fn combinations(
+        &self,
+        format: &JobFormat,
+        model: &ModelRecord,
+    ) -> Result<Vec<Combination>> {
+        let engine = match model.entry.source {
+            Source::Endpoint(_) => Default::default(),
+            _ => self.plan.options(format),
+        };
+        combinations::combinations(&engine, &self.manifest.devices)
     }
 
     pub fn identity<'a>(&'a self, state: &'a State, label: &str) -> Option<&'a Identity> {

@@ -19,6 +19,17 @@ pub struct Decoding {
     pub if_thinking: Option<Arc<Sampling>>,
 }
 
+impl Decoding {
+    /// Whether a reply that was sampled as `used` is one that this would have sampled alike.
+    pub fn would_give(&self, used: &Sampling, reply: &crate::record::Completion) -> bool {
+        match &self.if_thinking {
+            Some(thinking) if **thinking == *used => true,
+            Some(_) if reply.has_thought() => false,
+            _ => *self.sampling == *used,
+        }
+    }
+}
+
 enum WhenThinking {
     AsOtherwise,
     /// These lie under what was asked for.

@@ -92,10 +92,19 @@ impl Prompter {
     }
 
     /// What a run would make of `text`, as the reply to a prompt that leaves the model in `thinking`.
-    pub fn read_reply(&self, values: &JsonObject, thinking: Thinking, text: &str) -> Result<ParsedTurn> {
+    pub fn read_reply(
+        &self,
+        values: &JsonObject,
+        thinking: Thinking,
+        text: &str,
+    ) -> Result<ParsedTurn> {
         let format = self.call_format(self.parsing(values)?, values, thinking);
-        let format = format.context("no tools are offered; name a case that has some, or give `tools` beside the messages")?;
-        self.worker.clone().parse_turn(format, thinking == Thinking::Opened, text)
+        let format = format.context(
+            "no tools are offered; name a case that has some, or give `tools` beside the messages",
+        )?;
+        self.worker
+            .clone()
+            .parse_turn(format, thinking == Thinking::Opened, text)
     }
 
     /// Finds out by rendering a call and its answer.

@@ -13,10 +13,12 @@ pub struct CutOff {
     pub replies: f64,
     /// The share of the prompts that did not fit.
     pub too_long: f64,
+    /// A race ended before all the cases were asked.
+    pub stopped_early: bool,
 }
 
 impl CutOff {
-    /// None where both shares are small enough to pass over.
+    /// None where there is nothing worth saying.
     pub fn words(self) -> Option<String> {
         let mut parts = Vec::new();
         for (share, what) in [(self.replies, "cut off"), (self.too_long, "too long")] {
@@ -24,6 +26,7 @@ impl CutOff {
                 parts.push(format!("{} {what}", text::percent(share)));
             }
         }
+        parts.extend(self.stopped_early.then(|| "stopped early".to_owned()));
         (!parts.is_empty()).then(|| parts.join(", "))
     }
 

@@ -22,6 +22,13 @@ pub fn formats() -> Vec<&'static JobFormat> {
     ALL.iter().map(|job| job.format()).collect()
 }
 
+/// A job's place among them all.
+pub fn number(format: &JobFormat) -> u32 {
+    ALL.iter()
+        .take_while(|job| job.format().name != format.name)
+        .count() as u32
+}
+
 pub fn works() -> Vec<&'static dyn Work> {
     ALL.iter().map(|&job| job as &dyn Work).collect()
 }

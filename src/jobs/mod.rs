@@ -16,5 +16,5 @@ pub use comparison::{Change, Comparison, PairingKey, Side, Standing, both, paire
 pub use cut_off::CutOff;
 pub use item::{Brief, Item, Passage, Transcript};
 pub use job::{Job, Omission, Usage};
-pub use list::{ALL, all_options, formats, items, read_run, unmet_gates, works};
+pub use list::{ALL, all_options, formats, items, number, read_run, unmet_gates, works};
 pub use row::{CompletionRow, RowStart, object};

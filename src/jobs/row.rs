@@ -23,6 +23,7 @@ pub struct RowStart<'a> {
     pub outcome: Outcome,
     /// The settings that the plan varies: the engine's, and then the job's own.
     pub axes: SettingValues,
+    pub reused: bool,
 }
 
 impl<'a> RowStart<'a> {
@@ -33,6 +34,7 @@ impl<'a> RowStart<'a> {
             model: &head.model,
             outcome,
             axes: (*head.axes).clone(),
+            reused: head.reused,
         }
     }
 

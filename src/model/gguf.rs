@@ -21,6 +21,8 @@ pub struct Header {
     pub file_bytes: u64,
     /// The sampling that its maker recommends, by the names of dyno's options.
     pub sampling: SamplingOptions,
+    /// Equal for the quantizations of one model: a hash of its names, and of its tensors' shapes.
+    pub family: String,
     causal: bool,
 }
 
@@ -31,6 +33,8 @@ struct Reader {
     numbers: HashMap<String, u64>,
     /// The same fields as `numbers`, with their sign and fraction.
     reals: HashMap<String, f64>,
+    /// Each tensor's number of weights, by its name.
+    shapes: std::collections::BTreeMap<String, u64>,
 }
 
 /// Where a tensor lies in the data.
@@ -146,13 +150,14 @@ impl Reader {
         let mut end = 0;
         let mut matrix = Extent::default();
         for _ in 0..tensors {
-            self.text()?;
+            let name = self.text()?;
             let dimensions = Some(self.number(4)?)
                 .filter(|&count| count <= 4)
                 .ok_or(io::ErrorKind::InvalidData)?;
             let elements = (0..dimensions).try_fold(1u64, |product, _| {
                 self.number(8).map(|size| product.saturating_mul(size))
             })?;
+            self.shapes.insert(name, elements);
             let kind = self.number(4)? as u32;
             let start = self.number(8)?;
             let extent = Extent {
@@ -190,13 +195,32 @@ impl Reader {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Held {
+    Whole,
+    /// The start of a file of this size.
+    StartOf(u64),
+}
+
 impl Header {
     pub fn read(path: &Path) -> Result<Header> {
+        Header::read_from(path, Held::Whole)
+    }
+
+    /// `path` holds only the start of a file of `size` bytes.
+    pub fn read_start(path: &Path, size: u64) -> Result<Header> {
+        Header::read_from(path, Held::StartOf(size))
+    }
+
+    fn read_from(path: &Path, held: Held) -> Result<Header> {
         let name = path.display();
         let file = File::open(path).map_err(|error| {
             anyhow::anyhow!("cannot open {name}: {error}; check the path, or see `dyno model list`")
         })?;
-        let size = file.metadata()?.len();
+        let size = match held {
+            Held::Whole => file.metadata()?.len(),
+            Held::StartOf(size) => size,
+        };
         ensure!(size > 0, "{name} is empty; {AGAIN}");
 
         let mut reader = Reader {
@@ -205,6 +229,7 @@ impl Header {
             texts: HashMap::new(),
             numbers: HashMap::new(),
             reals: HashMap::new(),
+            shapes: Default::default(),
         };
 
         if reader.number(4).ok() != Some(u64::from(u32::from_le_bytes(*b"GGUF"))) {
@@ -225,7 +250,7 @@ impl Header {
             "{name} is truncated: it has {size} of {needed} bytes; {AGAIN}"
         );
 
-        if matrix.start < matrix.end {
+        if held == Held::Whole && matrix.start < matrix.end {
             // A download that reserved its space and then stopped loads with no complaint.
             reader.file.seek(SeekFrom::Start(matrix.start))?;
             let filled = reader
@@ -252,7 +277,13 @@ impl Header {
                 .copied()
         };
 
+        let names = ["name", "basename", "finetune", "version"]
+            .map(|key| reader.texts.get(&format!("general.{key}")));
+        // A split model's first file has other tensors in each quantization.
+        let shapes = Some(&reader.shapes).filter(|_| reader.numbers.get("split.count") <= Some(&1));
+
         Ok(Header {
+            family: crate::digest::id(&(&architecture, names, shapes)),
             sampling: reader.makers_sampling(),
             template: reader
                 .texts

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::digest;
 use crate::record::{Identity, ModelEntry, Source};
-pub use hub::{Files, data_file};
+pub use hub::{Files, Preview, data_file};
 pub use quantizations::{each_quantization, is_quantization};
 pub use registry::{Registry, STARTER};
 pub use source::DEFAULT_QUANT;
@@ -56,6 +56,20 @@ pub fn ready(source: &Source) -> Option<PathBuf> {
         _ => None,
     }
     .filter(|path| path.is_file())
+}
+
+/// None for a model that is on this machine already, or that is not on a hub that can be reached.
+pub fn preview(source: &Source, offline: bool) -> Option<Preview> {
+    match source {
+        Source::Hub {
+            repo,
+            revision,
+            quant,
+        } if ready(source).is_none() && !hub_is_off(offline) => hub::Hub::new(repo, revision)
+            .and_then(|hub| hub.preview(quant.as_deref()))
+            .ok(),
+        _ => None,
+    }
 }
 
 /// Downloads and imports whatever is missing, and gives the GGUF's path.
@@ -133,6 +147,7 @@ pub fn identify(path: &Path, entry: &ModelEntry) -> Result<Identity> {
         size_bytes: headers.iter().map(|header| header.file_bytes).sum(),
         architecture: first.architecture.clone(),
         trained_context: first.trained_context,
+        family: Some(first.family.clone()),
     })
 }
 

@@ -5,8 +5,10 @@
 //! those that several jobs share. A job keeps its own in its folder.
 
 mod axis;
+mod choosing;
 mod engine;
 mod flags;
+pub mod need;
 mod number;
 mod prompt;
 mod reuse;
@@ -19,6 +21,7 @@ mod value;
 mod written;
 
 pub use axis::{Axis, Item, Repeated};
+pub use choosing::{ChooseOptions, Preference};
 pub use engine::{DeviceRequest, EngineOptions};
 pub(crate) use number::real;
 pub use number::{Real, Share, SomeTokens, Tokens, Whole};

@@ -16,7 +16,7 @@ use super::value::FilePath;
 #[merge(strategy = merge::option::overwrite_none)]
 #[command(next_help_heading = "Options")]
 pub struct ReuseOptions {
-    /// An earlier run, whose work is taken over where it still holds
+    /// An earlier run, or last, whose work is taken over where it still holds
     #[arg(long, value_name = "RUN")]
     pub from: Option<FilePath>,
 }

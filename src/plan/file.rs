@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::format::{Formats, JobFormat, PackUse, reply_options};
 use crate::input::{self, Table};
-use crate::options::{OptionSet, Options};
+use crate::options::{ChooseOptions, OptionSet, Options, ReuseOptions};
 use crate::record::JobName;
 use crate::text;
 
@@ -16,6 +16,8 @@ use crate::text;
 pub struct Plan {
     pub models: Vec<String>,
     pub jobs: Vec<PlannedJob>,
+    /// With this, only as much of the work is done as it takes to choose a model.
+    pub choose: Option<ChooseOptions>,
 }
 
 #[derive(Clone)]
@@ -49,11 +51,11 @@ fn names(value: Value) -> Result<Vec<String>> {
 impl Plan {
     pub fn of_one_job(format: &'static JobFormat, packs: Vec<String>) -> Plan {
         Plan {
-            models: Vec::new(),
             jobs: vec![PlannedJob {
                 packs,
                 ..PlannedJob::with_defaults(format)
             }],
+            ..Plan::default()
         }
     }
 
@@ -74,6 +76,10 @@ impl Plan {
         table.take_format()?;
         let mut plan = Plan {
             models: table.take_with("models", names)?.unwrap_or_default(),
+            choose: table
+                .table("choose")?
+                .map(ChooseOptions::read)
+                .transpose()?,
             ..Plan::default()
         };
 
@@ -138,6 +144,15 @@ impl Plan {
         }
     }
 
+    /// The run whose work it takes over.
+    pub fn earlier_run(&self) -> Option<std::path::PathBuf> {
+        let mut named = self
+            .jobs
+            .iter()
+            .filter_map(|job| job.options.get::<ReuseOptions>().from);
+        named.next().map(|folder| folder.0)
+    }
+
     pub fn is_timed(&self) -> bool {
         self.jobs.iter().any(|job| job.format.is_timed)
     }
@@ -186,6 +201,9 @@ impl Plan {
             root[job.format.command] = json!(table);
         }
 
+        if let Some(choose) = &self.choose {
+            root["choose"] = json!(choose.given());
+        }
         Ok(toml::to_string(&root)?)
     }
 }

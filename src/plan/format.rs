@@ -1,7 +1,8 @@
 //! What plans and run folders need to know of a job.
 
 use crate::options::{
-    EngineOptions, Options, PromptOptions, SamplingOptions, SharingOptions, TrialOptions,
+    EngineOptions, Options, PromptOptions, ReuseOptions, SamplingOptions, SharingOptions,
+    TrialOptions,
 };
 use crate::record::{JobName, Ledger, State};
 
@@ -39,6 +40,7 @@ pub fn reply_options() -> Options {
         .with::<TrialOptions>()
         .with::<SharingOptions>()
         .with::<PromptOptions>()
+        .with::<ReuseOptions>()
 }
 
 pub fn empty_state(formats: Formats) -> State {

@@ -17,6 +17,10 @@ pub enum Entry {
         label: String,
         identity: Identity,
     },
+    /// The one of the run's models that the others' divergence is from, where the plan names none.
+    Base {
+        label: String,
+    },
     Engine(Box<EngineUse>),
     Failure(Failure),
     Note(Note),

@@ -32,9 +32,19 @@ pub struct Head {
     /// The engine settings that the plan varies, with this result's values.
     pub axes: Arc<SettingValues>,
     pub order: Order,
+    /// It was taken over from an earlier run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reused: bool,
 }
 
 impl Head {
+    pub fn into_reused(self) -> Head {
+        Head {
+            reused: true,
+            ..self
+        }
+    }
+
     /// Whether both are of one model under the same engine settings.
     pub fn has_subject_of(&self, other: &Head) -> bool {
         self.model == other.model && self.axes == other.axes

@@ -47,6 +47,39 @@ pub struct Manifest {
     /// The name of the run whose replies this one only scores.
     #[serde(default)]
     pub replies_from: Option<String>,
+    /// The candidates of `dyno choose` that their headers ruled out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ruled_out: Vec<RuledOut>,
+}
+
+impl Manifest {
+    /// Whether times from the two runs can stand in one table as of one machine.
+    pub fn has_hardware_and_engine_of(&self, other: &Manifest) -> bool {
+        let engine = |own: &Manifest| Build {
+            dyno: String::new(),
+            ..own.build.clone()
+        };
+        let devices = |own: &Manifest| {
+            Vec::from_iter(own.devices.iter().map(|device| Device {
+                free_bytes: 0,
+                ..device.clone()
+            }))
+        };
+        self.machine == other.machine
+            && engine(self) == engine(other)
+            && devices(self) == devices(other)
+    }
+}
+
+/// A model under one combination of engine settings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RuledOut {
+    pub model: u32,
+    pub combination: u32,
+    pub axes: crate::options::SettingValues,
+    pub reason: String,
+    /// The share by which it misses.
+    pub shortfall: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,6 +111,9 @@ pub struct ModelRecord {
     pub entry: ModelEntry,
     /// None when the model could not be had.
     pub identity: Option<Identity>,
+    /// No work is planned for it, so it is not fetched.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_out: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -181,6 +217,9 @@ pub struct Identity {
     pub size_bytes: u64,
     pub architecture: String,
     pub trained_context: Option<u32>,
+    /// Equal for the quantizations of one model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -66,7 +66,7 @@ pub struct GridPoint {
 }
 
 /// Token positions count from the start of the prompt.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Planted {
     pub prompt_tokens: u32,
     pub needle: Option<String>,

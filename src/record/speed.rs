@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Head, Placement};
-use crate::options::{CacheLayout, EngineOptions, Settings};
+use crate::options::{CacheLayout, EngineOptions, Offload, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Test {
@@ -80,6 +80,9 @@ pub struct Measurement {
     pub shared_memory: bool,
     pub cache_bytes: u64,
     pub placement: Placement,
+    /// Where the weights went, if they had to be fitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fitted: Option<Offload>,
     pub flash_attn_used: bool,
     pub model_type: String,
     pub model_size: u64,

@@ -17,6 +17,7 @@ const UNLISTED: &str = "the state has a ledger for every job in the list";
 pub struct State {
     pub finished: bool,
     pub identities: HashMap<String, Identity>,
+    pub base: Option<String>,
     pub engine_uses: Vec<EngineUse>,
     pub failures: Vec<Failure>,
     pub notes: Vec<Note>,
@@ -72,6 +73,7 @@ impl State {
             Entry::Model { label, identity } => {
                 self.identities.insert(label, identity);
             }
+            Entry::Base { label } => self.base = Some(label),
             Entry::Engine(used) => self.engine_uses.push(*used),
             Entry::Failure(failure) => self.failures.push(failure),
             Entry::Note(note) if !self.notes.contains(&note) => self.notes.push(note),

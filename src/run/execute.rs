@@ -5,10 +5,11 @@ use anyhow::Result;
 use super::forecast::Forecast;
 use super::journal::Journal;
 use super::prepare::Prepared;
-use super::rounds::{self, Referee, Round};
+use super::rounds::{self, Players, Referee, Turn};
 use super::subject::{RunContext, Subject};
 use super::subjects::{Entrant, entrants, group_by_placement};
 use crate::model;
+use crate::record::PlanPosition;
 
 fn context<'a>(prepared: &'a Prepared, journal: &'a Journal) -> RunContext<'a> {
     RunContext {
@@ -16,6 +17,7 @@ fn context<'a>(prepared: &'a Prepared, journal: &'a Journal) -> RunContext<'a> {
         journal,
         workers: &prepared.workers,
         offline: prepared.offline,
+        earlier: prepared.earlier.as_ref(),
     }
 }
 
@@ -23,7 +25,7 @@ fn rest(prepared: &Prepared) {
     prepared.jobs.iter().for_each(|job| job.runner.rest());
 }
 
-fn advance(prepared: &Prepared, entrant: &Entrant, round: &Round) -> Result<()> {
+fn advance(prepared: &Prepared, entrant: &Entrant, turn: &Turn) -> Result<()> {
     let subject = &entrant.subject;
     match &subject.identity {
         Some(identity) => model::insist_on_generator(identity)?,
@@ -35,7 +37,32 @@ fn advance(prepared: &Prepared, entrant: &Entrant, round: &Round) -> Result<()> 
     if subject.job.format.is_timed {
         rest(prepared);
     }
-    entrant.runner.advance(subject, round)
+    entrant.runner.advance(subject, turn)
+}
+
+struct Entrants<'a> {
+    prepared: &'a Prepared,
+    run: RunContext<'a>,
+    all: &'a [Entrant<'a>],
+}
+
+impl Players for Entrants<'_> {
+    fn positions(&self) -> Vec<PlanPosition> {
+        self.all.iter().map(|own| own.subject.position).collect()
+    }
+
+    fn take_turn(&self, index: usize, turn: &Turn) -> Result<()> {
+        let Err(error) = advance(self.prepared, &self.all[index], turn) else {
+            return Ok(());
+        };
+        self.run.journal.insist_on_health()?;
+        self.all[index].subject.fail(None, format!("{error:#}"))
+    }
+
+    fn end_round(&self) -> Result<()> {
+        let mut jobs = self.prepared.jobs.iter();
+        jobs.try_for_each(|job| job.runner.end_round(self.run))
+    }
 }
 
 /// Does whatever the journal lacks. An error is one of the journal's: a model's are recorded in it.
@@ -52,21 +79,15 @@ pub fn execute(prepared: &Prepared, journal: &Journal, referee: &mut dyn Referee
         job.runner.begin(run, &own)?;
     }
 
-    let positions: Vec<_> = subjects().map(|subject| subject.position).collect();
-    rounds::play(journal, &positions, referee, |index, round| {
-        let Err(error) = advance(prepared, &entrants[index], round) else {
-            return Ok(());
-        };
-        journal.insist_on_health()?;
-        entrants[index].subject.fail(None, format!("{error:#}"))
-    })?;
+    let players = Entrants {
+        prepared,
+        run,
+        all: &entrants,
+    };
+    rounds::play(journal, &players, referee)?;
 
     prepared.workers.close();
     rest(prepared);
-    prepared
-        .jobs
-        .iter()
-        .try_for_each(|job| job.runner.finish(run))?;
     journal.finish()
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows any one job. It sees them through [`Work`] and [`Runner`].
 
+mod earlier;
 mod execute;
 mod forecast;
 mod journal;
@@ -14,9 +15,10 @@ mod subject;
 mod subjects;
 mod work;
 
+pub use earlier::Earlier;
 pub use execute::{execute, forecast};
 pub use forecast::Forecast;
 pub use journal::{Journal, fresh_name, stop_on_signals};
-pub use rounds::{OneRound, Round};
+pub use rounds::{CasePlace, OneRound, Referee, Round, Turn};
 pub use subject::{ProgressSpan, RunContext, Subject};
 pub use work::{Opening, Runner, Start, Work};

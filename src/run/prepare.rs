@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Earlier;
 use super::work::{Opening, Runner, Start, Work};
 use crate::chat::Template;
 use crate::engine::{Worker, Workers};
@@ -30,6 +31,7 @@ pub struct Prepared {
     pub(super) jobs: Vec<OpenJob>,
     pub(super) workers: Workers,
     pub(super) offline: bool,
+    pub(super) earlier: Option<Earlier>,
 }
 
 pub(super) struct OpenJob {
@@ -218,6 +220,10 @@ fn check_model(setup: &Setup, entry: &ModelEntry, offline: bool) -> Result<()> {
     }
 }
 
+pub(super) fn formats(works: Works) -> Vec<&'static crate::plan::JobFormat> {
+    works.iter().map(|work| work.format()).collect()
+}
+
 /// Opens the plan's jobs, which come in the order of `works`.
 pub(super) fn open_jobs(
     works: Works,
@@ -259,7 +265,12 @@ impl NewRun<'_> {
         Ok(models)
     }
 
-    pub fn prepare(&self, mut plan: Plan) -> Result<Prepared> {
+    pub fn prepare(&self, plan: Plan) -> Result<Prepared> {
+        self.complete(self.survey(plan)?)
+    }
+
+    /// Reads and checks all that the plan names, and fetches no weights.
+    pub fn survey(&self, mut plan: Plan) -> Result<Setup> {
         let packs = open_packs(&plan, self.base)?;
         let template = read_template(&plan)?;
         let models = self.each_model()?;
@@ -280,6 +291,18 @@ impl NewRun<'_> {
             ));
         }
 
+        Ok(setup)
+    }
+
+    /// Opens the jobs, and fetches the models.
+    pub fn complete(&self, mut setup: Setup) -> Result<Prepared> {
+        let formats = formats(self.works);
+        let named = setup
+            .plan
+            .earlier_run()
+            .map(|folder| Earlier::named(&folder, &formats))
+            .transpose()?;
+
         let start = Start::New {
             registry: self.registry,
             base: self.base,
@@ -295,6 +318,7 @@ impl NewRun<'_> {
         )?;
         let problems = self.obtain(&mut setup.manifest.models)?;
         Ok(Prepared {
+            earlier: named.or_else(|| Earlier::on_offer(&setup, &formats)),
             setup,
             problems,
             jobs,
@@ -342,6 +366,7 @@ impl NewRun<'_> {
             Remote::name_the_model(&mut entry, offline).with_context(|| label.clone())?;
         }
         Ok(ModelRecord {
+            is_left_out: false,
             label: label.clone(),
             entry,
             identity: None,
@@ -351,7 +376,7 @@ impl NewRun<'_> {
     /// Fetches the models, and gives the problems of those that cannot be had. One at least must be.
     fn obtain(&self, models: &mut [ModelRecord]) -> Result<HashMap<String, String>> {
         let mut problems = HashMap::new();
-        for model in models.iter_mut() {
+        for model in models.iter_mut().filter(|model| !model.is_left_out) {
             match model::obtain(&model.entry, self.access.offline) {
                 Ok(identity) => model.identity = identity,
                 Err(error) => {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 
+use super::Earlier;
 use super::journal::Journal;
-use super::prepare::{Prepared, Works, open_jobs};
+use super::prepare::{Prepared, Works, formats, open_jobs};
 use super::work::{CHANGE_REMEDY, Opening, Start};
 use crate::engine::{Worker, Workers};
 use crate::folder::Setup;
@@ -100,7 +101,12 @@ pub fn prepare(
 
     let mut problems = HashMap::new();
     let mut entries = vec![Entry::Resumed];
-    for model in &setup.manifest.models {
+    for model in setup
+        .manifest
+        .models
+        .iter()
+        .filter(|model| !model.is_left_out)
+    {
         let label = model.label.clone();
         match journal.read(|state| setup.identity(state, &label).cloned()) {
             Some(before) => insist_on_same_weights(model, &before)?,
@@ -131,7 +137,11 @@ pub fn prepare(
     entries
         .into_iter()
         .try_for_each(|entry| journal.append(entry))?;
+    // What was taken over is in the journal, so a run can do without the earlier one.
+    let folder = setup.plan.earlier_run().filter(|folder| folder.exists());
+    let earlier = folder.map(|folder| Earlier::named(&folder, &formats(works)));
     Ok(Prepared {
+        earlier: earlier.transpose()?,
         setup,
         problems,
         jobs,

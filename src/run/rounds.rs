@@ -1,68 +1,98 @@
 //! Work goes in rounds across the subjects, and a referee may end it between them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::journal::Journal;
-use crate::record::{PlanPosition, State};
+use crate::record::{Condition, PlanPosition, State};
 
-#[derive(Default)]
-pub struct Round {
-    /// How many of its cases a subject has done when the round ends; None is all of them. A job whose work is
-    /// not a list of like items does all of it in its first round.
-    pub cases: Option<usize>,
-    /// The subjects that take no part.
-    pub withdrawn: HashSet<PlanPosition>,
+/// A pack's place among its job's, and a case's place in that pack.
+pub type CasePlace = (u32, u32);
+
+/// What one subject does in a round. By default that is all of its work.
+#[derive(Clone, Default, PartialEq)]
+pub struct Turn {
+    pub cases: Option<Arc<HashSet<CasePlace>>>,
+    pub conditions: Option<Vec<Arc<Condition>>>,
+    /// The label of the model that it is compared with, where the plan names none.
+    pub base: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Round {
+    Everything,
+    Only(HashMap<PlanPosition, Turn>),
 }
 
 pub trait Referee {
     /// None ends the work.
     fn next_round(&mut self, state: &State) -> Option<Round>;
-}
 
-/// Has each subject do all its work in one turn, so that its weights load once.
-#[derive(Default)]
-pub struct OneRound {
-    is_over: bool,
-}
-
-impl Referee for OneRound {
-    fn next_round(&mut self, _: &State) -> Option<Round> {
-        (!std::mem::replace(&mut self.is_over, true)).then(Round::default)
+    /// Hears how long a turn took, and says whether the round may go on.
+    fn after_turn(&mut self, _subject: PlanPosition, _took: Duration) -> bool {
+        true
     }
 }
 
-/// Gives each subject a turn in each round, by its index in `positions`. One that has failed gets no more.
-pub fn play(
-    journal: &Journal,
-    positions: &[PlanPosition],
-    referee: &mut dyn Referee,
-    mut take_turn: impl FnMut(usize, &Round) -> Result<()>,
-) -> Result<()> {
-    let has_failed = |state: &State, position: &PlanPosition| {
-        state
-            .failures
-            .iter()
-            .any(|failure| failure.pack.is_none() && failure.head.order.subject == *position)
-    };
+/// Has each subject do all its work in one turn, so that its weights load once.
+pub struct OneRound;
 
-    while let Some(round) = journal.read(|state| referee.next_round(state)) {
-        for (index, position) in positions.iter().enumerate() {
-            if !round.withdrawn.contains(position)
-                && !journal.read(|state| has_failed(state, position))
-            {
-                take_turn(index, &round)?;
+impl Referee for OneRound {
+    fn next_round(&mut self, _: &State) -> Option<Round> {
+        Some(Round::Everything)
+    }
+}
+
+/// Those who take the turns, by their indices.
+pub trait Players {
+    fn positions(&self) -> Vec<PlanPosition>;
+    fn take_turn(&self, index: usize, turn: &Turn) -> Result<()>;
+    fn end_round(&self) -> Result<()>;
+}
+
+/// A subject that has failed gets no more turns. A round that is asked for twice running has nothing more to give.
+pub fn play(journal: &Journal, players: &dyn Players, referee: &mut dyn Referee) -> Result<()> {
+    let has_failed = |state: &State, position: PlanPosition| {
+        let mut failures = state.failures.iter();
+        failures.any(|failure| failure.pack.is_none() && failure.head.order.subject == position)
+    };
+    let whole = Turn::default();
+    let mut last = None;
+
+    while let Some(round) = journal.read(|state| referee.next_round(state))
+        && last.as_ref() != Some(&round)
+    {
+        for (index, position) in players.positions().into_iter().enumerate() {
+            let turn = match &round {
+                Round::Everything => Some(&whole),
+                Round::Only(turns) => turns.get(&position),
+            };
+            let Some(turn) = turn.filter(|_| !journal.read(|state| has_failed(state, position)))
+            else {
+                continue;
+            };
+
+            let begun = Instant::now();
+            players.take_turn(index, turn)?;
+            if !referee.after_turn(position, begun.elapsed()) {
+                break;
             }
         }
+
+        players.end_round()?;
+        last = Some(round);
     }
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
     use super::*;
-    use crate::record::{Entry, Failure, Head, JobName, Order};
 
     fn position(model: u32) -> PlanPosition {
         PlanPosition {
@@ -71,70 +101,54 @@ mod tests {
         }
     }
 
-    fn failure(model: u32) -> Entry {
-        let order = Order {
-            subject: position(model),
-            within: Vec::new(),
-        };
+    /// It writes down each turn's subject, and a bar for the end of a round.
+    #[derive(Default)]
+    struct Three(RefCell<String>);
 
-        let head = Head {
-            id: String::new(),
-            model: "m".into(),
-            axes: Default::default(),
-            order,
-        };
+    impl Players for Three {
+        fn positions(&self) -> Vec<PlanPosition> {
+            [0, 1, 2].map(position).to_vec()
+        }
 
-        Entry::Failure(Failure {
-            head,
-            job: JobName::new("job"),
-            pack: None,
-            reason: String::new(),
-        })
-    }
+        fn take_turn(&self, index: usize, _: &Turn) -> Result<()> {
+            *self.0.borrow_mut() += &index.to_string();
+            Ok(())
+        }
 
-    /// Doubles the cases up to eight, and withdraws the first subject after two.
-    struct Doubling(usize);
-
-    impl Referee for Doubling {
-        fn next_round(&mut self, _: &State) -> Option<Round> {
-            self.0 *= 2;
-            let withdrawn = HashSet::from_iter((self.0 > 2).then(|| position(0)));
-            (self.0 <= 8).then_some(Round {
-                cases: Some(self.0),
-                withdrawn,
-            })
+        fn end_round(&self) -> Result<()> {
+            self.0.borrow_mut().push('|');
+            Ok(())
         }
     }
 
-    /// Each turn's subject and cases. The second subject fails at four cases.
-    fn turns(referee: &mut dyn Referee) -> Vec<(usize, Option<usize>)> {
-        let journal = Journal::in_memory(&[]);
-        let mut turns = Vec::new();
-        let take_turn = |index, round: &Round| {
-            turns.push((index, round.cases));
-            if index == 1 && round.cases == Some(4) {
-                journal.append(failure(1))
-            } else {
-                Ok(())
-            }
-        };
+    /// The rounds' subjects, from the last round to the first.
+    struct Scripted(Vec<Vec<u32>>);
 
-        play(&journal, &[0, 1, 2].map(position), referee, take_turn).unwrap();
-        turns
+    impl Referee for Scripted {
+        fn next_round(&mut self, _: &State) -> Option<Round> {
+            let turns = self
+                .0
+                .pop()?
+                .into_iter()
+                .map(|model| (position(model), Turn::default()));
+            Some(Round::Only(turns.collect()))
+        }
+    }
+
+    fn turns(referee: &mut dyn Referee) -> String {
+        let players = Three::default();
+        play(&Journal::in_memory(&[]), &players, referee).unwrap();
+        players.0.take()
     }
 
     #[test]
     fn by_default_each_subject_has_one_whole_turn() {
-        assert_eq!(
-            turns(&mut OneRound::default()),
-            [(0, None), (1, None), (2, None)]
-        );
+        assert_eq!(turns(&mut OneRound), "012|");
     }
 
     #[test]
-    fn withdrawn_and_failed_subjects_sit_out_and_the_referee_ends_the_work() {
-        let expected = [(0, 2), (1, 2), (2, 2), (1, 4), (2, 4), (2, 8)]
-            .map(|(index, cases)| (index, Some(cases)));
-        assert_eq!(turns(&mut Doubling(1)), expected);
+    fn a_referee_picks_the_subjects_and_a_repeated_round_ends_the_work() {
+        let rounds = vec![vec![0], vec![2], vec![2], vec![2, 1]];
+        assert_eq!(turns(&mut Scripted(rounds)), "12|2|");
     }
 }

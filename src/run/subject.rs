@@ -24,6 +24,13 @@ pub struct RunContext<'a> {
     pub journal: &'a Journal,
     pub workers: &'a Workers,
     pub offline: bool,
+    pub earlier: Option<&'a super::Earlier>,
+}
+
+impl<'a> RunContext<'a> {
+    pub fn base(&self) -> Option<&'a ModelRecord> {
+        self.journal.read(|state| self.setup.base(state))
+    }
 }
 
 /// A subject's rank at each level of the plan, by which a shard knows its own.
@@ -88,6 +95,7 @@ impl<'a> Subject<'a> {
     pub fn head(&self, id: String, within: &[u32]) -> Head {
         Head {
             id,
+            reused: false,
             model: self.model.label.as_str().into(),
             axes: Arc::new(self.combination.axes.clone()),
             order: Order {

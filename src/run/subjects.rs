@@ -73,7 +73,9 @@ pub fn entrants<'a>(prepared: &'a Prepared, run: RunContext<'a>) -> Result<Vec<E
     let mut entrants = Vec::new();
 
     for (model_index, model) in manifest.models.iter().enumerate() {
-        if manifest.replies_from.is_some() || matches!(model.entry.source, Source::Saved) {
+        let is_saved =
+            manifest.replies_from.is_some() || matches!(model.entry.source, Source::Saved);
+        if is_saved || model.is_left_out {
             continue;
         }
 
@@ -95,10 +97,13 @@ pub fn entrants<'a>(prepared: &'a Prepared, run: RunContext<'a>) -> Result<Vec<E
                 if let Some(problem) = prepared.problems.get(&model.label) {
                     subject.fail(None, problem.clone())?;
                 } else if subject.identity.is_none() && format.needs_weights {
-                    subject.note(format!(
-                        "an endpoint cannot do the {} job, so it was left out",
-                        format.name
-                    ))?;
+                    // A choice asks of each candidate only what it can give.
+                    if run.setup.plan.choose.is_none() {
+                        subject.note(format!(
+                            "an endpoint cannot do the {} job, so it was left out",
+                            format.name
+                        ))?;
+                    }
                 } else {
                     entrants.push(Entrant {
                         subject,

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::forecast::Forecast;
-use super::rounds::Round;
+use super::rounds::Turn;
 use super::subject::{RunContext, Subject};
 use crate::folder::Setup;
 use crate::model::Registry;
@@ -69,8 +69,8 @@ impl Opening<'_> {
 
 /// A job that is ready to run.
 pub trait Runner {
-    /// Does what the journal lacks of this subject, as far as the round allows.
-    fn advance(&self, subject: &Subject, round: &Round) -> Result<()>;
+    /// Does what the journal lacks of this subject, as far as the turn goes.
+    fn advance(&self, subject: &Subject, turn: &Turn) -> Result<()>;
 
     /// What the subject's work would take, with no weights loaded.
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>>;
@@ -93,8 +93,8 @@ pub trait Runner {
     /// Stops whatever it has running, until it is needed again.
     fn rest(&self) {}
 
-    /// Comes after the last model is unloaded.
-    fn finish(&self, _run: RunContext) -> Result<()> {
+    /// Comes when each subject of a round has had its turn.
+    fn end_round(&self, _run: RunContext) -> Result<()> {
         Ok(())
     }
 }

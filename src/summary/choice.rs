@@ -4,9 +4,9 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::models::{Line, Models};
-use super::need::{Figure, Need};
 use crate::jobs::kld::Divergence;
 use crate::jobs::speed::{Doubt, Timing};
+use crate::options::need::{Figure, Need};
 use crate::record::Test;
 use crate::text;
 

@@ -7,7 +7,6 @@ pub mod diff;
 mod input;
 pub mod method;
 pub mod models;
-pub mod need;
 mod pairing;
 mod report;
 mod settings;

@@ -9,9 +9,10 @@ use super::backends::Backends;
 use super::choice::Choice;
 use super::input::Input;
 use super::models::Models;
-use super::need::Need;
+use crate::choose::Decision;
 use crate::folder::Run;
 use crate::jobs::speed::Timing;
+use crate::options::need::Need;
 
 pub struct Report<'a> {
     /// As they were named.
@@ -29,6 +30,9 @@ pub struct Overview<'a> {
     pub depths: BTreeSet<u32>,
     /// None if nothing was asked for.
     pub choice: Option<Choice>,
+    /// Of the runs that made one.
+    #[serde(skip)]
+    pub decisions: Vec<Decision>,
 }
 
 impl<'a> Report<'a> {
@@ -62,7 +66,12 @@ impl<'a> Report<'a> {
             .try_for_each(|need| need.check(pack_names.iter().copied()))?;
 
         let models = Models::of(&self.timings, &self.runs);
+        let decisions = self
+            .runs
+            .iter()
+            .filter_map(|run| Decision::of(run).transpose());
         Ok(Overview {
+            decisions: decisions.collect::<Result<_>>()?,
             depths: needs.iter().map(Need::depth).chain([0]).collect(),
             choice: (!needs.is_empty()).then(|| Choice::among(&models, &needs)),
             models,

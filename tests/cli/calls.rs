@@ -21,8 +21,10 @@ fn place_with_a_question() -> Place {
 }
 
 fn calling(name: &str, arguments: &str) -> Vec<u8> {
-    let call = json!({"id": "c1", "type": "function", "function": {"name": name, "arguments": arguments}});
-    let choice = json!({"message": {"content": null, "tool_calls": [call]}, "finish_reason": "tool_calls"});
+    let call =
+        json!({"id": "c1", "type": "function", "function": {"name": name, "arguments": arguments}});
+    let choice =
+        json!({"message": {"content": null, "tool_calls": [call]}, "finish_reason": "tool_calls"});
     response(200, "", json!({"choices": [choice]}).to_string())
 }
 
@@ -36,16 +38,26 @@ fn an_endpoint_is_offered_the_tools_and_each_way_to_fail_is_reported_apart() {
         _ => calling("sky.weather", r#"{"city": "Bergen"}"#),
     });
     let place = place_with_a_question();
-    let models = ["right", "silent", "broken", "astray", "careless"].map(|name| format!("-m {}/v1#{name}", server.url));
+    let models = ["right", "silent", "broken", "astray", "careless"]
+        .map(|name| format!("-m {}/v1#{name}", server.url));
 
     let rows = place.rows(&format!("run p {}", models.join(" ")));
     assert_eq!(
         column(&rows, "cause"),
-        json!([null, "no_call", "malformed_call", "wrong_tool", "wrong_arguments"])
+        json!([
+            null,
+            "no_call",
+            "malformed_call",
+            "wrong_tool",
+            "wrong_arguments"
+        ])
     );
 
     let requests = server.requests();
-    let offered = requests.iter().find(|request| request.body["tools"].is_array()).unwrap();
+    let offered = requests
+        .iter()
+        .find(|request| request.body["tools"].is_array())
+        .unwrap();
     let parameters = &offered.body["tools"][0]["function"]["parameters"];
     assert_eq!(parameters["type"], "object");
     assert_eq!(parameters["properties"]["hours"]["type"], "number");

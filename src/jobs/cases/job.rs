@@ -64,11 +64,29 @@ impl Work for Cases {
         &FORMAT
     }
 
+    /// Those of the run that it takes over.
+    fn usual_models(&self, plan: &crate::plan::Plan) -> Option<Vec<String>> {
+        plan.job(&FORMAT.name)?;
+        let manifest = crate::folder::read_manifest(&plan.earlier_run()?).ok()?;
+        Some(
+            manifest
+                .models
+                .into_iter()
+                .map(|model| model.label)
+                .collect(),
+        )
+    }
+
     fn check(&self, setup: &Setup) -> Result<()> {
         let packs = setup.packs_of(&FORMAT);
         ensure!(
             packs.len() <= 1 || setup.plan.options::<GateOptions>(&FORMAT).expect.is_none(),
             "--expect is the published figure of one pack; run the packs one at a time"
+        );
+        let gates: GateOptions = setup.plan.options(&FORMAT);
+        ensure!(
+            !crate::options::is_on(gates.stop_early) || gates.min_pass.is_some(),
+            "--stop-early needs a bar to stop at; give --min-pass"
         );
         Selection::of(setup).check(&packs)
     }

@@ -31,6 +31,7 @@ pub fn engage(label: &str, base: &Path, registry: &Registry, offline: bool) -> R
             Remote::open(endpoint, &entry, 0, offline)?;
         }
         Ok(ModelRecord {
+            is_left_out: false,
             label: label.to_owned(),
             entry,
             identity,

@@ -3,6 +3,7 @@
 mod compare;
 mod conditions;
 mod dialogues;
+mod earlier;
 pub mod gates;
 mod job;
 pub mod judging;
@@ -18,6 +19,7 @@ mod runner;
 pub mod scoring;
 mod section;
 mod selection;
+mod sitting;
 pub mod summary;
 
 pub use compare::counterpart;

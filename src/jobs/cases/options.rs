@@ -109,6 +109,10 @@ pub struct GateOptions {
     #[arg(long, value_name = "SHARE")]
     pub min_pass: Option<Share>,
 
+    /// Stop each model once it is clearly over or under --min-pass
+    #[arg(long)]
+    pub stop_early: Option<Switch>,
+
     /// A published pass rate to check against; status 1, with the likely causes, if it is not consistent
     #[arg(long, value_name = "SHARE")]
     pub expect: Option<Share>,
@@ -124,6 +128,12 @@ impl OptionSet for GateOptions {
 }
 
 impl GateOptions {
+    /// Whether a run may leave cases out once its answer is known.
+    pub fn is_raced(setup: &Setup) -> bool {
+        let options: GateOptions = setup.plan.options(&super::FORMAT);
+        setup.plan.choose.is_some() || crate::options::is_on(options.stop_early)
+    }
+
     pub fn margin(&self) -> f64 {
         self.margin.map_or(USUAL_MARGIN, Share::get)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::conditions::Asking;
+use super::earlier::Wanted;
 use super::reply_key::ReplyKey;
 use super::results::{CaseResults, FORMAT};
 use super::selection::{ChosenCase, Selection};
@@ -42,6 +43,43 @@ pub struct Window<'a> {
     /// One for each request.
     pub awaited: Vec<Awaited<'a>>,
     prompt_bytes: usize,
+}
+
+impl<'a> Window<'a> {
+    /// Leaves out each reply for which `is_had` holds, and the requests that then have none.
+    pub fn drop_replies(
+        &mut self,
+        mut is_had: impl FnMut(&Request, &Awaited<'a>, &AwaitedReply<'a>) -> Result<bool>,
+    ) -> Result<()> {
+        let requests = std::mem::take(&mut self.requests);
+        for (mut request, mut awaited) in
+            requests.into_iter().zip(std::mem::take(&mut self.awaited))
+        {
+            for index in (0..awaited.replies.len()).rev() {
+                if is_had(&request, &awaited, &awaited.replies[index])? {
+                    awaited.replies.remove(index);
+                    request.budgets.remove(index);
+                }
+            }
+
+            if !awaited.replies.is_empty() {
+                self.requests.push(request);
+                self.awaited.push(awaited);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Awaited<'a> {
+    pub fn wanted<'w>(&'w self, request: &'w Request, reply: &'w AwaitedReply) -> Wanted<'w> {
+        Wanted {
+            case: self.chosen.case,
+            condition: &reply.asking.condition,
+            trial: self.trial,
+            decoding: Some((&request.decoding, self.seed)),
+        }
+    }
 }
 
 /// The chosen cases that this run has of the subject's, for each pack. Shards are dealt them in the order of their

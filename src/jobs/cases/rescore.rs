@@ -175,6 +175,7 @@ fn setup_of(run: &Run, pack: Pack, name: &str) -> Setup {
         ..job.clone()
     });
     let plan = Plan {
+        choose: None,
         models: old.plan.models.clone(),
         jobs: Vec::from_iter(job),
     };

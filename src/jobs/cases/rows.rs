@@ -1,6 +1,5 @@
 //! A run's replies to cases, one by one.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -10,12 +9,12 @@ use super::likelihood::Question;
 use super::options::PackOptions;
 use super::results::{CaseResults, FORMAT};
 use super::selection::ALL_VARIANTS;
-use super::summary::{CostSource, Scored, cache_hit_rate, money};
+use super::summary::{CostSource, Scored, cache_hit_rate, money, reply_sets};
 use crate::dialogue::with_preface;
 use crate::folder::Run;
 use crate::jobs::{Brief, CompletionRow, Item, Passage, RowStart, Transcript, object};
 use crate::options::{Axis, PromptOptions, Sampling, SettingValues};
-use crate::pack::{Case, Split};
+use crate::pack::Split;
 use crate::record::{
     Assessed, Call, Cause, Completion, Course, Followed, Head, Help, JsonObject, Likelihood,
     OptionLikelihood, Outcome, Turn, Verdict,
@@ -61,6 +60,7 @@ struct CaseRow<'a> {
     pack_hash: Option<&'a str>,
     scorer_version: u32,
     served_model: Option<String>,
+    stopped_early: bool,
     reference: Help,
     scored_with: Option<String>,
     tests_passed: Option<usize>,
@@ -137,25 +137,24 @@ struct CaseItem<'a> {
     run: &'a Run,
     varied: Rc<Varied>,
     scored: Scored<'a>,
+    stopped_early: bool,
 }
 
 pub fn items(run: &Run) -> Vec<Box<dyn Item + '_>> {
-    let results: &CaseResults = run.state.results();
-    let cases: HashMap<_, &Case> = run.setup.cases();
     let varied = Rc::new(Varied::of(run));
 
-    let all = results
-        .replies
-        .values()
-        .filter_map(|reply| Scored::of(results, &cases, reply));
-    all.map(|scored| {
-        Box::new(CaseItem {
-            run,
-            varied: varied.clone(),
-            scored,
-        }) as Box<dyn Item>
-    })
-    .collect()
+    let mut items: Vec<Box<dyn Item>> = Vec::new();
+    for set in reply_sets(run) {
+        for scored in set.replies {
+            items.push(Box::new(CaseItem {
+                run,
+                varied: varied.clone(),
+                scored,
+                stopped_early: set.stopped_early,
+            }));
+        }
+    }
+    items
 }
 
 impl CaseItem<'_> {
@@ -299,6 +298,7 @@ impl Item for CaseItem<'_> {
                 .scored
                 .scorer_version
                 .unwrap_or(manifest.scorer_version),
+            stopped_early: self.stopped_early,
             served_model: done
                 .and_then(|done| done.served_model.as_deref())
                 .map(privacy::model_name),

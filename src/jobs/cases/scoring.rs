@@ -170,6 +170,7 @@ pub fn adopt(pack: &Pack, label: &str, saved: Vec<SavedReply>) -> Result<Vec<Rep
 
         let trial = trials.entry(&case.id).or_default();
         let head = Head {
+            reused: false,
             id: digest::id(&(&condition, &case.id, *trial, answer.completion())),
             model: model.clone(),
             axes: Arc::clone(&no_axes),

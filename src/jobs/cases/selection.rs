@@ -84,6 +84,10 @@ impl Selection {
         all.filter(|own| is_chosen(own.case)).collect()
     }
 
+    pub fn in_seeded_order<'a>(&self, cases: Vec<ChosenCase<'a>>) -> Vec<ChosenCase<'a>> {
+        order::stratified(cases, self.seed, |own| own.case)
+    }
+
     /// The first `count` of these in the seeded order, put back into the pack's.
     pub fn sample<'a>(
         &self,
@@ -94,7 +98,7 @@ impl Selection {
             return cases;
         };
 
-        let mut sample = order::stratified(cases, self.seed, |own| own.case);
+        let mut sample = self.in_seeded_order(cases);
         sample.truncate(count);
         sample.sort_by_key(|own| own.index);
         sample
@@ -102,6 +106,11 @@ impl Selection {
 
     pub fn cases<'a>(&self, pack: &'a Pack) -> impl Iterator<Item = ChosenCase<'a>> {
         self.sample(self.population(pack), self.limit).into_iter()
+    }
+
+    /// Whether it asks a case at all. Only choices have a likelihood.
+    pub fn asks(&self, case: &Case) -> bool {
+        self.generates() || case.checks.choice().is_some()
     }
 
     /// Whether any reply is written, and not only scored by likelihood.

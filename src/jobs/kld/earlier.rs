@@ -31,7 +31,7 @@ impl Earlier {
     /// None if that run compared nothing with a base.
     pub fn read(folder: &Path) -> Result<Option<Earlier>> {
         let run = crate::jobs::read_run(folder).context("--from")?;
-        if run.setup.manifest.base.is_none() {
+        if run.setup.base(&run.state).is_none() {
             return Ok(None);
         }
 
@@ -48,7 +48,7 @@ impl Earlier {
     }
 
     pub fn base(&self) -> Option<&ModelRecord> {
-        self.0.setup.manifest.base.as_ref()
+        self.0.setup.base(&self.0.state)
     }
 
     fn results(&self) -> &KldResults {
@@ -151,7 +151,7 @@ impl Earlier {
     fn take_over_candidates(&self, run: RunContext, sources: &HashSet<String>) -> Result<()> {
         let results = self.results();
         for candidate in results.candidates.values() {
-            let mut head = candidate.head.clone();
+            let mut head = candidate.head.clone().into_reused();
             head.order.subject.model += run.setup.manifest.models.len() as u32;
             let card = candidate.earlier_card.clone();
 

@@ -38,6 +38,7 @@ fn obtain(
         .context("an endpoint does not give its whole predictions; name a GGUF")?;
     model::insist_on_generator(&identity)?;
     Ok(ModelRecord {
+        is_left_out: false,
         label: label.to_owned(),
         entry,
         identity: Some(identity),
@@ -92,7 +93,9 @@ impl Work for Kld {
             return Ok(());
         };
 
-        KldOptions::check(job)?;
+        if setup.plan.choose.is_none() {
+            KldOptions::check(job)?;
+        }
         ensure!(!setup.plan.models.is_empty(), "name a candidate with -m");
         Selection::of_job(setup, &FORMAT).check(&setup.packs_of(&FORMAT))
     }

@@ -15,6 +15,8 @@ mod section;
 mod sources;
 mod summary;
 
+pub use clusters::figure;
 pub use job::Kld;
-pub use results::KldResults;
+pub use options::KldOptions;
+pub use results::{FORMAT, KldResults};
 pub use summary::{CandidateSummary, Divergence, base_card, summaries};

@@ -136,7 +136,7 @@ fn for_worker(run: RunContext, passage: &Passage, reader: &Reader) -> protocol::
         prompt: passage.prompt.clone(),
         scored: passage.scored.iter().copied().take(most_tokens).collect(),
         reference: match reader {
-            _ if run.setup.manifest.base.is_none() => Reference::None,
+            _ if run.base().is_none() => Reference::None,
             Reader::Base => Reference::Write(path),
             _ => Reference::Compare(path),
         },

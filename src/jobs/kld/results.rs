@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::options::KldOptions;
 use crate::folder::{ModelCard, job_folder};
 use crate::jobs::cases::CaseOptions;
-use crate::options::{ReuseOptions, SettingValues};
+use crate::options::SettingValues;
 use crate::plan::{JobFormat, PackUse, reply_options};
 use crate::record::{Head, JobName, PassageFigures, Placement, Results, Token, empty_ledger};
 use crate::words::words;
@@ -17,12 +17,7 @@ use crate::words::words;
 pub static FORMAT: JobFormat = JobFormat {
     name: JobName::new("kld"),
     command: "kld",
-    options: || {
-        reply_options()
-            .with::<KldOptions>()
-            .with::<CaseOptions>()
-            .with::<ReuseOptions>()
-    },
+    options: || reply_options().with::<KldOptions>().with::<CaseOptions>(),
     ledger: empty_ledger::<KldResults>,
     packs: PackUse::Optional,
     needs_weights: true,
@@ -189,6 +184,35 @@ impl KldResults {
 
     pub fn reading(&self, reader: &Reader, passage: &Passage) -> Option<&PassageFigures> {
         self.readings.get(reader)?.get(&passage.id)
+    }
+
+    /// The highest of its means on the sources. None until it has read them all.
+    pub fn mean_divergence(&self, subject: crate::record::PlanPosition) -> Option<f64> {
+        let candidate = self
+            .candidates
+            .values()
+            .find(|own| own.head.order.subject == subject)?;
+        let reader = Reader::Candidate(candidate.head.id.clone());
+
+        let mean = |source: &String| {
+            let mut all = Vec::new();
+            for passage in self.passages_of(source, &candidate.vocabulary) {
+                all.extend(
+                    self.reading(&reader, passage)?
+                        .divergences
+                        .iter()
+                        .copied()
+                        .map(f64::from),
+                );
+            }
+            crate::stats::mean(&all)
+        };
+        self.sources
+            .keys()
+            .map(mean)
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .reduce(f64::max)
     }
 
     pub fn is_gathered(&self, source: &str, vocabulary: &str) -> bool {

@@ -88,12 +88,7 @@ fn row(
         source: &source.name,
         pack: (source.kind == SourceKind::Pack).then_some(&source.name),
         chunk: source.chunk,
-        base: run
-            .setup
-            .manifest
-            .base
-            .as_ref()
-            .map(|base| base.label.as_str()),
+        base: run.setup.base(&run.state).map(|base| base.label.as_str()),
         settings: own.settings,
         passages: own.passages,
         tokens: own.tokens,

@@ -14,7 +14,8 @@ use super::results::{
 use super::sources::{Material, PlannedSource};
 use crate::engine::protocol::{self, Reference};
 use crate::options::{ReuseOptions, SettingValues, Settings, unusual_reply_settings};
-use crate::run::{Forecast, Round, RunContext, Runner, Subject};
+use crate::record::Entry;
+use crate::run::{Forecast, RunContext, Runner, Subject, Turn};
 use crate::{digest, model};
 
 /// A dry run takes a reply to be no longer than this.
@@ -25,7 +26,7 @@ pub struct KldRunner {
 }
 
 fn base_of<'a>(subject: &Subject<'a>) -> Option<Base<'a>> {
-    let record = subject.run.setup.manifest.base.as_ref()?;
+    let record = subject.run.base()?;
     let engine = subject
         .options::<KldOptions>()
         .engine_of_base(subject.options());
@@ -42,7 +43,7 @@ fn vocabulary_of(subject: &Subject, base: Option<&VocabularyId>) -> Result<Vocab
     model::insist_on_generator(subject.identity()?)?;
     let own = passages::vocabulary_of(&mut subject.reader()?)?;
 
-    if let Some((base, record)) = base.zip(subject.run.setup.manifest.base.as_ref()) {
+    if let Some((base, record)) = base.zip(subject.run.base()) {
         let difference = match own.size == base.size {
             true => "the same number of tokens, but other ones".to_owned(),
             false => format!("{} tokens against {}", own.size, base.size),
@@ -141,6 +142,14 @@ impl KldRunner {
         }
     }
 
+    fn make_reference_late(&self, subject: &Subject, turn: &Turn) -> Result<()> {
+        if let Some(label) = turn.base.clone().filter(|_| subject.run.base().is_none()) {
+            subject.run.journal.append(Entry::Base { label })?;
+        }
+        self.list_sources(subject)?;
+        base_of(subject).map_or(Ok(()), |base| base.work(&self.planned))
+    }
+
     /// Without a base, each vocabulary cuts the text in its own way.
     fn gather_own_passages(&self, subject: &Subject, vocabulary: &VocabularyId) -> Result<()> {
         for PlannedSource { source, material } in &self.planned {
@@ -210,7 +219,8 @@ impl Runner for KldRunner {
     }
 
     fn begin(&self, run: RunContext, subjects: &[&Subject]) -> Result<()> {
-        let Some(first) = subjects.first() else {
+        // A choice may never need the reference.
+        let Some(first) = subjects.first().filter(|_| run.setup.plan.choose.is_none()) else {
             return Ok(());
         };
         self.list_sources(first)?;
@@ -230,8 +240,12 @@ impl Runner for KldRunner {
         Ok(())
     }
 
-    fn advance(&self, subject: &Subject, _: &Round) -> Result<()> {
+    fn advance(&self, subject: &Subject, turn: &Turn) -> Result<()> {
         let run = subject.run;
+        if run.setup.plan.choose.is_some() {
+            self.make_reference_late(subject, turn)?;
+        }
+
         let of_base = run
             .journal
             .results(|results: &KldResults| results.base_vocabulary.clone());

@@ -75,11 +75,7 @@ pub struct SourceSummary<'a> {
 type Read<'a> = (&'a Passage, &'a PassageFigures);
 
 pub fn base_card(run: &Run) -> Option<Arc<ModelCard>> {
-    run.setup
-        .manifest
-        .base
-        .as_ref()
-        .map(|base| run.card(&base.label))
+    run.setup.base(&run.state).map(|base| run.card(&base.label))
 }
 
 /// Ranges that double, or where the scored positions lie close together, four of one length.

@@ -20,5 +20,5 @@ mod weave;
 pub use finding::Finding;
 pub use job::Needle;
 pub use options::{NeedleOptions, USUAL_EFFORT};
-pub use results::FORMAT;
+pub use results::{FORMAT, reach};
 pub use summary::{SweepSummary, sweeps};

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::finding::{Evidence, assess};
 use super::options::{Design, NeedleOptions};
 use crate::folder::Setup;
 use crate::plan::{JobFormat, PackUse, reply_options};
-use crate::record::{Answer, JobName, NeedleRecord, Results, empty_ledger};
+use crate::record::{
+    Answer, JobName, NeedleRecord, PlanPosition, Results, State, Task, empty_ledger,
+};
 
 pub static FORMAT: JobFormat = JobFormat {
     name: JobName::new("needle"),
@@ -73,4 +76,34 @@ impl Results for NeedleResults {
             .map(|(subject, lengths)| NeedleEntry::Lengths { subject, lengths });
         lengths.chain(self.records.into_values().map(NeedleEntry::Needle))
     }
+}
+
+impl NeedleResults {
+    pub fn of(&self, subject: PlanPosition, task: Task) -> impl Iterator<Item = &NeedleRecord> {
+        let all = self.records.values().map(Box::as_ref);
+        all.filter(move |record| record.head.order.subject == subject && record.point.task == task)
+    }
+}
+
+/// The longest prompt in which a subject still finds the needles of every task, and the longest that it was given.
+/// None until its sweep is whole.
+pub fn reach(setup: &Setup, state: &State, subject: PlanPosition) -> Option<(u32, u32)> {
+    let design = design(setup);
+    let results: &NeedleResults = state.results();
+
+    let of_task = |&task: &Task| {
+        let longest = results
+            .of(subject, task)
+            .map(|record| record.point.length)
+            .max()?;
+        let finding = assess(&Evidence::of(results.of(subject, task)), &design, task).ok()?;
+        Some((finding.and_then(|own| own.held).unwrap_or(0), longest))
+    };
+    design
+        .tasks
+        .iter()
+        .map(of_task)
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .min()
 }

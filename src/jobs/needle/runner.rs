@@ -8,7 +8,7 @@ use super::options::Design;
 use super::results::NeedleResults;
 use super::sweep::{Sweep, store};
 use crate::record::{GridPoint, Layout, NeedleRecord, Role, Task};
-use crate::run::{Forecast, Round, Runner, Subject};
+use crate::run::{Forecast, Runner, Subject, Turn};
 use crate::{model, text};
 
 /// Running text has about this many.
@@ -20,13 +20,8 @@ pub struct NeedleRunner {
 }
 
 fn evidence(subject: &Subject, task: Task) -> Evidence {
-    let is_own = |record: &&NeedleRecord| {
-        record.head.order.subject == subject.position && record.point.task == task
-    };
     let journal = subject.run.journal;
-    journal.results(|results: &NeedleResults| {
-        Evidence::of(results.records.values().map(Box::as_ref).filter(is_own))
-    })
+    journal.results(|results: &NeedleResults| Evidence::of(results.of(subject.position, task)))
 }
 
 /// Brings the follow-up trials at each length up to `count`, and says whether any was lacking.
@@ -135,7 +130,7 @@ impl NeedleRunner {
 }
 
 impl Runner for NeedleRunner {
-    fn advance(&self, subject: &Subject, _: &Round) -> Result<()> {
+    fn advance(&self, subject: &Subject, _: &Turn) -> Result<()> {
         let mut sweep = Sweep::open(subject, &self.design, &self.filler)?;
         let lengths = sweep.lengths(true)?;
         if let Filler::Own(text) = &self.filler

@@ -217,6 +217,7 @@ fn summary<'a>(run: &Run, design: &Design, records: &[&'a NeedleRecord]) -> Swee
             ..found
         }),
         cut_off: CutOff {
+            stopped_early: false,
             replies: truncated.len() as f64 / judged.len().max(1) as f64,
             too_long: 0.0,
         },

@@ -16,7 +16,8 @@ mod tune;
 
 pub use bench_row::BenchRow;
 pub use job::Speed;
-pub use results::FORMAT;
+pub use options::SpeedOptions;
+pub use results::{FORMAT, SpeedResults};
 pub use rows::bench_rows;
 pub use summary::timings;
 pub use timing::{Doubt, Origin, Timing};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::options::SpeedOptions;
-use crate::options::{EngineOptions, Options};
+use crate::options::{EngineOptions, Options, ReuseOptions};
 use crate::plan::{JobFormat, PackUse};
 use crate::record::{JobName, Results, SpeedRecord, empty_ledger};
 
@@ -16,6 +16,7 @@ pub static FORMAT: JobFormat = JobFormat {
         Options::default()
             .with::<EngineOptions>()
             .with::<SpeedOptions>()
+            .with::<ReuseOptions>()
     },
     ledger: empty_ledger::<SpeedResults>,
     packs: PackUse::None,

@@ -8,11 +8,11 @@ use super::results::{SpeedEntry, SpeedResults, Tuned};
 use super::tune::{self, Search};
 use crate::engine::Crash;
 use crate::engine::protocol::{Bench, Call, Event};
-use crate::options::{EngineOptions, OptionSet, is_on};
+use crate::options::{EngineOptions, OptionSet, Settings, is_on};
 use crate::plan::combinations::ModelSettings;
 use crate::progress::Progress;
 use crate::record::{Agreement, Measurement, SpeedRecord, Test};
-use crate::run::{Forecast, Round, Runner, Subject};
+use crate::run::{Forecast, Runner, Subject, Turn};
 use crate::{digest, machine, model, stats, text};
 
 pub struct SpeedRunner {
@@ -42,6 +42,33 @@ fn pending(subject: &Subject, tests: Vec<Test>) -> Vec<PendingTest> {
     });
     pending.sort_by_key(|own| own.test.n_depth);
     pending
+}
+
+/// The same test in an earlier run, if it was undisturbed and made on this machine and build.
+fn earlier_record<'a>(
+    subject: &Subject<'a>,
+    settings: &Settings,
+    test: Test,
+    repetitions: u32,
+) -> Option<&'a SpeedRecord> {
+    let earlier = subject.run.earlier?;
+    let then = &earlier.run.setup.manifest;
+    let now = &subject.run.setup.manifest;
+    if !now.has_hardware_and_engine_of(then) {
+        return None;
+    }
+
+    let records = earlier.run.state.results::<SpeedResults>().in_order();
+    let found = records.into_iter().find(|record| {
+        let is_sound = record.result.as_ref().is_ok_and(|own| {
+            own.is_contended() != Some(true) && own.samples_ns.len() == repetitions as usize
+        });
+        is_sound
+            && record.test == test
+            && record.settings == *settings
+            && earlier.has_same_source(&record.head, subject)
+    });
+    found.filter(|_| earlier.may_be_used())
 }
 
 /// One subject's tests under one set of settings.
@@ -198,6 +225,23 @@ fn step_result(subject: &Subject, tests: &[Test], results: &SpeedResults) -> Ste
 impl SpeedRunner {
     fn measure(&self, subject: &Subject, step: u32) -> Result<()> {
         let model = subject.settings()?;
+        for PendingTest { test, number } in pending(subject, self.options.tests()?) {
+            if let Some(record) =
+                earlier_record(subject, &model.settings, test, self.options.repetitions())
+            {
+                let taken = SpeedRecord {
+                    head: subject
+                        .head(id(subject, &test), &[step, number])
+                        .into_reused(),
+                    ..record.clone()
+                };
+                subject
+                    .run
+                    .journal
+                    .add::<SpeedResults>(SpeedEntry::Speed(Box::new(taken)))?;
+            }
+        }
+
         let pending = pending(subject, self.options.tests()?);
         let Some(first) = pending.first() else {
             return Ok(());
@@ -276,7 +320,7 @@ impl Runner for SpeedRunner {
         }
     }
 
-    fn advance(&self, subject: &Subject, _: &Round) -> Result<()> {
+    fn advance(&self, subject: &Subject, _: &Turn) -> Result<()> {
         if is_on(self.options.tune) {
             self.tune(subject)
         } else {
@@ -293,6 +337,9 @@ impl Runner for SpeedRunner {
         let mut deepest = 0;
         let mut forecasts = Vec::new();
         for test in self.options.tests()? {
+            if earlier_record(subject, &settings, test, self.options.repetitions()).is_some() {
+                continue;
+            }
             let sequences = repetitions * u64::from(test.n_streams);
             let prefill = test.n_depth.saturating_sub(deepest);
             deepest += prefill;

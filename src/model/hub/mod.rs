@@ -1,6 +1,7 @@
 //! Lists and downloads a repository's files on a Hugging Face hub, into the cache that other tools share.
 
 mod dataset;
+mod preview;
 mod weights;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use super::hashes;
 use crate::machine::env_path;
 use crate::{digest, http};
 pub use dataset::data_file;
+pub use preview::Preview;
 pub use weights::Files;
 
 const MOST_REDIRECTS: usize = 10;

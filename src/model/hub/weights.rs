@@ -16,7 +16,7 @@ pub enum Files {
 }
 
 /// The files that make up the wanted model: the shards of one GGUF, or else what an import reads.
-fn choose<'a>(paths: &[&'a str], quant: Option<&str>) -> Result<Vec<&'a str>> {
+pub(super) fn choose<'a>(paths: &[&'a str], quant: Option<&str>) -> Result<Vec<&'a str>> {
     let ggufs = Ggufs::among(paths);
     if let Some(name) = quant.map_or_else(|| ggufs.usual(), |quant| ggufs.named(quant))? {
         return Ok(ggufs.files_of(&name));

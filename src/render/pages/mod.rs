@@ -2,6 +2,7 @@
 
 mod backends;
 pub mod choice;
+pub mod decision;
 pub mod diff;
 pub mod forecast;
 mod method;

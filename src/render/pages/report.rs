@@ -1,6 +1,7 @@
 //! The order of a report's parts.
 
-use super::{backends, choice, method, models};
+use super::{backends, choice, decision, method, models};
+use crate::choose::ServerCommand;
 use crate::folder::Run;
 use crate::jobs;
 use crate::jobs::speed::llama_bench::BenchResults;
@@ -114,6 +115,9 @@ pub fn results(report: &Report, overview: Option<&Overview>) -> Page {
 
 fn answer(overview: &Overview) -> Page {
     let mut page = Page::default();
+    for own in &overview.decisions {
+        page.append(decision::page(own, ServerCommand::to_publish));
+    }
     models::add_table(&mut page, &overview.models, &overview.depths);
     if let Some(choice) = &overview.choice {
         choice::add(&mut page, choice);

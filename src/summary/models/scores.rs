@@ -164,13 +164,20 @@ impl<'a> PackColumn<'a> {
 
         let mut points = 0.0;
         let mut most_points = 0.0;
+        let mut cases = Vec::new();
         for (weight, scores) in trials.values() {
-            points += weight * stats::mean(scores)?;
+            let score = stats::mean(scores)?;
+            points += weight * score;
             most_points += weight;
+            cases.push((score, *weight));
         }
 
-        (!trials.is_empty()).then(|| Score {
-            estimate: stats::wilson(points / most_points, trials.len()),
+        let estimate = match set.stopped_early {
+            true => stats::sequential::rate(&cases)?,
+            false => stats::wilson(points / most_points, cases.len()),
+        };
+        (!cases.is_empty()).then(|| Score {
+            estimate,
             points,
             most_points,
             flaw: self.flaw(set),

@@ -8,6 +8,7 @@ use super::question::{CUE, Question};
 use crate::check::answer::option::letter;
 use crate::engine::protocol::{Passage, Reference};
 use crate::generate::{Prompter, ReadUpdate, Reader, effort};
+use crate::jobs::cases::earlier::{self, Inheritance};
 use crate::jobs::cases::reply_key::ReplyKey;
 use crate::jobs::cases::results::{CaseEntry, CaseResults};
 use crate::jobs::cases::scoring;
@@ -115,6 +116,7 @@ impl<'a> Sitting<'a> {
         let conditions = self.conditions();
         let subject_key = self.subject.key();
         let windows = conditions.len() * cases.len().div_ceil(WINDOW);
+        let inheritance = Inheritance::of(self.subject, self.pack);
         let mut done = 0.0;
 
         for (condition_number, (way, condition)) in (FIRST_NUMBER..).zip(conditions) {
@@ -142,6 +144,10 @@ impl<'a> Sitting<'a> {
                     window.retain(|own| !results.replies.contains_key(&own.id));
                 });
 
+                if let Some(inheritance) = &inheritance {
+                    self.take_over(inheritance, &mut window)?;
+                }
+
                 let start = done / windows as f64;
                 done += 1.0;
                 if !window.is_empty() {
@@ -156,6 +162,26 @@ impl<'a> Sitting<'a> {
             }
         }
         Ok(())
+    }
+
+    fn take_over(&self, inheritance: &Inheritance, window: &mut Vec<Wanted<'a>>) -> Result<()> {
+        let run = self.subject.run;
+        for own in std::mem::take(window) {
+            let wanted = earlier::Wanted {
+                case: own.chosen.case,
+                condition: &own.condition,
+                trial: 0,
+                decoding: None,
+            };
+            let within = [self.number, own.condition_number, own.chosen.index, 0];
+            match inheritance.find(&wanted) {
+                Some(old) => {
+                    inheritance.take(old, &wanted, self.subject.head(own.id.clone(), &within))?
+                }
+                None => window.push(own),
+            }
+        }
+        scoring::score_journal(run.setup, self.rig, run.journal, scoring::Which::Unscored)
     }
 
     /// With no thinking, and the cue at the start of the model's own turn.

@@ -70,7 +70,9 @@ impl Ranking {
         let scored: Vec<(&ReplySet, BTreeMap<&str, Tally>)> =
             scored.filter(|(_, passes)| !passes.is_empty()).collect();
         let (first, its_passes) = scored.first()?;
-        if scored.iter().all(|(set, _)| set.title == first.title) {
+        // These tests hold only for a number of cases that was fixed beforehand.
+        let was_raced = sets.iter().any(|set| set.stopped_early);
+        if was_raced || scored.iter().all(|(set, _)| set.title == first.title) {
             return None;
         }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::folder::Run;
 use crate::jobs::CutOff;
+use crate::jobs::cases::GateOptions;
 use crate::jobs::cases::results::CaseResults;
 use crate::jobs::cases::selection::Selection;
 use crate::pack::{Case, Pack};
@@ -121,6 +122,27 @@ pub struct ReplySet<'a> {
     pub condition: &'a Condition,
     /// Never empty.
     pub replies: Vec<Scored<'a>>,
+    /// A race ended before all the cases were asked.
+    pub stopped_early: bool,
+}
+
+/// For each pack that may be stopped early, the cases that it would have otherwise.
+fn raced_cases(run: &Run) -> HashMap<&str, usize> {
+    let selection = Selection::of(&run.setup);
+    let packs = run
+        .setup
+        .packs
+        .iter()
+        .filter(|_| GateOptions::is_raced(&run.setup));
+    let planned = |pack| {
+        selection
+            .cases(pack)
+            .filter(|own| selection.asks(own.case))
+            .count()
+    };
+    packs
+        .map(|pack| (pack.name.as_str(), planned(pack)))
+        .collect()
 }
 
 /// In the plan's order.
@@ -136,6 +158,7 @@ pub fn reply_sets(run: &Run) -> Vec<ReplySet<'_>> {
     let is_same_set = |a: &Scored, b: &Scored| {
         a.reply.head.has_subject_of(&b.reply.head) && a.reply.condition == b.reply.condition
     };
+    let raced = raced_cases(run);
     let mut sets = Vec::new();
 
     for replies in all.chunk_by(is_same_set) {
@@ -150,6 +173,9 @@ pub fn reply_sets(run: &Run) -> Vec<ReplySet<'_>> {
                 title: run.title(head),
                 condition,
                 replies: replies.to_vec(),
+                stopped_early: raced.get(pack.name.as_str()).is_some_and(|&planned| {
+                    replies.chunk_by(|a, b| a.case.id == b.case.id).count() < planned
+                }),
             });
         }
     }
@@ -222,9 +248,13 @@ impl<'a> ReplySet<'a> {
         chosen: impl Fn(&Case) -> bool,
         test: impl Fn(&Scored) -> bool,
     ) -> Option<Estimate> {
-        stats::rate(&Vec::from_iter(
-            self.tallies(chosen, test).into_values().map(Tally::share),
-        ))
+        let shares = Vec::from_iter(self.tallies(chosen, test).into_values().map(Tally::share));
+        match self.stopped_early {
+            true => stats::sequential::rate(&Vec::from_iter(
+                shares.into_iter().map(|share| (share, 1.0)),
+            )),
+            false => stats::rate(&shares),
+        }
     }
 
     pub fn pass_rate_of(&self, chosen: impl Fn(&Case) -> bool) -> Option<Estimate> {
@@ -250,6 +280,7 @@ impl<'a> ReplySet<'a> {
         let without_errors = self.count(|scored| scored.outcome != Outcome::Error);
 
         CutOff {
+            stopped_early: self.stopped_early,
             replies: self.count(is_cut_off) as f64 / without_errors.max(1) as f64,
             too_long: self.count(|scored| scored.outcome == Outcome::TooLong) as f64
                 / self.replies.len() as f64,

@@ -70,6 +70,7 @@ impl BenchTest {
         let placement = fields.placement()?;
         let row = fields.bench_row(label, &placement)?;
         let head = Head {
+            reused: false,
             id: digest::id(&(line, fields.file_name(), row.avg_ts)),
             model: row.model_filename.as_str().into(),
             axes: Arc::default(),

@@ -1,5 +1,7 @@
 //! Intervals and tests. The unit is always the case: its trials are averaged first.
 
+pub mod sequential;
+
 use serde::Serialize;
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal, StudentsT};
 

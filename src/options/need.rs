@@ -6,7 +6,7 @@ use crate::text::{pattern, suggestion};
 
 const FIGURES: [&str; 7] = ["pp", "tg", "context", "size", "memory", "kld", "combined"];
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Figure {
     Prompt,
     Generation,
@@ -19,7 +19,7 @@ pub enum Figure {
 }
 
 impl Figure {
-    fn has_depth(&self) -> bool {
+    pub fn has_depth(&self) -> bool {
         matches!(self, Figure::Prompt | Figure::Generation | Figure::Memory)
     }
 }
@@ -36,7 +36,7 @@ fn parse_depth(text: &str) -> Result<u32> {
         .context("give the depth in tokens, as in tg@8k>=20")
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Need {
     pub text: String,
     pub figure: Figure,
@@ -45,7 +45,7 @@ pub struct Need {
     /// The context that another condition asks for.
     beside_context: Option<u32>,
     sign: String,
-    bar: f64,
+    pub bar: f64,
 }
 
 impl Need {
@@ -109,15 +109,24 @@ impl Need {
         })
     }
 
-    /// Conditions hold together: whoever asks for a context wants the speed and the memory with that much in it.
-    pub fn together(needs: &[Need]) -> Vec<Need> {
+    pub fn is_floor(&self) -> bool {
+        self.sign.starts_with('>')
+    }
+
+    /// The longest context that any of them asks for.
+    pub fn context(needs: &[Need]) -> Option<u32> {
         let floors = needs
             .iter()
-            .filter(|need| matches!(need.figure, Figure::Context) && need.sign.starts_with('>'));
-        let beside_context = floors
+            .filter(|need| need.figure == Figure::Context && need.is_floor());
+        floors
             .map(|need| need.bar.round() as u32)
             .max()
-            .filter(|&tokens| tokens > 0);
+            .filter(|&tokens| tokens > 0)
+    }
+
+    /// Conditions hold together: whoever asks for a context wants the speed and the memory with that much in it.
+    pub fn together(needs: &[Need]) -> Vec<Need> {
+        let beside_context = Need::context(needs);
 
         needs
             .iter()
