@@ -48,7 +48,11 @@ fn endpoint_name(label: &str, endpoint: &Endpoint, served: Option<&String>) -> S
 
 fn card(setup: &Setup, state: &State, model: &ModelRecord, found_in: &str) -> ModelCard {
     let entry = &model.entry;
-    let identity = setup.identity(state, &model.label);
+    // A base need not be among the run's models.
+    let identity = model
+        .identity
+        .as_ref()
+        .or(setup.identity(state, &model.label));
     let served_names = state.served(&model.label);
     let served = served_names
         .map(|names| text::join(names.iter().map(|name| privacy::model_name(name)), " and "));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Level;
+use super::endpoint::as_sent;
 use crate::model::gguf::Header;
 use crate::options::{Sampling, SamplingOptions, SettingValues};
 use crate::record::{Defaults, Identity};
@@ -22,10 +23,11 @@ pub struct Decoding {
 impl Decoding {
     /// Whether a reply that was sampled as `used` is one that this would have sampled alike.
     pub fn would_give(&self, used: &Sampling, reply: &crate::record::Completion) -> bool {
+        let gives = |meant: &Sampling| meant == used || as_sent(meant) == *used;
         match &self.if_thinking {
-            Some(thinking) if **thinking == *used => true,
+            Some(thinking) if gives(thinking) => true,
             Some(_) if reply.has_thought() => false,
-            _ => *self.sampling == *used,
+            _ => gives(&self.sampling),
         }
     }
 }

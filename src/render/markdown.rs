@@ -26,6 +26,11 @@ fn is_live(before: &str, c: char, after: &str) -> bool {
     }
 }
 
+/// Whether a `<` before this text can open neither a tag nor a link to an email address.
+fn is_comparison(after: &str) -> bool {
+    after.starts_with(['=', ' ']) && !after.contains('@')
+}
+
 /// Text on one line, unable to open emphasis, code, a link, a tag or a table's field.
 fn escape(text: &str) -> String {
     let text = printable(&text.replace(['\n', '\t'], " "));
@@ -34,7 +39,7 @@ fn escape(text: &str) -> String {
     for (at, c) in text.char_indices() {
         let after = &text[at + c.len_utf8()..];
         match c {
-            '<' => escaped.push_str("&lt;"),
+            '<' if !is_comparison(after) => escaped.push_str("&lt;"),
             '&' if after.starts_with(|next: char| next.is_ascii_alphabetic() || next == '#') => {
                 escaped.push_str("&amp;")
             }

@@ -102,11 +102,11 @@ fn a_clear_leader_is_found_early_and_every_score_says_that_it_was_stopped() {
     );
     place
         .ok("report run")
-        .says(&["**Use b-90.**", "stopped early"]);
+        .says(&["**Use b-90 (endpoint).**", "stopped early"]);
     assert!(
         place
             .read("run/RESULTS.md")
-            .starts_with("# Results\n\n**Use b-90.**")
+            .starts_with("# Results\n\n**Use b-90 (endpoint).**")
     );
 
     let asked = server.requests().len();
@@ -227,7 +227,7 @@ fn tied_quantizations_go_by_divergence_and_the_command_has_what_was_measured() {
             .text("note", &"x".repeat(64))
             .bytes(),
     );
-    place.write("tiny.gguf", base.text("note", &"x".repeat(256)).bytes());
+    place.write("tiny.gguf", base.text("note", &"x".repeat(16_000)).bytes());
     place.pack("work", "", ["One?", "Two?"], PASSES_ALWAYS);
 
     let run = format!(

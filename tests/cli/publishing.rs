@@ -376,7 +376,9 @@ fn completions_man_pages_and_the_example_plans_work() {
 
 /// A copy of a plan that has a needle job, so that one command line suits them all.
 fn with_needles(place: &Place, plan: &std::path::Path) -> &'static str {
-    let text = std::fs::read_to_string(plan).unwrap();
+    let text = std::fs::read_to_string(plan)
+        .unwrap()
+        .replace("smollm2-360m:f16", "tiny.gguf");
     place.write(
         "plan.toml",
         if text.contains("[needle]") {

@@ -63,6 +63,11 @@ pub fn limit_of(body: &JsonObject) -> Option<u32> {
         .find_map(|key| u32::try_from(body.get(key)?.as_u64()?).ok())
 }
 
+/// What an endpoint's reply records, where the server took the request as it was meant.
+pub fn as_sent(meant: &Sampling) -> Sampling {
+    sampling_of(&sampling_fields(meant), meant)
+}
+
 /// What was sent, after an entry's `fields` and the server's refusals have had their say.
 pub fn sampling_of(body: &JsonObject, meant: &Sampling) -> Sampling {
     let mut used = Sampling {

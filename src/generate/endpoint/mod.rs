@@ -20,6 +20,7 @@ use super::{Generator, Level, Request, Update, effort};
 use crate::digest;
 use crate::record::Answer;
 use asking::Asking;
+pub(super) use body::as_sent;
 pub use remote::Remote;
 
 impl Generator for Remote {

@@ -48,12 +48,22 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn read(&self, file: &str, has_header: bool) -> Result<Grid> {
+    /// `is_known` says whether these keys are surely the columns, though they may name no prompt or answer.
+    fn read(
+        &self,
+        file: &str,
+        has_header: bool,
+        is_known: &dyn Fn(&[String]) -> bool,
+    ) -> Result<Grid> {
         let layout = Layout {
             encoding: self.encoding,
             has_header,
             roles_named: &|header| {
-                columns::roles_named(header, self.choices, self.template.as_ref())
+                let keys = Vec::from_iter(header.iter().map(|name| grid::column_key(name)));
+                match is_known(&keys) {
+                    true => 2,
+                    false => columns::roles_named(header, self.choices, self.template.as_ref()),
+                }
             },
         };
 
@@ -67,11 +77,13 @@ impl<'a> Reader<'a> {
 
     /// A file that one of the `recipes` knows to be published with no header gets the recipe's.
     pub fn grid(&self, file: &str, recipes: &[Recipe]) -> Result<Grid> {
-        let grid = self.read(file, !self.choices.no_header)?;
+        let layouts = || recipes.iter().flat_map(Recipe::layouts);
+        let is_known = |keys: &[String]| layouts().any(|layout| layout.has_columns_among(keys));
+        let grid = self.read(file, !self.choices.no_header, &is_known)?;
 
-        for layout in recipes.iter().flat_map(Recipe::layouts) {
+        for layout in layouts() {
             if let Some(header) = layout.header_for(file, grid.header.len()) {
-                let mut headerless = self.read(file, false)?;
+                let mut headerless = self.read(file, false, &is_known)?;
                 headerless.header = header.to_vec();
                 if layout.recognizes(&headerless) {
                     return Ok(headerless);
@@ -83,14 +95,16 @@ impl<'a> Reader<'a> {
 
     /// Adds the columns of the table of answers, by the rows' ids.
     pub fn add_answers(&self, grid: &mut Grid, file: &str) -> Result<()> {
-        let answers = self.read(file, true)?;
         let named = self.choices.id_column.as_deref().map(grid::column_key);
-        let mut keys = named
-            .as_deref()
-            .into_iter()
-            .chain(names::ID.iter().copied());
+        let mut id_keys = Vec::from_iter(named.as_deref());
+        id_keys.extend(names::ID);
 
-        let shared = keys.find_map(|key| grid.column(key).zip(answers.column(key)));
+        let has_ids = |keys: &[String]| keys.iter().any(|key| id_keys.contains(&key.as_str()));
+        let answers = self.read(file, true, &has_ids)?;
+
+        let shared = id_keys
+            .iter()
+            .find_map(|key| grid.column(key).zip(answers.column(key)));
         let (own, theirs) = shared.with_context(|| {
             format!(
                 "{} and {file} share no column of ids; name it with --id-column",

@@ -172,11 +172,15 @@ impl<'a> PackColumn<'a> {
             cases.push((score, *weight));
         }
 
+        if cases.is_empty() {
+            return None;
+        }
+
         let estimate = match set.stopped_early {
             true => stats::sequential::rate(&cases)?,
             false => stats::wilson(points / most_points, cases.len()),
         };
-        (!cases.is_empty()).then(|| Score {
+        Some(Score {
             estimate,
             points,
             most_points,

@@ -96,10 +96,7 @@ fn add_tiers(page: &mut Page, pack: &PackSummary) {
     page.table(pack.tiers.iter().enumerate().map(|(index, tier)| {
         let start = Row::new().left("tier", tier.name).left("about", tier.about);
         pack.conditions.iter().fold(start, |row, own| {
-            row.right(
-                &own.name,
-                rate(own.tier_rates[index]).remarked(own.cut_off.words()),
-            )
+            row.right(own.cut_off.mark(&own.name), rate(own.tier_rates[index]))
         })
     }));
 }

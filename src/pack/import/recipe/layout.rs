@@ -59,6 +59,10 @@ impl Layout {
         (is_named && width == self.columns.len()).then_some(&self.columns)
     }
 
+    pub fn has_columns_among(&self, keys: &[String]) -> bool {
+        self.columns.iter().all(|key| keys.contains(key))
+    }
+
     /// A column that it needs and the file does not have.
     pub(super) fn lacks(&self, grid: &Grid) -> Option<&str> {
         let missing = self.columns.iter().find(|key| grid.column(key).is_none());
