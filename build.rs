@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const HELPERS: [&str; 2] = ["src/engine/breakdown.cpp", "src/engine/calls/parser.cpp"];
+const HELPERS: [&str; 3] = [
+    "src/engine/speculate/drafter.cpp",
+    "src/engine/breakdown.cpp",
+    "src/engine/calls/parser.cpp",
+];
 
 /// The binding installs only llama.cpp's public headers, but its build records where the others are.
 fn llama_source() -> PathBuf {

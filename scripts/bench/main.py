@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from divergence import divergence, ladder
+from drafting import drafting, served
 from pack_runs import busy, own, server, sharing
 from scoring import code, joined, lisp, page
 from shapes import SHAPES
@@ -98,16 +99,14 @@ def isolated(bench: Bench) -> None:
     report("isolated: verdicts that agree with --no-reuse", f"{same} of {len(fresh.rows)}", "95%")
 
 
-AGAINST_PEER = (throughput, server, needle, isolated, divergence)
+AGAINST_PEER = (throughput, server, needle, isolated, divergence, drafting, served)
 ALONE = (own, sharing, busy, exact, memory, ladder, code, lisp, page, joined)
 PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in (*AGAINST_PEER, *ALONE)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument(
-        "peer", type=Path, help="the folder that holds llama.cpp's tools, if a part needs it"
-    )
+    parser.add_argument("peer", type=Path, help="the folder that holds llama.cpp's tools, if a part needs it")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--dyno", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--model", default="smollm2-135m")

@@ -166,7 +166,9 @@ class Bench:
         return next(line for line in (done.stdout + done.stderr).splitlines() if "version" in line)
 
     @contextmanager
-    def server(self, settings: Server, context: int, limit: float | None = None) -> Iterator[str]:
+    def server(
+        self, settings: Server, context: int, limit: float | None = None, extra: Sequence[object] = ()
+    ) -> Iterator[str]:
         """Each slot has `context` tokens. The server is killed `limit` seconds after it is ready."""
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -182,6 +184,7 @@ class Bench:
             "-c",
             context * settings.slots,
             layout,
+            *extra,
         ]
         command = [str(part) for part in [self.peer / "llama-server", "-m", self.model, *flags, "--port", port]]
         url = f"http://127.0.0.1:{port}"

@@ -2,24 +2,19 @@
 
 import json
 import os
-import socket
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import scorers
+import servers
 import thinking
-import tools
-from command import DYNO, Row, dyno, run, write_lines
+import tool_calls
+from command import DYNO, Row, dyno, run
 from vocabulary import Vocabulary
 
-MODELS, LLAMA = (Path(argument).resolve() for argument in sys.argv[2:4])
-QUESTIONS = ["What is the capital of France?", "What is 2 + 2?", "Which planet is closest to the Sun?"]
+MODELS = Path(sys.argv[2]).resolve()
 
 
 def templates(oracle: Path) -> None:
@@ -74,66 +69,6 @@ def vocabularies() -> None:
     print(f"needles: exact up to 262,144 tokens on {len(paths)} vocabularies")
 
 
-@contextmanager
-def llama_server(model: str, *flags: str) -> Iterator[str]:
-    """Gives its address once it takes connections, when it may still be loading the model."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-
-    def is_listening() -> bool:
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    command = [str(LLAMA / "llama-server"), "-m", model, "--port", str(port), "--jinja", "-np", "1", *flags]
-    with Path("server.log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
-        try:
-            while not is_listening():
-                assert server.poll() is None, Path("server.log").read_text()
-                time.sleep(0.02)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
-
-
-def thinking_server() -> None:
-    """This template opens the thinking, and the server closes it, so the starter model thinks by default."""
-    model = run(DYNO, "model", "pull", "smollm2-135m").stdout.strip()
-    template = str(MODELS / "templates/Qwen3.5-4B.jinja")
-    with llama_server(model, "-c", "512", "--chat-template-file", template, "--reasoning-budget", "24") as endpoint:
-        flags = ["-m", endpoint, "--max-tokens", 8, "--max-thinking", 64]
-        usual = dyno("run", "facts", *flags)
-        off = dyno("run", "facts", *flags, "--effort", "off")
-        write_lines("long.jsonl", [{"prompt": "river stone " * 600, "expected": "unused"}])
-        assert run(DYNO, "pack", "import", "long.jsonl", "--out", "long").returncode == 0
-        long = dyno("run", "long", *flags)
-
-    assert any(row["thinking"] and row["output_tokens"] > 8 for row in usual), usual
-    assert all(row["sampling"]["temperature"] is None for row in usual if row["thinking"]), usual
-    assert all(row["reply"] and not row["thinking"] and row["sampling"]["temperature"] == 0 for row in off), off
-    assert usual[0]["served_model"] == Path(model).name and long[0]["outcome"] == "too_long", (usual, long)
-    print("llama-server: a model that thinks gets room and the server's sampling, and --effort off stops it")
-
-
-def llama_tools() -> None:
-    model = run(DYNO, "model", "pull", "smollm2-135m").stdout.strip()
-    prompt = dyno("prompt", "Is 1234 naïve, or  日本語?\n")[0]
-    theirs = run(LLAMA / "llama-tokenize", "-m", model, "-p", prompt["text"], "--ids", "--log-disable").stdout
-    assert json.loads(theirs) == prompt["token_ids"]
-
-    write_lines("facts.jsonl", [{"prompt": question, "expected": "unused"} for question in QUESTIONS])
-    assert run(DYNO, "pack", "import", "facts.jsonl", "--out", "facts").returncode == 0
-    with llama_server(model, "-c", "2048") as endpoint:
-        rows = dyno("run", "facts", "-m", model, "-m", endpoint, "--max-tokens", 10, "--offline")
-    # An answer is the first sentence. Whether the model then stops is a near tie, which builds break differently.
-    ours, served = (
-        [(row["reply"].split(".")[0], row["prompt_tokens"]) for row in half] for half in (rows[:3], rows[3:])
-    )
-    assert ours == served and "Paris" in ours[0][0], (ours, served)
-    assert any(row["cached_tokens"] for row in rows[3:])
-    print(f"llama.cpp's tools: the same token ids, and the same greedy answers: {[reply for reply, _ in ours]}")
-
-
 def main() -> None:
     data = Path(sys.argv[4]).resolve() if len(sys.argv) > 4 else None
     with tempfile.TemporaryDirectory() as scratch:
@@ -153,10 +88,12 @@ def main() -> None:
                 check(data / name)
             else:
                 print(f"NOT CHECKED: {check.__name__}, since no folder with {name} was given")
-        llama_tools()
-        thinking_server()
+        servers.llama_tools()
+        servers.thinking_server()
+        servers.chosen_command()
+        servers.needles()
         thinking.marks(MODELS)
-        tools.calls(MODELS)
+        tool_calls.calls(MODELS)
         vocabularies()
 
 

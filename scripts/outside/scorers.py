@@ -85,7 +85,9 @@ def allowed_arguments(allowed: Row, pick: int) -> Row:
 def bfcl_replies(truth: list[Row]) -> list[tuple[list[Row], bool]]:
     """Each is a list of calls, and whether it is right."""
     expected = [next(iter(call.items())) for call in truth]
-    right = [[{"name": name, "arguments": allowed_arguments(own, pick)} for name, own in expected] for pick in range(6)]
+    right: list[list[Row]] = [
+        [{"name": name, "arguments": allowed_arguments(own, pick)} for name, own in expected] for pick in range(6)
+    ]
     first, rest = right[0][0], right[0][1:]
 
     changes = [first["arguments"] | {"unheard_of": 1}]

@@ -51,6 +51,7 @@ pub struct Decision {
     /// Where nothing qualifies, its index in `dropped`.
     pub nearest_miss: Option<usize>,
     pub command: Option<ServerCommand>,
+    pub wants_llama_swap: bool,
     pub replies: usize,
     pub reused_replies: usize,
     pub replies_if_exhaustive: usize,
@@ -208,6 +209,11 @@ impl Teller<'_> {
                 timed
                     .figure(&Figure::Generation, depth)
                     .map(|rate| format!("{rate:.1} tokens a second{at}")),
+            );
+            speed.extend(
+                timed
+                    .speedup
+                    .map(|times| format!("with {times:.2} times the rate from drafting")),
             );
             speed.extend(timed.is_contended().then(|| "on a busy machine".to_owned()));
         }
@@ -368,6 +374,13 @@ impl Teller<'_> {
             }),
             replies: replies.len(),
             reused_replies: replies.values().filter(|reply| reply.head.reused).count(),
+            wants_llama_swap: self
+                .run
+                .setup
+                .plan
+                .choose
+                .as_ref()
+                .is_some_and(|own| own.llama_swap),
             replies_if_exhaustive: self.field.exhaustive_replies(),
         }
     }

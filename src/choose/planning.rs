@@ -14,6 +14,9 @@ use crate::options::{
 use crate::plan::{Plan, PlannedJob};
 use crate::record::JobName;
 
+/// What drafting gains is measured on so many of the first pack's cases.
+const PROMPTS_TO_TIME: u32 = 8;
+
 /// Gives the plan each job that it lacks, so that flags can reach them. Returns the names of those.
 pub fn add_helping_jobs(plan: &mut Plan) -> Result<Vec<JobName>> {
     let Some(packs) = plan.job(&cases::FORMAT.name).cloned() else {
@@ -64,14 +67,19 @@ pub fn tailor_helping_jobs(plan: &mut Plan, added: &[JobName]) {
         .map(|own| own.needs())
         .unwrap_or_default();
     let context = Need::context(&needs);
-    let engine: EngineOptions = plan.options(&cases::FORMAT);
+    let engine = plan
+        .options::<EngineOptions>(&cases::FORMAT)
+        .with_baseline();
+    let first_pack = plan
+        .job(&cases::FORMAT.name)
+        .and_then(|job| job.packs.first().cloned());
 
     plan.jobs
         .retain(|job| job.format.name != needle::FORMAT.name || context.is_some());
     for job in &mut plan.jobs {
         let name = job.format.name.clone();
         let mut own = engine.clone();
-        if added.contains(&name) {
+        if added.contains(&name) && name != speed::FORMAT.name {
             without_asking(job);
         }
 
@@ -85,7 +93,16 @@ pub fn tailor_helping_jobs(plan: &mut Plan, added: &[JobName]) {
                     .flat_map(|axis| axis.iter().map(|depth| depth.get()));
                 let all = std::collections::BTreeSet::from_iter(given.chain(depths(&needs)));
                 speed.n_depth = Axis::of(all.into_iter().map(Whole::new));
+                if engine.speculates() {
+                    speed.prompts = speed
+                        .prompts
+                        .take()
+                        .or(first_pack.clone().map(crate::options::Text));
+                }
             });
+            job.options
+                .edit(|cases: &mut CaseOptions| cases.limit = Some(Whole::new(PROMPTS_TO_TIME)));
+            job.note_pack_in_option();
         } else if name == needle::FORMAT.name {
             own.ctx_size = own
                 .ctx_size
@@ -100,6 +117,12 @@ pub fn tailor_helping_jobs(plan: &mut Plan, added: &[JobName]) {
 
 /// Refuses conditions by which nothing could be chosen.
 pub fn check(setup: &Setup) -> Result<()> {
+    let gates: cases::GateOptions = setup.plan.options(&cases::FORMAT);
+    ensure!(
+        setup.plan.choose.is_none() || (gates.min_pass.is_none() && gates.expect.is_none()),
+        "a choice has no --min-pass or --expect; give a pack its bar with --need, as in --need 'PACK>=0.85'"
+    );
+
     for need in setup.plan.choose.iter().flat_map(|own| &own.need) {
         need.check(
             setup

@@ -65,6 +65,8 @@ struct Steward<'a> {
     deadline: Option<Instant>,
     /// Nobody has a score yet, so even a spent budget lets this round finish.
     is_first_race: bool,
+    /// Under `--stop-early` a plan's other jobs are no part of the race, and come before it.
+    has_other_work: bool,
     /// While a round of cases is going on.
     pace: Option<Pace>,
     /// See [`Pace::costs`].
@@ -153,6 +155,9 @@ impl Steward<'_> {
 
 impl Referee for Steward<'_> {
     fn next_round(&mut self, state: &State) -> Option<Round> {
+        if std::mem::take(&mut self.has_other_work) {
+            return Some(Round::AllBut(crate::jobs::number(&cases::FORMAT)));
+        }
         if let Some(pace) = self.pace.take() {
             self.costs = Some(pace.costs(self.setup, state));
         }
@@ -211,6 +216,7 @@ pub fn referee_for(setup: &Setup) -> Box<dyn Referee + '_> {
         course: Course::of(setup),
         deadline: budget.and_then(|time| Instant::now().checked_add(time)),
         is_first_race: true,
+        has_other_work: setup.plan.choose.is_none(),
         pace: None,
         costs: None,
     })

@@ -11,8 +11,10 @@ use super::timed::Timed;
 use crate::generate::effort;
 use crate::jobs::cases::FORMAT;
 use crate::options::need::Need;
-use crate::options::{Devices, LoadMode, Offload, PromptOptions, Sampling, Settings, SplitMode};
-use crate::record::{Effective, ModelEntry};
+use crate::options::{
+    Devices, LoadMode, Offload, PromptOptions, Sampling, Settings, SpecType, Speculation, SplitMode,
+};
+use crate::record::{Effective, Identity, ModelEntry};
 use crate::{privacy, text};
 
 /// A word of the command.
@@ -108,6 +110,27 @@ impl ServerCommand {
         self.switch("--no-op-offload", settings.no_op_offload);
     }
 
+    /// llama-server has a flag of its own for the length of each n-gram method's drafts.
+    fn add_drafting(&mut self, speculation: Speculation, draft: Option<&Identity>) {
+        let Some(kind) = speculation.spec_type else {
+            return;
+        };
+        self.set("--spec-type", kind);
+        draft
+            .into_iter()
+            .for_each(|draft| self.file("-md", &draft.path));
+
+        match (speculation.spec_draft_n_max, kind) {
+            (None, _) | (_, SpecType::NgramCache) => {}
+            (Some(length), SpecType::NgramMod) => {
+                self.set("--spec-ngram-mod-n-max", length);
+                self.set("--spec-ngram-mod-n-min", length.min(48));
+            }
+            (Some(length), _) if kind.has_weights() => self.set("--spec-draft-n-max", length),
+            (Some(length), _) => self.set(&format!("--spec-{kind}-size-m"), length),
+        }
+    }
+
     /// The server would take a model's own penalty where none is given.
     fn add_sampling(&mut self, sampling: &Sampling) {
         self.set("--temp", sampling.temperature);
@@ -200,6 +223,10 @@ impl ServerCommand {
             );
         }
 
+        command.add_drafting(
+            settings.speculation,
+            candidate.model.draft_for(settings.speculation),
+        );
         commonest_sampling(candidate)
             .into_iter()
             .for_each(|sampling| command.add_sampling(sampling));

@@ -1,28 +1,44 @@
 //! What a candidate's speed tests say.
 
 use super::field::{Candidate, Field};
-use crate::jobs::speed::{FORMAT, SpeedOptions, SpeedResults};
+use crate::jobs::speed::{FORMAT, SpeedResults, Workload, speedup_of};
 use crate::options::need::Figure;
 use crate::record::{Completion, Measurement, SpeedRecord};
 use crate::stats;
 
 pub struct Timed<'a> {
     records: Vec<&'a SpeedRecord>,
+    /// What drafting gains on real prompts, which random tokens cannot show.
+    pub speedup: Option<f64>,
 }
 
 impl<'a> Timed<'a> {
     /// None until all its tests are made.
     pub fn of(field: &Field<'a>, candidate: &Candidate) -> Option<Timed<'a>> {
-        let planned = field
-            .setup
-            .plan
-            .options::<SpeedOptions>(&FORMAT)
-            .tests()
-            .ok()?;
-        let mut records = field.state.results::<SpeedResults>().in_order();
+        let planned = Workload::of(field.setup).ok()?;
+        let results: &SpeedResults = field.state.results();
+        let mut records = results.in_order();
         records.retain(|record| record.head.order.subject == candidate.position(&FORMAT));
 
-        (records.len() >= planned.len()).then_some(Timed { records })
+        let position = candidate.position(&FORMAT);
+        let replies = results
+            .replies
+            .values()
+            .filter(|own| own.head.order.subject == position);
+        let is_whole =
+            records.len() >= planned.tests.len() && replies.count() >= planned.prompts.len();
+
+        let planned: crate::options::PromptOptions = field.setup.plan.options(&FORMAT);
+        let effort = candidate
+            .conditions
+            .first()
+            .map_or(planned.efforts().first().copied(), |own| {
+                own.effort.as_deref()
+            });
+        is_whole.then(|| Timed {
+            records,
+            speedup: speedup_of(results, position, effort),
+        })
     }
 
     pub fn error(&self) -> Option<&'a String> {
@@ -63,7 +79,9 @@ impl<'a> Timed<'a> {
     pub fn figure(&self, figure: &Figure, depth: u32) -> Option<f64> {
         let value = |(record, own): (&SpeedRecord, &Measurement)| match figure {
             Figure::Prompt if record.test.n_gen == 0 => own.rate(&record.test).mean,
-            Figure::Generation if record.test.n_prompt == 0 => own.rate(&record.test).mean,
+            Figure::Generation if record.test.n_prompt == 0 => {
+                Some(own.rate(&record.test).mean? * self.speedup.unwrap_or(1.0))
+            }
             Figure::Memory => Some((own.peak_ram_bytes? + own.peak_vram_bytes.unwrap_or(0)) as f64),
             _ => None,
         };

@@ -24,9 +24,6 @@ pub struct Args {
     common: Common,
     #[command(flatten)]
     choosing: ChooseOptions,
-    /// Also print an entry for llama-swap
-    #[arg(long)]
-    llama_swap: bool,
     #[command(flatten)]
     flags: Given<Args>,
     #[command(flatten)]
@@ -51,17 +48,12 @@ pub fn tell_outlook(outlook: &Outlook, format: Format) -> Result<Status> {
 }
 
 /// JSON is the decision as one object, and the other formats of data are the run's rows.
-pub fn tell_decision(
-    decision: &Decision,
-    format: Format,
-    for_llama_swap: bool,
-    inputs: &[Input],
-) -> Result<Status> {
+pub fn tell_decision(decision: &Decision, format: Format, inputs: &[Input]) -> Result<Status> {
     let mut page = decision::page(decision, ServerCommand::to_run);
     let mut object = decision::object(decision);
 
     let served = decision.command.as_ref().zip(decision.choice.as_ref());
-    if let Some((command, choice)) = served.filter(|_| for_llama_swap) {
+    if let Some((command, choice)) = served.filter(|_| decision.wants_llama_swap) {
         let entry = command.for_llama_swap(&crate::pack::new::safe_name(
             choice.name.trim_end_matches(".gguf"),
         ));
@@ -101,7 +93,6 @@ impl Args {
             access: self.permissions.access(offline),
             advice: None,
             needs: Vec::new(),
-            for_llama_swap: self.llama_swap,
         })
     }
 }

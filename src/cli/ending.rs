@@ -80,8 +80,6 @@ pub struct Ending {
     pub also_on_stderr: Option<Format>,
     pub advice: Option<String>,
     pub needs: Vec<Need>,
-    /// A choice ends with an entry for llama-swap.
-    pub for_llama_swap: bool,
 }
 
 impl Ending {
@@ -91,7 +89,6 @@ impl Ending {
             also_on_stderr: None,
             advice: None,
             needs: Vec::new(),
-            for_llama_swap: false,
         }
     }
 
@@ -128,8 +125,7 @@ impl Ending {
 
         let items = jobs::items(run);
         if let [decision] = &overview.decisions[..] {
-            let status =
-                super::choose::tell_decision(decision, self.format, self.for_llama_swap, inputs)?;
+            let status = super::choose::tell_decision(decision, self.format, inputs)?;
             let status = status.max(tell_errors(run, &items, true));
             tell(format_args!("\nResults: {}", run.path.display()));
             return Ok(status);

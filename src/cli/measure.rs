@@ -89,7 +89,6 @@ pub struct Order<'a> {
     pub access: Access,
     pub advice: Option<&'static str>,
     pub needs: Vec<Need>,
-    pub for_llama_swap: bool,
 }
 
 impl Order<'_> {
@@ -214,7 +213,6 @@ impl Common {
             also_on_stderr: self.output_err,
             advice,
             needs: order.needs,
-            for_llama_swap: order.for_llama_swap,
         }
         .conclude(prepared.setup, &journal, worked))
     }
@@ -260,7 +258,6 @@ impl Sweep {
             access: self.permissions.access(offline),
             advice: path.is_none().then_some(NEXT),
             needs: self.needs.need,
-            for_llama_swap: false,
         })
     }
 }
@@ -305,7 +302,6 @@ impl JobCommand {
             access,
             advice: None,
             needs: self.needs.need,
-            for_llama_swap: false,
         })
     }
 }
@@ -323,7 +319,7 @@ impl Subcommand for JobCommand {
             let mut own = (format.options)().declare(Needs::augment_args(Common::augment_args(
                 Command::new(format.command),
             )));
-            if format.packs != PackUse::None {
+            if format.takes_packs_as_arguments() {
                 own = Packs::augment_args(own).mut_arg("packs", |packs| {
                     packs.required(format.packs == PackUse::Required)
                 });
@@ -354,7 +350,8 @@ impl FromArgMatches for JobCommand {
             common: Common::from_arg_matches(matches)?,
             needs: Needs::from_arg_matches(matches)?,
             flags: read_options((format.options)(), matches)?,
-            packs: (format.packs != PackUse::None)
+            packs: format
+                .takes_packs_as_arguments()
                 .then(|| Packs::from_arg_matches(matches))
                 .transpose()?,
         })

@@ -201,6 +201,7 @@ impl Args {
         };
         setup.manifest.models.push(ModelRecord {
             is_left_out: false,
+            drafts: Default::default(),
             label: label.to_owned(),
             entry,
             identity: None,

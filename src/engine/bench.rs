@@ -171,6 +171,9 @@ impl Bencher<'_> {
             .for_each(|note| emit(Event::Note(note)));
 
         let fitted = placed.fitted();
+        let cache_read = placed
+            .describe(settings)?
+            .cache_read_at(test.n_depth + test.n_gen / 2);
         let loaded = placed.load()?;
         let mut context = Context::new(&loaded.model, settings, &shape)?;
 
@@ -213,6 +216,7 @@ impl Bencher<'_> {
             cache_bytes: memory.cache,
             placement: context.placement(),
             fitted,
+            token_bytes: (test.n_prompt == 0).then_some(cache_read),
             flash_attn_used: context.flash,
             model_type,
             model_size,

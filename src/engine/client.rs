@@ -273,6 +273,10 @@ impl Worker {
         output!(Turn, self.ask(&call)?).map(|turn| *turn)
     }
 
+    pub fn suits_draft(&mut self, draft: &Path) -> Result<bool> {
+        output!(Suits, self.ask(&Call::SuitsDraft(draft.to_owned()))?)
+    }
+
     pub fn spell(&mut self, tokens: Vec<Token>) -> Result<Vec<Vec<u8>>> {
         output!(Pieces, self.ask(&Call::Spell(tokens))?)
     }

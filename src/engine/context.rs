@@ -1,23 +1,20 @@
 //! A context: decoding, logits, and moves on the cache.
 
-use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::devices::Handle;
 use super::log;
 use super::model::Model;
 use super::shape::{Shape, parameters};
 use super::vocab::Vocab;
 use crate::options::{CacheLayout, Settings};
-use crate::record::{Device, DeviceKind, Placement, Token};
-use crate::text::join;
+use crate::record::Token;
 
 /// `LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY`, a macro that the bindings leave out.
-const WINDOW_ONLY: u32 = 1;
+pub const WINDOW_ONLY: u32 = 1;
 
 /// Tokens that follow what a slot already holds.
 pub struct Chunk<'a> {
@@ -44,24 +41,13 @@ impl Logits {
         }
     }
 
-    fn are_wanted(self, is_last: bool) -> bool {
+    pub fn are_wanted(self, is_last: bool) -> bool {
         self == Logits::All || (self == Logits::Last && is_last)
     }
 }
 
-/// What llama.cpp holds in one kind of buffer.
-pub struct Buffer {
-    /// The GPU's name; None for the host.
-    pub gpu: Option<String>,
-    /// The host can read it as it lies in the file, so it may be mapped and need not be copied.
-    pub plain: bool,
-    pub weights: u64,
-    pub cache: u64,
-    pub compute: u64,
-}
-
 pub struct Context {
-    raw: NonNull<sys::llama_context>,
+    pub(super) raw: NonNull<sys::llama_context>,
     pool: sys::ggml_threadpool_t,
     pub model: Rc<Model>,
     pub shape: Shape,
@@ -74,15 +60,18 @@ pub struct Context {
     vocabulary_size: usize,
 }
 
-type Visit =
-    unsafe extern "C" fn(*mut c_void, sys::ggml_backend_buffer_type_t, usize, usize, usize);
-unsafe extern "C" {
-    fn dyno_memory_breakdown(context: *const sys::llama_context, state: *mut c_void, visit: Visit);
-}
-
 impl Context {
     pub fn new(model: &Rc<Model>, settings: &Settings, shape: &Shape) -> Result<Context> {
-        let params = parameters(model, settings, shape)?;
+        Context::with(model, settings, shape, parameters(model, settings, shape)?)
+    }
+
+    /// `params` are those for the shape, with what a draft or its target changes in them.
+    pub fn with(
+        model: &Rc<Model>,
+        settings: &Settings,
+        shape: &Shape,
+        params: sys::llama_context_params,
+    ) -> Result<Context> {
         let total = params.n_ctx;
 
         // SAFETY: the model is loaded, and the context holds it from here on.
@@ -296,6 +285,12 @@ impl Context {
         Ok(())
     }
 
+    /// The last tokens that it can drop though its model cannot rewind, from snapshots of its recurrent state.
+    pub fn snapshots(&self) -> usize {
+        // SAFETY: the context is alive, and the call reads one number.
+        unsafe { sys::llama_n_rs_seq(self.raw.as_ptr()) as usize }
+    }
+
     pub fn clear(&mut self) {
         // SAFETY: the cache is alive, and was found not to be null when the context was made.
         unsafe { sys::llama_memory_clear(self.cache(), false) }
@@ -339,91 +334,6 @@ impl Context {
             log.reason()
         );
         Ok(())
-    }
-
-    /// The memory in use, or for an outline what would be.
-    pub fn buffers(&self) -> Vec<Buffer> {
-        unsafe extern "C" fn add(
-            state: *mut c_void,
-            kind: sys::ggml_backend_buffer_type_t,
-            weights: usize,
-            cache: usize,
-            compute: usize,
-        ) {
-            // SAFETY: the state is the list below, which nothing else uses during the visit.
-            let buffers = unsafe { &mut *state.cast::<Vec<Buffer>>() };
-            // SAFETY: the type is one that the context uses, and its device outlives this call.
-            let device = unsafe { Handle::from_raw(sys::ggml_backend_buft_get_device(kind)) };
-            // SAFETY: the type is one that the context uses.
-            let plain = unsafe { sys::ggml_backend_buft_is_host(kind) };
-
-            let gpu = device.filter(|device| {
-                !plain && device.kind().is_some_and(|kind| kind != DeviceKind::Cpu)
-            });
-            buffers.push(Buffer {
-                gpu: gpu.map(Handle::name),
-                plain,
-                weights: weights as u64,
-                cache: cache as u64,
-                compute: compute as u64,
-            });
-        }
-
-        let mut buffers: Vec<Buffer> = Vec::new();
-        // SAFETY: the context is alive, and `add` is given the kind of state that it expects.
-        unsafe {
-            dyno_memory_breakdown(
-                self.raw.as_ptr(),
-                std::ptr::from_mut(&mut buffers).cast(),
-                add,
-            )
-        };
-
-        buffers
-    }
-
-    pub fn placement(&self) -> Placement {
-        let gpus = &self.model.gpus;
-        let in_use = |buffer: &Buffer| {
-            buffer.gpu.is_some() && buffer.weights + buffer.cache + buffer.compute > 0
-        };
-        let layers_total = self.model.layers_total;
-        let of = |part: fn(&Device) -> Option<&String>| {
-            let mut parts: Vec<_> = gpus.iter().filter_map(part).collect();
-            parts.dedup();
-            Some(join(parts, "/")).filter(|text| !text.is_empty())
-        };
-
-        if gpus.is_empty() || !self.buffers().iter().any(in_use) {
-            let device_description = crate::machine::describe().cpu;
-            return Placement {
-                device: "CPU".into(),
-                backend: "CPU".into(),
-                device_description,
-                layers_total,
-                ..Placement::default()
-            };
-        }
-
-        // With no layers, a GPU still takes the large multiplications of a prompt.
-        let helper = if self.model.layers_offloaded == 0 {
-            "CPU+"
-        } else {
-            ""
-        };
-
-        Placement {
-            device: format!("{helper}{}", of(|gpu| Some(&gpu.name)).unwrap_or_default()),
-            backend: format!(
-                "{helper}{}",
-                of(|gpu| Some(&gpu.backend)).unwrap_or_default()
-            ),
-            device_description: join(gpus.iter().map(|gpu| &gpu.description), "/"),
-            driver: of(|gpu| gpu.driver.as_ref()),
-            driver_version: of(|gpu| gpu.driver_version.as_ref()),
-            layers_offloaded: self.model.layers_offloaded,
-            layers_total,
-        }
     }
 }
 

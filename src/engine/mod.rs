@@ -2,6 +2,7 @@
 
 mod agreement;
 mod bench;
+mod buffers;
 mod calls;
 mod client;
 mod contention;
@@ -27,6 +28,7 @@ mod schedule;
 mod serve;
 mod shape;
 mod sizing;
+mod speculate;
 mod tally;
 mod vocab;
 mod weights;

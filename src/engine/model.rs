@@ -158,6 +158,7 @@ impl Parameters {
             LoadMode::Direct => sys::LLAMA_LOAD_MODE_DIRECT_IO,
         };
 
+        raw.load_mtp = offload.with_mtp_head;
         raw.no_host = offload.no_host;
         raw.use_extra_bufts = offload.repack;
         raw.vocab_only = load == Load::Vocabulary;
@@ -238,10 +239,13 @@ impl Model {
 
     /// Whether its cache can drop a tail. A window seems able to, but then gives wrong logits.
     pub fn rewinds(&self) -> bool {
+        self.window() == 0 && !self.has_recurrent_state()
+    }
+
+    pub fn has_recurrent_state(&self) -> bool {
         let raw = self.raw.as_ptr();
         // SAFETY: the model is loaded.
-        self.window() == 0
-            && !unsafe { sys::llama_model_is_recurrent(raw) || sys::llama_model_is_hybrid(raw) }
+        unsafe { sys::llama_model_is_recurrent(raw) || sys::llama_model_is_hybrid(raw) }
     }
 
     /// The tokens in a sliding window; 0 for a model that has none.

@@ -33,6 +33,28 @@ pub struct Description {
     pub room: Room,
 }
 
+impl Description {
+    /// The bytes of its cache, or of its recurrent state, that a token reads after so many others.
+    pub fn cache_read_at(&self, depth: u32) -> u64 {
+        let Dimensions {
+            cell_bytes,
+            window,
+            window_cell_bytes,
+            ..
+        } = self.model;
+        let beside_cells = match window > 0.0 {
+            true => window_cell_bytes * window.min(depth.into()),
+            false => self
+                .room
+                .footprints
+                .iter()
+                .map(|own| own.cache_per_slot)
+                .sum(),
+        };
+        (cell_bytes * f64::from(depth) + beside_cells) as u64
+    }
+}
+
 /// A context of one sequence, as far as the description needs it.
 struct Probe {
     memory: Memory,

@@ -29,6 +29,8 @@ pub enum Call {
         opened: bool,
         text: String,
     },
+    /// Whether this model has a vocabulary with which it can draft.
+    SuitsDraft(PathBuf),
     Generate(Work),
     /// The memory that `Generate` would take, with no weights loaded.
     Size(Work),
@@ -75,6 +77,12 @@ pub struct Work {
     pub sharing: Sharing,
     /// Keep prompt and output tokens in different batches, so that each has a rate of its own.
     pub timed: bool,
+    /// Each reply is timed for itself, as its reader would: with its whole prompt, and nothing shared.
+    #[serde(default)]
+    pub has_stopwatch: bool,
+    /// The weights that draft, unless the model does that itself.
+    #[serde(default)]
+    pub draft: Option<PathBuf>,
     pub requests: Vec<Request>,
 }
 
@@ -256,6 +264,7 @@ pub enum Output {
     Tokens(Vec<Vec<Token>>),
     Pieces(Vec<Vec<u8>>),
     Hash(String),
+    Suits(bool),
     Turn(Box<ParsedTurn>),
     /// The tokens that were evaluated.
     Evaluated(u64),

@@ -16,7 +16,7 @@ use super::protocol::{Call, Description, Event, Output};
 use super::shape::Shape;
 use super::vocab::{ControlTokens, Vocab};
 use super::weights::{Fitting, Weights};
-use super::{bench, devices, log, quantize, read};
+use super::{bench, devices, log, quantize, read, speculate};
 use crate::options::{Offload, Settings};
 use crate::process;
 
@@ -151,6 +151,17 @@ impl Open {
             Call::Spell(tokens) => {
                 vocab.check(&tokens)?;
                 Output::Pieces(tokens.iter().map(|&token| vocab.piece(token)).collect())
+            }
+            Call::SuitsDraft(path) => {
+                let draft = Model::load(&path, &Offload::default(), Load::Vocabulary)?;
+                Output::Suits(speculate::can_draft_for(&draft, &self.vocabulary))
+            }
+            Call::Generate(work)
+                if work.has_stopwatch || work.settings.speculation.spec_type.is_some() =>
+            {
+                self.kept = Kept::default();
+                speculate::generate(&mut self.weights, work, emit)?;
+                Output::Nothing
             }
             Call::Generate(work) => {
                 generate::generate(&mut self.weights, &mut self.kept, &work, emit)?;

@@ -30,11 +30,14 @@ pub struct Local {
     pub context: u32,
     /// See [`Work::timed`].
     pub timed: bool,
+    /// See [`Work::has_stopwatch`].
+    pub has_stopwatch: bool,
+    draft: Option<std::path::PathBuf>,
     /// Completions are to have their tokens.
     pub keeps_tokens: bool,
     pub max_thinking: u32,
     closer: Vec<crate::record::Token>,
-    sharing: Sharing,
+    pub sharing: Sharing,
     /// None until tools are first offered.
     parsing: Option<Result<Parsing, String>>,
     effort: BTreeMap<String, EffortMapping>,
@@ -78,6 +81,10 @@ impl Local {
 
         let closer = prompter.closer()?;
         Ok(Local {
+            has_stopwatch: false,
+            draft: model
+                .draft_for(settings.speculation)
+                .map(|own| own.path.clone()),
             prompter,
             settings,
             context,
@@ -252,6 +259,8 @@ impl Local {
             settings: self.settings.clone(),
             sharing: self.sharing,
             timed: self.timed,
+            has_stopwatch: self.has_stopwatch,
+            draft: self.draft.clone(),
             requests: ready.iter().map(|ready| ready.request.clone()).collect(),
         }
     }

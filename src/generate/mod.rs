@@ -12,7 +12,7 @@ pub mod saved;
 pub mod tools;
 
 pub use effort::Level;
-pub use endpoint::Remote;
+pub use endpoint::{Remote, ServerTokens, Streamed, Text};
 pub use generator::{Generator, Prompt, Request, Update};
 pub use local::Local;
 pub use prompter::{Prompter, Thinking};

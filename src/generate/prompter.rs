@@ -42,6 +42,36 @@ fn overlaid(lower: &JsonObject, upper: &JsonObject) -> JsonObject {
     all
 }
 
+/// Where a prompt that has this `end` leaves the model. With `closed`, any thinking is closed in it.
+pub(super) fn close_thinking(
+    marks: &Marks,
+    end: &mut String,
+    values: &JsonObject,
+    closed: bool,
+) -> Thinking {
+    let mut thinking = match (marks.is_opened_by(end), marks.is_closed_by(end)) {
+        (true, _) => Thinking::Opened,
+        (_, true) => Thinking::Absent,
+        _ => Thinking::Possible,
+    };
+
+    // A template may name the marks only to tidy old turns, so `off` puts no block before a model
+    // that may never write one. Channels have no switch, and a budget of 0 asks for the block.
+    let insists =
+        marks.has_no_switch() || values.get("enable_thinking") == Some(&Value::Bool(true));
+    if closed && (thinking == Thinking::Opened || (thinking == Thinking::Possible && insists)) {
+        end.push_str(if thinking == Thinking::Possible {
+            &marks.open
+        } else {
+            ""
+        });
+        end.push_str(&marks.closer);
+        thinking = Thinking::Absent;
+    }
+
+    thinking
+}
+
 impl Prompter {
     /// Loads the vocabulary, and no weights.
     pub fn open(
@@ -146,26 +176,7 @@ impl Prompter {
             });
         };
 
-        let mut thinking = match (marks.is_opened_by(end), marks.is_closed_by(end)) {
-            (true, _) => Thinking::Opened,
-            (_, true) => Thinking::Absent,
-            _ => Thinking::Possible,
-        };
-
-        // A template may name the marks only to tidy old turns, so `off` puts no block before a model
-        // that may never write one. Channels have no switch, and a budget of 0 asks for the block.
-        let insists =
-            marks.has_no_switch() || values.get("enable_thinking") == Some(&Value::Bool(true));
-        if closed && (thinking == Thinking::Opened || (thinking == Thinking::Possible && insists)) {
-            end.push_str(if thinking == Thinking::Possible {
-                &marks.open
-            } else {
-                ""
-            });
-            end.push_str(&marks.closer);
-            thinking = Thinking::Absent;
-        }
-
+        let thinking = close_thinking(marks, end, values, closed);
         Ok(Rendered { parts, thinking })
     }
 

@@ -58,6 +58,8 @@ pub struct CompletionRow<'a> {
     budget_hit: Option<bool>,
     latency_ms: Option<f64>,
     streams: Option<u32>,
+    draft_tokens: Option<u32>,
+    accepted_tokens: Option<u32>,
 }
 
 impl<'a> CompletionRow<'a> {
@@ -75,6 +77,8 @@ impl<'a> CompletionRow<'a> {
                 budget_hit: Some(done.budget_hit),
                 latency_ms: done.latency_ns.map(|time| time as f64 / 1e6),
                 streams: done.streams,
+                draft_tokens: done.stopwatch.as_ref().map(|own| own.draft_tokens),
+                accepted_tokens: done.stopwatch.as_ref().map(|own| own.accepted_tokens),
             },
             Some(&Answer::TooLong { prompt_tokens, .. }) => CompletionRow {
                 prompt_tokens,

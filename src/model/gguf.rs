@@ -23,6 +23,9 @@ pub struct Header {
     pub sampling: SamplingOptions,
     /// Equal for the quantizations of one model: a hash of its names, and of its tensors' shapes.
     pub family: String,
+    /// It has layers of its own that predict further tokens, in this file or another shard.
+    pub has_mtp_head: bool,
+    pub reading: super::reading::Reading,
     causal: bool,
 }
 
@@ -35,6 +38,8 @@ struct Reader {
     reals: HashMap<String, f64>,
     /// Each tensor's number of weights, by its name.
     shapes: std::collections::BTreeMap<String, u64>,
+    /// Each tensor's bytes, with its name.
+    sizes: Vec<(String, u64)>,
 }
 
 /// Where a tensor lies in the data.
@@ -157,7 +162,7 @@ impl Reader {
             let elements = (0..dimensions).try_fold(1u64, |product, _| {
                 self.number(8).map(|size| product.saturating_mul(size))
             })?;
-            self.shapes.insert(name, elements);
+            self.shapes.insert(name.clone(), elements);
             let kind = self.number(4)? as u32;
             let start = self.number(8)?;
             let extent = Extent {
@@ -165,6 +170,7 @@ impl Reader {
                 end: start.saturating_add(tensor_bytes(kind, elements).unwrap_or(0)),
             };
             end = end.max(extent.end);
+            self.sizes.push((name, extent.end - extent.start));
 
             matrix = if dimensions > 1 {
                 matrix.max(extent)
@@ -230,6 +236,7 @@ impl Header {
             numbers: HashMap::new(),
             reals: HashMap::new(),
             shapes: Default::default(),
+            sizes: Vec::new(),
         };
 
         if reader.number(4).ok() != Some(u64::from(u32::from_le_bytes(*b"GGUF"))) {
@@ -282,7 +289,20 @@ impl Header {
         // A split model's first file has other tensors in each quantization.
         let shapes = Some(&reader.shapes).filter(|_| reader.numbers.get("split.count") <= Some(&1));
 
+        let further_layers = number("nextn_predict_layers").unwrap_or(0);
+        let is_split = reader.numbers.get("split.count") > Some(&1);
+        let has_head = reader.shapes.keys().any(|name| name.contains(".nextn."));
+
         Ok(Header {
+            has_mtp_head: further_layers > 0 && (has_head || is_split),
+            reading: super::reading::Reading {
+                tensors: reader.sizes.clone(),
+                layers: number("block_count")
+                    .unwrap_or(u64::MAX)
+                    .saturating_sub(further_layers),
+                experts_used: number("expert_used_count").unwrap_or(1) as f64
+                    / number("expert_count").unwrap_or(1).max(1) as f64,
+            },
             family: crate::digest::id(&(&architecture, names, shapes)),
             sampling: reader.makers_sampling(),
             template: reader

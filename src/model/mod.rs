@@ -3,11 +3,13 @@
 mod choice;
 pub mod discover;
 mod download;
+mod drafts;
 pub mod gguf;
 mod hashes;
 mod hub;
 pub mod import;
 mod quantizations;
+pub mod reading;
 mod registry;
 mod source;
 
@@ -17,6 +19,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::digest;
 use crate::record::{Identity, ModelEntry, Source};
+pub use drafts::draft_beside;
 pub use hub::{Files, Preview, data_file};
 pub use quantizations::{each_quantization, is_quantization};
 pub use registry::{Registry, STARTER};

@@ -23,6 +23,9 @@ pub struct ChooseOptions {
     /// Stop after about this long, such as 30m, with the best answer so far
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub budget: Option<Duration>,
+    /// Also print an entry for llama-swap
+    #[arg(long)]
+    pub llama_swap: bool,
 }
 
 fn duration(text: &str) -> Result<Duration> {
@@ -46,6 +49,7 @@ impl ChooseOptions {
             need: table.take_with("need", needs)?.unwrap_or_default(),
             prefer: table.take("prefer")?,
             budget: table.take_with("budget", |text: String| duration(&text))?,
+            llama_swap: table.take("llama_swap")?.unwrap_or(false),
         };
         table.finish()?;
         Ok(options)
@@ -62,6 +66,9 @@ impl ChooseOptions {
         if let Some(budget) = self.budget {
             values.set("budget", format!("{}s", budget.as_secs_f64()));
         }
+        if self.llama_swap {
+            values.set("llama_swap", true);
+        }
         values
     }
 
@@ -75,6 +82,7 @@ impl ChooseOptions {
             },
             prefer: self.prefer.or(lower.prefer),
             budget: self.budget.or(lower.budget),
+            llama_swap: self.llama_swap || lower.llama_swap,
         }
     }
 

@@ -15,6 +15,7 @@ use super::settings::{
     CacheLayout, CacheType, Devices, Flash, LoadMode, Offload, Settings, SplitMode,
 };
 use super::value::Switch;
+use super::{SpecType, Speculation};
 
 /// The order of the fields is part of the ids of stored results, so a new one goes last.
 #[skip_serializing_none]
@@ -147,9 +148,28 @@ pub struct EngineOptions {
     /// unified (one cache for all sequences) or separate [default: suits the work; unified for speed]
     #[arg(long, value_name = "LAYOUT", value_delimiter = ',')]
     pub cache_layout: Option<Axis<CacheLayout>>,
+
+    /// Speculative decoding: none, draft-simple, draft-mtp, draft-eagle3, ngram-simple, ngram-mod and more
+    #[arg(long, value_name = "METHODS", value_delimiter = ',')]
+    pub spec_type: Option<Axis<SpecType>>,
+
+    /// The draft model [default: the model's own MTP head, or a draft file beside it]
+    #[arg(long, aliases = ["md", "spec-draft-model"], value_name = "MODEL")]
+    pub model_draft: Option<super::Text>,
+
+    /// The most tokens in a draft [default: llama.cpp's, for the method]
+    #[arg(long, value_name = "TOKENS", value_delimiter = ',')]
+    pub spec_draft_n_max: Option<Axis<Whole<1, 128>>>,
 }
 
-impl OptionSet for EngineOptions {}
+impl OptionSet for EngineOptions {
+    fn models(&mut self) -> Vec<&mut String> {
+        self.model_draft
+            .iter_mut()
+            .map(|label| &mut label.0)
+            .collect()
+    }
+}
 
 fn first<T: Item>(axis: &Option<Axis<T>>) -> Option<T> {
     axis.as_ref().map(Axis::first)
@@ -175,7 +195,43 @@ impl EngineOptions {
             no_kv_offload: switch(&self.no_kv_offload, usual.no_kv_offload),
             no_op_offload: switch(&self.no_op_offload, usual.no_op_offload),
             cache_layout: first(&self.cache_layout),
+            speculation: Speculation::new(
+                self.spec_types()[0],
+                first(&self.spec_draft_n_max).map(Whole::get),
+            ),
         })
+    }
+
+    /// Never empty. A draft model alone means the method that suits it.
+    pub fn spec_types(&self) -> Vec<SpecType> {
+        let implied = self
+            .model_draft
+            .as_ref()
+            .map(|label| SpecType::of_file(&label.0));
+        self.spec_type
+            .as_ref()
+            .map_or(vec![implied.unwrap_or(SpecType::None)], |axis| {
+                axis.to_vec()
+            })
+    }
+
+    /// Whether any of its combinations drafts.
+    pub fn speculates(&self) -> bool {
+        self.spec_types() != [SpecType::None]
+    }
+
+    /// The same, with `none` first among the methods, for the others to be set against.
+    pub fn with_baseline(self) -> EngineOptions {
+        let kinds = indexmap::IndexSet::<_>::from_iter(
+            [SpecType::None].into_iter().chain(self.spec_types()),
+        );
+        match self.speculates() {
+            true => EngineOptions {
+                spec_type: Axis::of(kinds),
+                ..self
+            },
+            false => self,
+        }
     }
 
     /// The devices of the first request, which must not be `all`.
@@ -215,6 +271,7 @@ impl EngineOptions {
             fit: switch(&self.fit),
             fit_target: first(&self.fit_target).map(Whole::get),
             fit_ctx: first(&self.fit_ctx).map(Whole::get),
+            with_mtp_head: false,
         })
     }
 

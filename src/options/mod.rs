@@ -17,6 +17,7 @@ mod set;
 mod setting_values;
 mod settings;
 mod sharing;
+mod speculation;
 mod value;
 mod written;
 
@@ -35,6 +36,7 @@ pub use settings::{
     unusual_reply_settings,
 };
 pub use sharing::{Sharing, SharingOptions};
+pub use speculation::{SpecType, Speculation};
 pub use value::{FilePath, Switch, Text, is_on};
 pub(crate) use written::deserialize_from_text;
 pub use written::{read_from_text, texts_of};

@@ -135,6 +135,9 @@ pub struct Offload {
     pub fit_target: Option<u32>,
     /// The fewest tokens of context that fitting leaves room for.
     pub fit_ctx: Option<u32>,
+    /// The layers that predict further tokens are loaded too. The worker sets it, from the method of speculation.
+    #[serde(skip)]
+    pub with_mtp_head: bool,
 }
 
 impl Offload {
@@ -195,12 +198,15 @@ impl Default for Offload {
             fit: None,
             fit_target: None,
             fit_ctx: None,
+            with_mtp_head: false,
         }
     }
 }
 
 /// The engine settings that can change a reply, beside the device and the layers on it.
-pub const REPLY_SETTINGS: [&str; 14] = [
+pub const REPLY_SETTINGS: [&str; 16] = [
+    "spec_type",
+    "spec_draft_n_max",
     "flash_attn",
     "cache_type_k",
     "cache_type_v",
@@ -241,6 +247,8 @@ pub struct Settings {
     pub no_kv_offload: bool,
     pub no_op_offload: bool,
     pub cache_layout: Option<CacheLayout>,
+    #[serde(flatten)]
+    pub speculation: super::Speculation,
 }
 
 impl Settings {
@@ -264,6 +272,7 @@ impl Default for Settings {
             no_kv_offload: false,
             no_op_offload: false,
             cache_layout: None,
+            speculation: Default::default(),
         }
     }
 }

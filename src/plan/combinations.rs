@@ -12,6 +12,7 @@ use crate::record::{Device, DeviceKind, ModelEntry};
 use crate::text::join;
 
 const COMBINATION_LIMIT: usize = 10_000;
+const DRAFT_LENGTH: &str = "spec_draft_n_max";
 
 #[derive(Clone, Debug, Default)]
 pub struct Combination {
@@ -127,9 +128,20 @@ pub fn combinations(options: &EngineOptions, devices: &[Device]) -> Result<Vec<C
             .collect();
     }
 
-    let combination = |axes: SettingValues| {
+    // With no drafts, their length changes nothing.
+    let first_length = picks[0].get(DRAFT_LENGTH).cloned();
+    let drafts = |pick: &SettingValues| {
+        pick.get("spec_type")
+            .map_or(options.speculates(), |kind| kind != "none")
+    };
+    picks.retain(|pick| drafts(pick) || pick.get(DRAFT_LENGTH) == first_length.as_ref());
+
+    let combination = |mut axes: SettingValues| {
         let mut values = given.clone();
         values.extend(&axes);
+        if !drafts(&axes) {
+            axes.retain(|name, _| name != DRAFT_LENGTH);
+        }
         Ok(Combination {
             engine: options_from(&values)?,
             axes,

@@ -39,6 +39,16 @@ impl PlannedJob {
     }
 }
 
+impl PlannedJob {
+    /// Takes over the pack that one of its options names.
+    pub fn note_pack_in_option(&mut self) {
+        if let PackUse::InOption(key) = self.format.packs {
+            let named = self.options.given().get(key).map(text::plain);
+            self.packs = Vec::from_iter(named.filter(|name| name != super::BUILT_IN));
+        }
+    }
+}
+
 fn names(value: Value) -> Result<Vec<String>> {
     let list = if value.is_array() {
         value
@@ -122,6 +132,7 @@ impl Plan {
                 ))
             );
         }
+        job.note_pack_in_option();
         self.jobs.push(job);
         section.finish()
     }
@@ -161,6 +172,7 @@ impl Plan {
     pub fn override_with(&mut self, flags: &Options) -> Result<()> {
         for job in &mut self.jobs {
             job.options.override_with(flags);
+            job.note_pack_in_option();
         }
 
         let taken: Vec<_> = self.jobs.iter().map(|job| job.options.given()).collect();
@@ -195,8 +207,10 @@ impl Plan {
         let mut root = json!({"format": 1, "models": self.models});
         for job in &self.jobs {
             let mut table = job.options.given();
-            if !job.packs.is_empty() {
-                table.set("packs", &job.packs);
+            match (job.format.packs, &job.packs[..]) {
+                (_, []) => {}
+                (PackUse::InOption(key), [pack, ..]) => table.set(key, pack),
+                (_, packs) => table.set("packs", packs),
             }
             root[job.format.command] = json!(table);
         }

@@ -11,7 +11,12 @@ pub enum PackUse {
     None,
     Optional,
     Required,
+    /// One, as the value of this option, unless that is [`BUILT_IN`].
+    InOption(&'static str),
 }
+
+/// Stands for a job's own prompts, where an option could name a pack.
+pub const BUILT_IN: &str = "built-in";
 
 pub struct JobFormat {
     pub name: JobName,
@@ -27,6 +32,12 @@ pub struct JobFormat {
     pub needs_weights: bool,
     /// Its results are times, so they belong to one machine and build, and nothing else may run beside it.
     pub is_timed: bool,
+}
+
+impl JobFormat {
+    pub fn takes_packs_as_arguments(&self) -> bool {
+        matches!(self.packs, PackUse::Optional | PackUse::Required)
+    }
 }
 
 /// Of every job that there is.

@@ -6,4 +6,4 @@ mod format;
 pub mod prices;
 
 pub use file::{Plan, PlannedJob};
-pub use format::{Formats, JobFormat, PackUse, empty_state, reply_options};
+pub use format::{BUILT_IN, Formats, JobFormat, PackUse, empty_state, reply_options};

@@ -68,6 +68,9 @@ pub struct Completion {
     /// Under `--likelihood`, each option in turn. The reply is then the letter of the likeliest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub options: Vec<OptionLikelihood>,
+    /// Where it was timed for itself, or drafted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopwatch: Option<Box<super::Stopwatch>>,
     /// An endpoint's own message, if it has calls, which must go back to it in the next turn.
     #[serde(skip)]
     pub message: Option<Box<JsonObject>>,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Defaults, Device, JsonObject, Shard};
-use crate::options::{EngineOptions, SamplingOptions};
+use crate::options::{EngineOptions, SamplingOptions, SpecType};
 
 /// The version of the run folder's format.
 pub const RUN_FORMAT: u32 = 2;
@@ -114,6 +114,9 @@ pub struct ModelRecord {
     /// No work is planned for it, so it is not fetched.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_left_out: bool,
+    /// The file that each method of speculation drafts with. One that has none uses the model's own head.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub drafts: BTreeMap<SpecType, Option<Identity>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -130,6 +133,12 @@ pub struct ModelEntry {
     /// Thinking marks that replace those of the template.
     #[serde(default)]
     pub marks: Option<Marks>,
+}
+
+impl ModelRecord {
+    pub fn draft_for(&self, speculation: crate::options::Speculation) -> Option<&Identity> {
+        self.drafts.get(&speculation.kind())?.as_ref()
+    }
 }
 
 impl ModelEntry {

@@ -17,6 +17,7 @@ mod shard;
 mod speed;
 mod speed_figures;
 mod state;
+mod stopwatch;
 
 pub use case::*;
 pub use cause::*;
@@ -35,6 +36,7 @@ pub use shard::*;
 pub use speed::*;
 pub use speed_figures::*;
 pub use state::*;
+pub use stopwatch::{Stopwatch, TimedReply};
 
 /// For what is JSON by nature: template variables, an endpoint's fields, and rows on their way out.
 pub type JsonObject = serde_json::Map<String, serde_json::Value>;

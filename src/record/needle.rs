@@ -78,6 +78,9 @@ pub struct Planted {
     pub question: String,
     /// The values, joined by `, `.
     pub expected: Option<String>,
+    /// An endpoint's prompt has only about the length that was asked for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_approximate: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

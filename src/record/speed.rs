@@ -87,6 +87,23 @@ pub struct Measurement {
     pub model_type: String,
     pub model_size: u64,
     pub model_n_params: u64,
+    /// What one generated token must read: its share of the weights, and its cache.
+    #[serde(default)]
+    pub token_bytes: Option<u64>,
+    /// None for a test of the linked engine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served: Option<Served>,
+}
+
+/// What is known of a test through an endpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Served {
+    /// The tokens in each repetition's time, by the server's counts.
+    pub tokens: Vec<f64>,
+    /// Its own rate for each repetition, if it gives one.
+    pub server_rates: Vec<f64>,
+    /// By its count, in the last repetition.
+    pub prompt_tokens: u32,
 }
 
 /// A device's logits against the CPU's, on a fixed conversation.

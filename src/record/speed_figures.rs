@@ -45,7 +45,13 @@ impl Measurement {
     }
 
     pub fn rates(&self, test: &Test) -> Vec<f64> {
-        test.rates(&self.samples_ns)
+        let Some(served) = &self.served else {
+            return test.rates(&self.samples_ns);
+        };
+        let samples = served.tokens.iter().zip(self.sample_times());
+        samples
+            .map(|(tokens, nanoseconds)| tokens * 1e9 / nanoseconds)
+            .collect()
     }
 
     pub fn rate(&self, test: &Test) -> Rate {
@@ -81,6 +87,11 @@ impl Measurement {
             0.0
         };
         (contention, self.rate(test).spread().unwrap_or(0.0))
+    }
+
+    /// The bytes a second that generating at this rate has to read.
+    pub fn bandwidth(&self, test: &Test) -> Option<f64> {
+        Some(self.token_bytes? as f64 * self.rate(test).mean?)
     }
 
     /// Until the first logits. It leaves out loading, tokenizing and sampling.

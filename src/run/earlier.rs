@@ -50,6 +50,9 @@ fn replier_key(
     };
 
     let mut settings = setup.settings(entry, combination).ok()?.settings;
+    let draft = model
+        .draft_for(settings.speculation)
+        .map(|own| &own.weights_hash);
     settings.threads = 0;
     settings.offload.load_mode = LoadMode::Auto;
 
@@ -73,6 +76,7 @@ fn replier_key(
             setup.plan.options::<SharingOptions>(format).sharing(),
         ),
         (&build.llama_cpp, &build.llama_commit, &build.cpu_features),
+        draft,
         Vec::from_iter(gpus.map(|gpu| (&gpu.name, &gpu.description, &gpu.driver_version))),
     )))
 }

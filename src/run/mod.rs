@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows any one job. It sees them through [`Work`] and [`Runner`].
 
+mod drafts;
 mod earlier;
 mod execute;
 mod forecast;

@@ -172,7 +172,7 @@ fn check_endpoint(
         .collect();
     ensure!(
         !possible.is_empty(),
-        "an endpoint can only run packs: the {} job needs exact tokens, so name a GGUF",
+        "an endpoint cannot do the {} job, which needs the whole predictions; name a GGUF",
         text::alternatives(plan.jobs.iter().map(|job| &job.format.name))
     );
 
@@ -316,7 +316,23 @@ impl NewRun<'_> {
                 start,
             },
         )?;
-        let problems = self.obtain(&mut setup.manifest.models)?;
+        let mut problems = self.obtain(&mut setup.manifest.models);
+
+        let finder = super::drafts::DraftFinder {
+            registry: self.registry,
+            base: self.base,
+            offline: self.access.offline,
+            takes_any: jobs.iter().any(|job| job.runner.tries_any_draft()),
+        };
+        problems.extend(finder.equip(&mut setup));
+
+        let models = &setup.manifest.models;
+        if problems.len() == models.len() {
+            bail!(text::join(
+                models.iter().map(|model| &problems[&model.label]),
+                "\nerror: "
+            ));
+        }
         Ok(Prepared {
             earlier: named.or_else(|| Earlier::on_offer(&setup, &formats)),
             setup,
@@ -367,14 +383,15 @@ impl NewRun<'_> {
         }
         Ok(ModelRecord {
             is_left_out: false,
+            drafts: Default::default(),
             label: label.clone(),
             entry,
             identity: None,
         })
     }
 
-    /// Fetches the models, and gives the problems of those that cannot be had. One at least must be.
-    fn obtain(&self, models: &mut [ModelRecord]) -> Result<HashMap<String, String>> {
+    /// Fetches the models, and gives the problems of those that cannot be had.
+    fn obtain(&self, models: &mut [ModelRecord]) -> HashMap<String, String> {
         let mut problems = HashMap::new();
         for model in models.iter_mut().filter(|model| !model.is_left_out) {
             match model::obtain(&model.entry, self.access.offline) {
@@ -385,12 +402,6 @@ impl NewRun<'_> {
             }
         }
 
-        if problems.len() == models.len() {
-            bail!(text::join(
-                models.iter().map(|model| &problems[&model.label]),
-                "\nerror: "
-            ));
-        }
-        Ok(problems)
+        problems
     }
 }

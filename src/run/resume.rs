@@ -108,6 +108,10 @@ pub fn prepare(
         .filter(|model| !model.is_left_out)
     {
         let label = model.label.clone();
+        for draft in model.drafts.values().flatten() {
+            insist_on_same_weights(model, draft)?;
+        }
+
         match journal.read(|state| setup.identity(state, &label).cloned()) {
             Some(before) => insist_on_same_weights(model, &before)?,
             None => match model::obtain(&model.entry, access.offline) {

@@ -24,6 +24,8 @@ pub struct Turn {
 #[derive(Clone, PartialEq)]
 pub enum Round {
     Everything,
+    /// All the work of every job but the one of this number.
+    AllBut(u32),
     Only(HashMap<PlanPosition, Turn>),
 }
 
@@ -68,6 +70,7 @@ pub fn play(journal: &Journal, players: &dyn Players, referee: &mut dyn Referee)
         for (index, position) in players.positions().into_iter().enumerate() {
             let turn = match &round {
                 Round::Everything => Some(&whole),
+                Round::AllBut(job) => (position.job != *job).then_some(&whole),
                 Round::Only(turns) => turns.get(&position),
             };
             let Some(turn) = turn.filter(|_| !journal.read(|state| has_failed(state, position)))

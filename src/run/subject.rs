@@ -200,17 +200,20 @@ impl<'a> Subject<'a> {
     }
 
     pub fn generator(&self) -> Result<Box<dyn Generator>> {
+        Ok(match self.remote()? {
+            Some(remote) => Box::new(remote),
+            None => Box::new(self.local()?),
+        })
+    }
+
+    /// None for a local model.
+    pub fn remote(&self) -> Result<Option<Remote>> {
         let Source::Endpoint(endpoint) = &self.model.entry.source else {
-            return Ok(Box::new(self.local()?));
+            return Ok(None);
         };
 
         let max_thinking = self.options::<PromptOptions>().max_thinking();
-        Ok(Box::new(Remote::open(
-            endpoint,
-            &self.model.entry,
-            max_thinking,
-            self.run.offline,
-        )?))
+        Remote::open(endpoint, &self.model.entry, max_thinking, self.run.offline).map(Some)
     }
 
     pub fn note(&self, text: String) -> Result<()> {

@@ -80,6 +80,11 @@ pub trait Runner {
         planned
     }
 
+    /// Whether it would try methods of speculation that the plan does not name.
+    fn tries_any_draft(&self) -> bool {
+        false
+    }
+
     /// Whether this run, which may be a shard, has any of the subject's work. By default that is never split.
     fn has_share(&self, subject: &Subject) -> bool {
         subject.is_in_share(None)

@@ -122,6 +122,46 @@ fn sign_flip_test(differences: &[f64]) -> f64 {
     (2.0 * tail).min(1.0)
 }
 
+/// How the number of cases was settled.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stopping {
+    Beforehand,
+    /// By a race, which looked at the scores.
+    Early,
+}
+
+impl Stopping {
+    pub fn rate(self, per_case: &[f64]) -> Option<Estimate> {
+        match self {
+            Stopping::Beforehand => rate(per_case),
+            Stopping::Early => {
+                sequential::rate(&Vec::from_iter(per_case.iter().map(|&share| (share, 1.0))))
+            }
+        }
+    }
+
+    /// For a share among so many independent units, which must be one or more.
+    pub fn share(self, share: f64, units: usize) -> Estimate {
+        let whole = (share * units as f64).round() as usize;
+        let outcomes = Vec::from_iter((0..units).map(|unit| f64::from(unit < whole)));
+        match self.rate(&outcomes).filter(|_| self == Stopping::Early) {
+            Some(own) => Estimate {
+                value: share,
+                low: own.low.min(share),
+                high: own.high.max(share),
+            },
+            None => wilson(share, units),
+        }
+    }
+
+    pub fn paired(self, differences: &[f64]) -> Option<Paired> {
+        match self {
+            Stopping::Beforehand => Paired::of(differences),
+            Stopping::Early => sequential::paired(differences),
+        }
+    }
+}
+
 /// A comparison of two sets of replies to the same cases.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Paired {
@@ -208,6 +248,30 @@ pub fn further_cases(differences: &[f64], comparisons: usize) -> usize {
     let more = (needed - cases).max(1.0).ceil();
     let step = 10f64.powf((more.log10().floor() - 1.0).max(0.0));
     ((more / step).ceil() * step) as usize
+}
+
+/// The geometric mean of paired ratios, with Student's 95% interval. One ratio says nothing of its own error, so its
+/// interval is as wide as can be.
+pub fn mean_ratio(ratios: &[f64]) -> Option<Estimate> {
+    let logarithms = Vec::from_iter(ratios.iter().map(|ratio| ratio.ln()));
+    let centre = mean(&logarithms)?;
+    let count = ratios.len() as f64;
+
+    let spread = deviation(&logarithms).and_then(|deviation| {
+        Some(
+            StudentsT::new(0.0, 1.0, count - 1.0)
+                .ok()?
+                .inverse_cdf(0.975)
+                * deviation
+                / count.sqrt(),
+        )
+    });
+    let spread = spread.unwrap_or(f64::INFINITY);
+    Some(Estimate {
+        value: centre.exp(),
+        low: (centre - spread).exp(),
+        high: (centre + spread).exp(),
+    })
 }
 
 /// The p-value of Welch's test, two-sided. None when either side has one sample.

@@ -3,7 +3,7 @@
 //! Each bets against a claim, case by case. If the claim is true the bets are fair at best, and then the chance that
 //! the capital ever grows to `1 / risk` is at most `risk`. That is Ville's inequality.
 
-use super::Estimate;
+use super::{Estimate, Paired};
 
 /// The capital is split evenly over bets of these shares of the most that could be lost.
 const STAKES: [f64; 7] = [0.03, 0.08, 0.18, 0.3, 0.45, 0.65, 0.85];
@@ -53,8 +53,8 @@ pub fn is_clearly_positive(
     false
 }
 
-/// Whether the final capital of a bet that the mean is above `level` refutes the opposite. It is the same in any order.
-fn refutes(cases: &[(f64, f64)], level: f64) -> bool {
+/// The final capital of a bet that the mean is above `level`, from a start of 1. It is the same in any order.
+fn winnings(cases: &[(f64, f64)], level: f64) -> f64 {
     let heaviest = cases.iter().map(|(_, weight)| *weight).fold(0.0, f64::max);
     let capital = |stake: f64| {
         let gain = |(score, weight): &(f64, f64)| {
@@ -62,7 +62,7 @@ fn refutes(cases: &[(f64, f64)], level: f64) -> bool {
         };
         cases.iter().map(gain).sum::<f64>().exp()
     };
-    STAKES.map(capital).iter().sum::<f64>() * 0.025 >= STAKES.len() as f64
+    STAKES.map(capital).iter().sum::<f64>() / STAKES.len() as f64
 }
 
 fn lower_limit(cases: &[(f64, f64)], mean: f64) -> f64 {
@@ -70,7 +70,7 @@ fn lower_limit(cases: &[(f64, f64)], mean: f64) -> f64 {
     let mut possible = mean;
     for _ in 0..BISECTIONS {
         let middle = (refuted + possible) / 2.0;
-        if middle > 0.0 && refutes(cases, middle) {
+        if middle > 0.0 && winnings(cases, middle) * 0.025 >= 1.0 {
             refuted = middle;
         } else {
             possible = middle;
@@ -96,12 +96,49 @@ pub fn rate(cases: &[(f64, f64)]) -> Option<Estimate> {
     })
 }
 
+/// [`Paired::of`], with an interval and a p-value that hold whenever the cases stopped.
+pub fn paired(differences: &[f64]) -> Option<Paired> {
+    let as_scores = |sign: f64| {
+        Vec::from_iter(
+            differences
+                .iter()
+                .map(|own| ((1.0 + sign * own) / 2.0, 1.0)),
+        )
+    };
+    let [gains, losses] = [1.0, -1.0].map(as_scores);
+    let Estimate { low, high, .. } = rate(&gains)?;
+    let usual = Paired::of(differences)?;
+
+    Some(Paired {
+        gain: Estimate {
+            low: 2.0 * low - 1.0,
+            high: 2.0 * high - 1.0,
+            ..usual.gain
+        },
+        p: (2.0 / winnings(&gains, 0.5).max(winnings(&losses, 0.5))).min(1.0),
+        ..usual
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use rand::Rng;
     use rand::seq::SliceRandom;
 
     use super::*;
+
+    #[test]
+    fn a_gain_is_seldom_claimed_between_equals_however_often_one_looks() {
+        let mut rng = digest::rng(&"a fair pack");
+        let mut ever_differs = || {
+            let differences = Vec::from_iter((0..200).map(|_| f64::from(rng.random_range(-1..=1))));
+            (1..=20).any(|look| paired(&differences[..10 * look]).unwrap().p < 0.05)
+        };
+        assert!((0..100).filter(|_| ever_differs()).count() <= 5);
+
+        let clear = paired(&[[1.0; 20], [0.0; 20]].concat()).unwrap();
+        assert!(clear.is_gain() && 0.0 < clear.gain.low && clear.gain.value == 0.5);
+    }
     use crate::digest;
 
     #[test]

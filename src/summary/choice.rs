@@ -92,7 +92,7 @@ fn value(line: &Line, need: &Need) -> Option<f64> {
         }
         Figure::Size => line.size.map(|size| size as f64),
         Figure::Memory => line.at(need.depth()).memory().map(|size| size as f64),
-        Figure::Divergence => line.divergence().map(|own| own.mean.value),
+        Figure::Divergence => line.divergence.map(|own| own.mean.value),
         Figure::Combined => line.combined.map(|combined| combined.points),
         Figure::Pack(name) => line.sound_score(name).map(|score| score.estimate.value),
     }

@@ -56,7 +56,9 @@ pub fn to_repeat(run: &Run, job: &PlannedJob) -> String {
     };
 
     let mut words = vec!["dyno".to_owned(), subcommand.to_owned()];
-    words.extend(pack_words(run, job));
+    if job.format.takes_packs_as_arguments() {
+        words.extend(pack_words(run, job));
+    }
 
     words.extend(
         run.setup

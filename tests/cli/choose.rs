@@ -329,3 +329,23 @@ fn a_remote_model_that_cannot_fit_is_dropped_on_its_header_alone() {
     );
     assert!(!place.path(".cache").exists());
 }
+
+#[test]
+fn stopping_early_leaves_a_plans_other_jobs_whole() {
+    let place = Place::new();
+    place.pack("work", "", ["One?"], PASSES_ALWAYS);
+    place.write(
+        "plan.toml",
+        "[speed]\n[run]\npacks = ['work']\nmin_pass = 0.5\nstop_early = true",
+    );
+
+    let rows = place.rows(&format!("sweep plan.toml -m tiny.gguf {QUICKLY}"));
+    assert_eq!(
+        crate::support::column(&rows, "job"),
+        json!(["speed", "speed", "case"])
+    );
+    place.refuses(
+        "choose work -m tiny.gguf --min-pass 0.5",
+        &["--need 'PACK>=0.85'"],
+    );
+}

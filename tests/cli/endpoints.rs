@@ -104,7 +104,7 @@ fn effort_levels_are_request_fields_and_one_with_none_is_refused() {
                 && request.body.get("seed").is_none())
     );
 
-    place.refuses("speed -m remote", &["only run packs"]);
+    place.refuses("speed -m remote", &["does not count a prompt's tokens"]);
 }
 
 #[test]

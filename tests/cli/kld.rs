@@ -307,3 +307,17 @@ fn one_name_can_stand_for_several_quantizations() {
         assert_eq!(column(&rows, "model"), json!(["m:q4_0", "m:q8_0"]));
     }
 }
+
+#[test]
+fn figures_on_other_replies_are_neither_set_side_by_side_nor_compared() {
+    let place = with_models("dense");
+    place.ok("kld --base tiny.gguf -m near.gguf work --max-tokens 5 --out short");
+    place.ok("kld --base tiny.gguf -m near.gguf -m far.gguf work --out usual");
+    place.ok("kld --base tiny.gguf -m far.gguf work --max-tokens 7 --out other");
+
+    place.dyno("report short other --need 'kld<=0.1'").exits(1);
+    place.ok("report short usual --need 'kld<=0.1'");
+    place
+        .ok("diff short usual")
+        .says(&["not comparable: other prompts, replies or text"]);
+}

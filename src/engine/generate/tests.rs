@@ -54,6 +54,8 @@ fn work(layout: CacheLayout, budgets: &[Option<u32>]) -> Work {
         settings,
         sharing,
         timed: false,
+        has_stopwatch: false,
+        draft: None,
         requests: (0..2).map(request).collect(),
     }
 }

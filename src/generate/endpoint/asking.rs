@@ -20,7 +20,7 @@ use crate::generate::{Prompt, Request};
 use crate::options::Sampling;
 use crate::record::{Answer, Completion, Finish, JsonObject};
 
-const PATH: &str = "chat/completions";
+pub const PATH: &str = "chat/completions";
 
 pub struct Asking<'a> {
     remote: &'a Remote,
@@ -111,27 +111,15 @@ impl<'a> Asking<'a> {
 
     /// An error means that the endpoint as a whole is out of reach.
     pub fn answer(&self) -> Result<Answer> {
-        let fault = match self
+        let answer = self
             .settled()
-            .and_then(|completion| self.of_whole_prompt(completion))
-        {
-            Ok(answer) => return Ok(answer),
-            Err(fault) => fault,
-        };
-        let Fault { refusal, said, .. } = fault;
+            .and_then(|completion| self.of_whole_prompt(completion));
+        answer.or_else(Fault::into_answer)
+    }
 
-        Ok(match refusal {
-            Refusal::Lasting(remedy) => bail!("{said}; {remedy}"),
-            Refusal::PromptTooLong | Refusal::LimitBeyondContext(_) => Answer::TooLong {
-                prompt_tokens: None,
-                reason: said,
-            },
-            Refusal::Filtered => Answer::Filtered(said),
-            Refusal::Invalid => Answer::Error(format!(
-                "{said}; a field that it refuses can be set to \"omit\" in models.toml"
-            )),
-            _ => Answer::Error(said),
-        })
+    /// The request in the form that has suited the model so far.
+    pub fn usual_body(&self) -> JsonObject {
+        self.body(self.next_attempt())
     }
 
     /// Asks until the request has had the form that suits the model.
@@ -402,7 +390,7 @@ fn counted_prompt(completion: &Completion) -> u32 {
     )
 }
 
-fn set_limit(body: &mut JsonObject, limit: Option<u32>, is_other: bool) {
+pub fn set_limit(body: &mut JsonObject, limit: Option<u32>, is_other: bool) {
     body.retain(|key, _| key != LIMIT && key != OTHER_LIMIT);
     body.extend(limit.map(|limit| {
         (

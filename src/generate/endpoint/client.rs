@@ -1,5 +1,6 @@
 //! Talks HTTP to one server: it waits while a model loads, and tries again where that can help.
 
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use ureq::http::{Response, Uri};
 
 use super::refusal::{self, Refusal};
 use super::secret::Key;
-use crate::record::Endpoint;
+use crate::record::{Answer, Endpoint};
 use crate::text::{count, excerpt, pattern};
 use crate::{http, text};
 
@@ -34,6 +35,23 @@ impl Fault {
             said,
             wait: None,
         }
+    }
+
+    /// An error means that the endpoint as a whole is out of reach.
+    pub fn into_answer(self) -> Result<Answer> {
+        let Fault { refusal, said, .. } = self;
+        Ok(match refusal {
+            Refusal::Lasting(remedy) => anyhow::bail!("{said}; {remedy}"),
+            Refusal::PromptTooLong | Refusal::LimitBeyondContext(_) => Answer::TooLong {
+                prompt_tokens: None,
+                reason: said,
+            },
+            Refusal::Filtered => Answer::Filtered(said),
+            Refusal::Invalid => Answer::Error(format!(
+                "{said}; a field that it refuses can be set to \"omit\" in models.toml"
+            )),
+            _ => Answer::Error(said),
+        })
     }
 
     /// For an error inside a reply whose status is 200.
@@ -112,14 +130,53 @@ impl Client {
         body: Option<&Value>,
         read: impl Fn(Value, Duration) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
+        self.retrying(|| {
+            let begun = Instant::now();
+            read(self.exchange(path, body)?, begun.elapsed())
+        })
+    }
+
+    /// Posts `body`, and gives the time at which it was sent, and each server-sent event with the time of its arrival.
+    pub fn ask_for_events(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> Result<(Instant, Vec<(Instant, Value)>), Fault> {
+        let url = format!("{}/{path}", self.url);
+        self.retrying(|| {
+            let sent = Instant::now();
+            let response = self
+                .send(&url, Some(body))
+                .map_err(|error| self.broken(&url, error))?;
+            if response.status() != 200 {
+                return self.whole_reply(&url, response).map(|_| (sent, Vec::new()));
+            }
+
+            let mut events = Vec::new();
+            for line in
+                BufReader::new(response.into_body().into_reader().take(BODY_LIMIT)).split(b'\n')
+            {
+                let line = line.map_err(|error| self.broken(&url, error.into()))?;
+                let arrived = Instant::now();
+                let data = line
+                    .strip_prefix(b"data:")
+                    .and_then(|data| serde_json::from_slice::<Value>(data).ok());
+                match data {
+                    Some(event) if !event["error"].is_null() => {
+                        return Err(Fault::inside(&event["error"]));
+                    }
+                    event => events.extend(event.map(|event| (arrived, event))),
+                }
+            }
+            Ok((sent, events))
+        })
+    }
+
+    fn retrying<T>(&self, attempt: impl Fn() -> Result<T, Fault>) -> Result<T, Fault> {
         let first_try = Instant::now();
         let mut attempts = 0;
         loop {
-            let begun = Instant::now();
-            let fault = match self
-                .exchange(path, body)
-                .and_then(|reply| read(reply, begun.elapsed()))
-            {
+            let fault = match attempt() {
                 Ok(found) => {
                     self.has_answered.store(true, Relaxed);
                     return Ok(found);
@@ -208,17 +265,20 @@ impl Client {
 
     fn exchange(&self, path: &str, body: Option<&Value>) -> Result<Value, Fault> {
         let url = format!("{}/{path}", self.url);
-        let mut response = self
+        let response = self
             .send(&url, body)
             .map_err(|error| self.broken(&url, error))?;
+        self.whole_reply(&url, response)
+    }
 
+    fn whole_reply(&self, url: &str, mut response: Response<ureq::Body>) -> Result<Value, Fault> {
         let text = response
             .body_mut()
             .with_config()
             .limit(BODY_LIMIT)
             .lossy_utf8(true)
             .read_to_string();
-        let text = text.map_err(|error| self.broken(&url, error))?;
+        let text = text.map_err(|error| self.broken(url, error))?;
         let text = self
             .key
             .as_ref()

@@ -9,6 +9,8 @@ mod refusal;
 mod remote;
 mod reply;
 mod secret;
+mod streamed;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -22,6 +24,8 @@ use crate::record::Answer;
 use asking::Asking;
 pub(super) use body::as_sent;
 pub use remote::Remote;
+pub use streamed::Streamed;
+pub use tokens::{ServerTokens, Text};
 
 impl Generator for Remote {
     fn level(&self, label: Option<&str>) -> Result<Level> {

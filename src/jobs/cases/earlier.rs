@@ -8,14 +8,14 @@ use anyhow::Result;
 
 use super::likelihood::Question;
 use super::results::{CaseEntry, CaseResults, FORMAT};
+use crate::digest;
 use crate::folder::Setup;
-use crate::generate::{Decoding, Generator, Prompt, Request, Update};
-use crate::options::{Sampling, SettingValues};
+use crate::generate::{Decoding, Level};
+use crate::options::SettingValues;
 use crate::pack::{Case, Pack};
 use crate::record::{Condition, Head, Reply};
 use crate::run::{Earlier, Subject};
 use crate::score::ScoringOptions;
-use crate::{chat, digest};
 
 /// All that a case puts before a model. Its checks count only where they answer it, as in a dialogue.
 fn question_key(setup: &Setup, pack: &Pack, case: &Case, condition: &Condition) -> String {
@@ -49,38 +49,6 @@ fn question_key(setup: &Setup, pack: &Pack, case: &Case, condition: &Condition) 
         feedback,
         pack.thinks_freely,
     ))
-}
-
-/// The model that an endpoint's server says answers now. None if it does not answer.
-fn served_now(generator: &mut dyn Generator) -> Result<Option<Option<Arc<str>>>> {
-    let level = generator.level(None)?;
-    let request = Request {
-        prompt: Prompt::Chat {
-            messages: vec![chat::message("user", "Say OK.")],
-            values: level.values,
-            closed: false,
-        },
-        decoding: Decoding {
-            sampling: Arc::new(Sampling {
-                max_tokens: 16,
-                ..Sampling::default()
-            }),
-            if_thinking: None,
-        },
-        seed: 0,
-        budgets: vec![None],
-        schema: None,
-        dialogue: None,
-    };
-
-    let mut served = None;
-    generator.generate(vec![request], &mut |update| {
-        if let Update::Answer { answer, .. } = update {
-            served = answer.completion().map(|done| done.served_model.clone());
-        }
-        Ok(())
-    })?;
-    Ok(served)
 }
 
 /// A reply that this run lacks.
@@ -168,20 +136,21 @@ impl<'a> Inheritance<'a> {
     }
 
     /// An endpoint is asked once which model it serves.
-    pub fn is_still_served(&self, reply: &Reply, generator: &mut dyn Generator) -> Result<bool> {
-        if self.subject.identity.is_some() {
-            return Ok(true);
-        }
+    pub fn is_still_served(&self, reply: &Reply) -> bool {
+        let served_now = || {
+            let glance = self
+                .subject
+                .remote()
+                .ok()??
+                .glance("Say OK.", &Level::default());
+            Some(glance.ok()?.served_model)
+        };
 
-        if self.served.get().is_none() {
-            let now = served_now(generator)?;
-            self.served.get_or_init(|| now);
-        }
         let then = reply
             .answer
             .completion()
             .map(|done| done.served_model.clone());
-        Ok(self.served.get() == Some(&then))
+        self.subject.identity.is_some() || *self.served.get_or_init(served_now) == then
     }
 
     /// Journals it with no verdict. A grader's marks come along, unless the checks have changed.

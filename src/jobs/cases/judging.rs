@@ -32,6 +32,7 @@ pub fn engage(label: &str, base: &Path, registry: &Registry, offline: bool) -> R
         }
         Ok(ModelRecord {
             is_left_out: false,
+            drafts: Default::default(),
             label: label.to_owned(),
             entry,
             identity,

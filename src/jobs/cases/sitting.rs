@@ -254,16 +254,11 @@ impl<'a> Sitting<'a> {
     }
 
     /// Journals and scores the replies that an earlier run has, and leaves the others in the window.
-    fn take_over(
-        &self,
-        inheritance: &Inheritance,
-        generator: &mut dyn Generator,
-        window: &mut Window<'a>,
-    ) -> Result<()> {
+    fn take_over(&self, inheritance: &Inheritance, window: &mut Window<'a>) -> Result<()> {
         window.drop_replies(|request, awaited, reply| {
             let wanted = awaited.wanted(request, reply);
             match inheritance.find(&wanted) {
-                Some(old) if inheritance.is_still_served(old, generator)? => {
+                Some(old) if inheritance.is_still_served(old) => {
                     inheritance.take(old, &wanted, self.head(awaited, reply))?;
                     Ok(true)
                 }
@@ -302,7 +297,7 @@ impl<'a> Sitting<'a> {
 
         Pending::new(subject, pack, askings)?.each_window(cases, |mut window, span| {
             if let Some(inheritance) = &inheritance {
-                self.take_over(inheritance, generator, &mut window)?;
+                self.take_over(inheritance, &mut window)?;
             }
             if window.requests.is_empty() {
                 return Ok(());

@@ -48,8 +48,8 @@ impl Measured<'_> {
                 "another vocabulary",
             ),
             (
-                self.summary.source.hash != other.summary.source.hash,
-                "other prompts or another text",
+                !self.summary.source.has_passages_of(other.summary.source),
+                "other prompts, replies or text",
             ),
             (
                 !self.candidate.is_whole || !other.candidate.is_whole,

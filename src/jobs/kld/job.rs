@@ -39,6 +39,7 @@ fn obtain(
     model::insist_on_generator(&identity)?;
     Ok(ModelRecord {
         is_left_out: false,
+        drafts: Default::default(),
         label: label.to_owned(),
         entry,
         identity: Some(identity),

@@ -19,4 +19,4 @@ pub use clusters::figure;
 pub use job::Kld;
 pub use options::KldOptions;
 pub use results::{FORMAT, KldResults};
-pub use summary::{CandidateSummary, Divergence, base_card, summaries};
+pub use summary::{CandidateSummary, Divergence, SourceSummary, base_card, summaries};

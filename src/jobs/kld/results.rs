@@ -42,6 +42,13 @@ pub struct Source {
     pub given: SettingValues,
 }
 
+impl Source {
+    /// Whether one base would make the same passages of both.
+    pub fn has_passages_of(&self, other: &Source) -> bool {
+        self.hash == other.hash && self.chunk == other.chunk && self.given == other.given
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct VocabularyId {
     pub hash: String,

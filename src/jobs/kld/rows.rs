@@ -40,7 +40,6 @@ struct KldRow<'a> {
     kld_by_tier: BTreeMap<&'a str, f64>,
     size_bytes: Option<u64>,
     read_ts: Option<f64>,
-    reused: bool,
 }
 
 #[derive(Serialize)]
@@ -112,7 +111,6 @@ fn row(
             .collect(),
         size_bytes: own.card.size_bytes,
         read_ts: own.reading_rate,
-        reused: own.is_reused,
     })
 }
 

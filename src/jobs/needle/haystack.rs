@@ -8,8 +8,8 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use super::options::HaystackSource;
+use super::speller::Speller;
 use super::verdict::numbers;
-use crate::generate::Prompter;
 use crate::record::Token;
 use crate::{digest, input};
 
@@ -228,16 +228,11 @@ fn ends_sentence(before: &str, after: &str) -> bool {
 
 /// Tokenizes texts that go inside a prompt, and spells them back to find their boundaries.
 pub fn pieces(
-    prompter: &mut Prompter,
+    speller: &mut dyn Speller,
     texts: &[String],
     by_lines: bool,
 ) -> Result<Vec<(Vec<Piece>, String)>> {
-    let tokenized = prompter.tokenize_inner(
-        texts
-            .iter()
-            .map(|text| prompter.guard.parts(text))
-            .collect(),
-    )?;
+    let tokenized = speller.tokenize_plain(texts)?;
     let mut distinct = tokenized.concat();
     distinct.sort_unstable();
     distinct.dedup();
@@ -245,7 +240,7 @@ pub fn pieces(
     let spelling: HashMap<Token, Vec<u8>> = distinct
         .iter()
         .copied()
-        .zip(prompter.worker.spell(distinct.clone())?)
+        .zip(speller.spell(distinct.clone())?)
         .collect();
 
     let read = |tokens: &Vec<Token>| {
@@ -299,7 +294,7 @@ pub fn pieces(
 impl Haystack {
     pub fn build(
         filler: &Filler,
-        prompter: &mut Prompter,
+        speller: &mut dyn Speller,
         seed: u64,
         variation: u32,
         tokens: usize,
@@ -319,7 +314,7 @@ impl Haystack {
                 texts[0].insert(0, if by_lines { '\n' } else { ' ' });
             }
 
-            for (pieces, text) in pieces(prompter, &texts, by_lines)? {
+            for (pieces, text) in pieces(speller, &texts, by_lines)? {
                 ensure!(
                     !pieces.is_empty(),
                     "this model's vocabulary has no tokens for the haystack; choose another --haystack"

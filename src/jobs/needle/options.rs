@@ -62,6 +62,10 @@ pub struct NeedleOptions {
     /// Bisect between the length that held and the one that failed
     #[arg(long)]
     pub find_cliff: Option<Switch>,
+
+    /// A GGUF with an endpoint's vocabulary, where its server cannot tokenize
+    #[arg(long, value_name = "FILE")]
+    pub tokenizer: Option<FilePath>,
 }
 
 impl NeedleOptions {
@@ -79,10 +83,15 @@ impl NeedleOptions {
 
 impl OptionSet for NeedleOptions {
     fn paths(&mut self) -> Vec<(&'static str, &mut PathBuf)> {
-        match &mut self.haystack {
-            Some(HaystackSource::Own(path)) => vec![("haystack", path)],
-            _ => Vec::new(),
+        let mut paths = Vec::from_iter(
+            self.tokenizer
+                .iter_mut()
+                .map(|path| ("tokenizer", &mut path.0)),
+        );
+        if let Some(HaystackSource::Own(path)) = &mut self.haystack {
+            paths.push(("haystack", path));
         }
+        paths
     }
 }
 

@@ -6,14 +6,12 @@ use anyhow::{Context, Result, anyhow};
 
 use super::finding::BATCH;
 use super::haystack::{self, Boundary, Filler, Haystack, Piece};
+use super::speller::{Frame, Gauge, PLACEHOLDER, Speller};
 use super::tasks::{self, Fact, Script};
 use super::weave::{Weave, Window};
-use crate::generate::{Level, Prompter, Thinking};
+use crate::digest;
+use crate::generate::{Level, Thinking};
 use crate::record::{GridPoint, Planted, Role, Task, Token};
-use crate::{chat, digest};
-
-/// Stands for the haystack while the template is rendered.
-const PLACEHOLDER: &str = "HAYSTACKGOESHERE";
 
 pub struct Probe {
     pub point: GridPoint,
@@ -45,12 +43,14 @@ pub(super) struct Framed {
     head: Vec<Token>,
     tail: Vec<Token>,
     thinking: Thinking,
+    gauge: Gauge,
 }
 
 impl Framed {
     /// The haystack's tokens in a prompt of `length`.
     pub fn room(&self, length: u32) -> Result<usize> {
-        (length as usize)
+        self.gauge
+            .tokens_in(length)
             .checked_sub(self.head.len() + self.tail.len())
             .ok_or_else(|| self.too_short(length))
     }
@@ -102,6 +102,7 @@ impl Framed {
             haystack_bytes: pieces.iter().map(|piece| u64::from(piece.bytes)).sum(),
             question: self.script.question.clone(),
             expected: at.map(|_| expected.join(", ")),
+            is_approximate: false,
         };
 
         let values = values.iter().take(needles).flatten().cloned().collect();
@@ -131,13 +132,13 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(
         filler: &'a Filler,
-        prompter: &mut Prompter,
+        speller: &mut dyn Speller,
         level: Level,
         seed: u64,
     ) -> Result<Builder<'a>> {
         let by_lines = filler.by_lines();
         let stop = haystack::pieces(
-            prompter,
+            speller,
             &[if by_lines { "\n" } else { "." }.to_owned()],
             by_lines,
         )?;
@@ -162,7 +163,7 @@ impl<'a> Builder<'a> {
 
     pub(super) fn haystack(
         &mut self,
-        prompter: &mut Prompter,
+        speller: &mut dyn Speller,
         variation: u32,
         length: u32,
     ) -> Result<Rc<Haystack>> {
@@ -175,10 +176,11 @@ impl<'a> Builder<'a> {
         }
 
         // Each needle may drop the rest of a sentence.
-        let tokens = length as usize + Weave::MOST_DROPPED * (self.facts.len() + 1);
+        let tokens =
+            speller.gauge().tokens_in(length) + Weave::MOST_DROPPED * (self.facts.len() + 1);
         let haystack = Rc::new(Haystack::build(
             self.filler,
-            prompter,
+            speller,
             self.seed,
             variation,
             tokens,
@@ -188,20 +190,9 @@ impl<'a> Builder<'a> {
         Ok(haystack)
     }
 
-    /// Where the template leaves the model after a needle prompt.
-    pub fn thinking(&self, prompter: &Prompter) -> Result<Thinking> {
-        Ok(prompter
-            .render(
-                &[chat::message("user", PLACEHOLDER)],
-                &self.level.values,
-                self.level.closed,
-            )?
-            .thinking)
-    }
-
     pub(super) fn frame(
         &self,
-        prompter: &mut Prompter,
+        speller: &mut dyn Speller,
         task: Task,
         script: Script,
     ) -> Result<Framed> {
@@ -210,26 +201,18 @@ impl<'a> Builder<'a> {
             tasks::introduction(task),
             script.question
         );
-        let rendered = prompter.render(
-            &[chat::message("user", &content)],
-            &self.level.values,
-            self.level.closed,
-        )?;
-        let text = rendered.parts.concat();
-        let (head, tail) = text.split_once(PLACEHOLDER).filter(|(_, tail)| !tail.contains(PLACEHOLDER)).context(
-            "the chat template does not show the user's message once, as it is; give another with --template FILE",
-        )?;
-        let head = prompter.tokenize(vec![vec![head.to_owned()]])?.concat();
-        let tail = prompter
-            .tokenize_inner(vec![vec![tail.to_owned()]])?
-            .concat();
+        let Frame {
+            head,
+            tail,
+            thinking,
+        } = speller.frame(&content, &self.level)?;
         let dress = |(sentence, _): &(String, _)| match (self.filler, self.by_lines) {
             (Filler::Code(_), _) => format!("# {sentence}\n"),
             (_, true) => format!("{sentence}\n"),
             (_, false) => format!(" {sentence}"),
         };
         let needles = haystack::pieces(
-            prompter,
+            speller,
             &script.needles.iter().map(dress).collect::<Vec<_>>(),
             self.by_lines,
         )?;
@@ -239,12 +222,13 @@ impl<'a> Builder<'a> {
             needles: needles.into_iter().map(|(pieces, _)| pieces).collect(),
             head,
             tail,
-            thinking: rendered.thinking,
+            thinking,
+            gauge: speller.gauge(),
         })
     }
 
     /// A prompt with one question's needles. Those of one trial share a haystack, and so their starts.
-    pub fn isolated(&mut self, prompter: &mut Prompter, point: GridPoint) -> Result<Probe> {
+    pub fn isolated(&mut self, speller: &mut dyn Speller, point: GridPoint) -> Result<Probe> {
         // Follow-ups get haystacks of their own, a batch at a time.
         let variation = if point.role == Role::Confirm {
             (1 << 20) + point.trial / BATCH
@@ -252,14 +236,14 @@ impl<'a> Builder<'a> {
             point.trial
         };
 
-        let haystack = self.haystack(prompter, variation, point.length)?;
+        let haystack = self.haystack(speller, variation, point.length)?;
         // A depth asks the same thing at every length, so that lengths compare fairly.
         let mut rng = digest::rng(&(self.seed, point.task, point.role, point.depth, point.trial));
         let mut value = tasks::values(digest::rng(&(self.seed, point)), |value| {
             haystack.numbers.contains_key(value)
         });
         let framed = self.frame(
-            prompter,
+            speller,
             point.task,
             tasks::script(point.task, &self.facts, &mut rng, &mut value),
         )?;

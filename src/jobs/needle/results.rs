@@ -18,7 +18,7 @@ pub static FORMAT: JobFormat = JobFormat {
     options: || reply_options().with::<NeedleOptions>(),
     ledger: empty_ledger::<NeedleResults>,
     packs: PackUse::None,
-    needs_weights: true,
+    needs_weights: false,
     is_timed: false,
 };
 

@@ -22,6 +22,8 @@ struct NeedleRow<'a> {
     layout: Layout,
     task: Task,
     role: Role,
+    served: bool,
+    approximate: bool,
     #[serde(flatten)]
     completion: CompletionRow<'a>,
     needle: Option<&'a str>,
@@ -141,6 +143,12 @@ impl Item for NeedleItem<'_> {
             layout,
             task,
             role,
+            served: self
+                .run
+                .setup
+                .identity(&self.run.state, &record.head.model)
+                .is_none(),
+            approximate: planted.is_some_and(|own| own.is_approximate),
             completion,
             needle: planted.and_then(|planted| planted.needle.as_deref()),
             needle_offset: planted.and_then(|planted| planted.needle_offset),

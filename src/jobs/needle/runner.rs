@@ -99,7 +99,7 @@ impl NeedleRunner {
             let mut requests = Vec::new();
             let mut some_are_too_long = false;
             for probe in sweep.build(&self.grid(sweep, task, lengths, trial))? {
-                let too_long = sweep.too_long(&probe.point)?;
+                let too_long = sweep.too_long(&probe.point);
                 match too_long {
                     Some(_) => some_are_too_long = true,
                     None => requests.push(sweep.request(&probe)),
@@ -117,10 +117,14 @@ impl NeedleRunner {
                 )?;
             }
 
-            forecast.add_requests(subject, requests, has_weights.then_some(&mut sweep.local))?;
+            forecast.add_requests(
+                subject,
+                requests,
+                sweep.respondent.local().filter(|_| has_weights),
+            )?;
             if some_are_too_long {
                 forecast.fits = Some(false);
-                let context = sweep.local.context;
+                let context = sweep.context.unwrap_or_default();
                 subject.note(format!("some lengths exceed the context of {context} tokens; a run would need -c for them"))?;
             }
         }
@@ -163,6 +167,24 @@ impl Runner for NeedleRunner {
     }
 
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>> {
+        // An endpoint's prompts depend on its server, which a dry run leaves alone.
+        if subject.identity.is_none() {
+            let lengths = self.design.lengths.clone().unwrap_or_default();
+            let prompts = self
+                .design
+                .tasks
+                .iter()
+                .map(|&task| self.design.depths(task).len() as u64)
+                .sum::<u64>();
+            let prompts = prompts * u64::from(self.design.trials);
+            return Ok(vec![Forecast {
+                items: prompts * lengths.len() as u64,
+                prompt_tokens: (!lengths.is_empty())
+                    .then(|| prompts * lengths.iter().copied().map(u64::from).sum::<u64>()),
+                ..Forecast::empty(subject, "served needles".to_owned())
+            }]);
+        }
+
         let mut sweep = Sweep::open(subject, &self.design, &self.filler)?;
         let has_weights = model::insist_on_generator(subject.identity()?).is_ok();
         let lengths = sweep.lengths(has_weights)?;

@@ -4,10 +4,10 @@ use anyhow::Result;
 use rand::seq::SliceRandom;
 
 use super::probe::{Builder, Probe};
+use super::speller::Speller;
 use super::tasks;
 use super::weave::{Weave, Window};
 use crate::digest;
-use crate::generate::Prompter;
 use crate::record::GridPoint;
 
 /// Cells share a needle only if that leaves this many positions, so that a sentence usually ends among them.
@@ -16,18 +16,22 @@ const LEAST_CHOICE: usize = 16;
 impl Builder<'_> {
     /// The prompts for all `points` of one task and trial. Each is a prefix of the woven haystack and
     /// a question, so the scheduler evaluates the haystack once.
-    pub fn shared(&mut self, prompter: &mut Prompter, points: &[GridPoint]) -> Result<Vec<Probe>> {
+    pub fn shared(
+        &mut self,
+        speller: &mut dyn Speller,
+        points: &[GridPoint],
+    ) -> Result<Vec<Probe>> {
         let Some(longest) = points.iter().max_by_key(|point| point.length) else {
             return Ok(Vec::new());
         };
 
         let task = longest.task;
         let trial = longest.trial;
-        let haystack = self.haystack(prompter, trial, longest.length)?;
+        let haystack = self.haystack(speller, trial, longest.length)?;
         let mut facts = self.facts.clone();
         facts.shuffle(&mut digest::rng(&(self.seed, "facts", task, trial)));
 
-        let unplanted = self.frame(prompter, task, facts.remove(0).script(task, String::new()))?;
+        let unplanted = self.frame(speller, task, facts.remove(0).script(task, String::new()))?;
         let mut controls: Vec<GridPoint> = points
             .iter()
             .copied()
@@ -64,7 +68,7 @@ impl Builder<'_> {
                     break;
                 };
 
-                let framed = self.frame(prompter, task, fact.script(task, value()))?;
+                let framed = self.frame(speller, task, fact.script(task, value()))?;
                 let windows = waiting
                     .iter()
                     .map(|&(_, point, depth)| {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::haystack::Filler;
 use super::options::Design;
 use super::probe::{Builder, Probe};
+use super::respondent::Respondent;
 use super::results::{NeedleEntry, NeedleResults};
+use super::speller::PLACEHOLDER;
 use super::verdict;
-use crate::generate::{Decoding, Generator, Level, Local, Prompt, Request, SamplingRules, Update};
+use crate::generate::{Decoding, Level, Prompt, Request, SamplingRules, Thinking, Update};
 use crate::options::{CacheLayout, OptionSet, Sampling, SamplingOptions, SharingOptions, Whole};
 use crate::progress::Progress;
 use crate::record::{Answer, GridPoint, Layout, NeedleRecord, Role, Task};
@@ -19,7 +21,11 @@ use crate::{digest, text};
 pub struct Sweep<'a> {
     pub subject: &'a Subject<'a>,
     pub design: &'a Design,
-    pub local: Local,
+    pub respondent: Respondent,
+    /// None for a server that does not say.
+    pub context: Option<u32>,
+    /// Where the template leaves the model after a needle prompt.
+    thinking: Thinking,
     builder: Builder<'a>,
     level: Level,
     rules: SamplingRules,
@@ -41,20 +47,27 @@ impl<'a> Sweep<'a> {
         design: &'a Design,
         filler: &'a Filler,
     ) -> Result<Sweep<'a>> {
-        let mut local = subject.local()?;
-        let level = local.level(Some(&design.effort))?;
+        let (mut respondent, level) = Respondent::open(subject, &design.effort, filler)?;
         let rules = subject.sampling_rules()?;
-        let builder = Builder::new(filler, &mut local.prompter, level.clone(), design.seed)?;
+        let builder = Builder::new(filler, respondent.speller(), level.clone(), design.seed)?;
+        let thinking = respondent.speller().frame(PLACEHOLDER, &level)?.thinking;
+        let (context, context_given) = respondent.context(subject);
 
-        let context_given = local.settings.ctx_size.is_some();
-        if design.lengths.is_none() {
+        if let Some(local) = respondent.local() {
+            // Drafts change no answer, and would keep the prompts from sharing their haystack.
+            local.settings.speculation = Default::default();
             // Memory may stop the lengths short of -c, which is then only their limit.
-            local.settings.ctx_size = None;
+            local
+                .settings
+                .ctx_size
+                .take_if(|_| design.lengths.is_none());
         }
         Ok(Sweep {
             subject,
             design,
-            local,
+            respondent,
+            context,
+            thinking,
             builder,
             level,
             rules,
@@ -79,13 +92,14 @@ impl<'a> Sweep<'a> {
     }
 
     /// The tokens kept free for thinking and the answer.
-    fn reserve(&self, task: Task) -> Result<u32> {
+    fn reserve(&self, task: Task) -> u32 {
         let answer = self.decoding(task).sampling.max_tokens;
         if self.design.effort == "off" {
-            return Ok(answer);
+            return answer;
         }
-        let thinking = self.builder.thinking(&self.local.prompter)?;
-        Ok(self.local.thinking_room(thinking, self.level.budget) + answer)
+        self.respondent
+            .thinking_room(self.subject, self.thinking, &self.level)
+            + answer
     }
 
     /// Those that were asked for, or else those that the context and the memory allow.
@@ -107,10 +121,12 @@ impl<'a> Sweep<'a> {
     }
 
     fn automatic_lengths(&mut self, has_weights: bool) -> Result<Vec<u32>> {
-        let context = self.local.context;
+        let context = self
+            .context
+            .context("the server does not say how long its context is; give -c or --lengths")?;
         let mut reserve = 0;
         for &task in &self.design.tasks {
-            reserve = reserve.max(self.reserve(task)?);
+            reserve = reserve.max(self.reserve(task));
         }
         ensure!(
             context > reserve,
@@ -121,23 +137,21 @@ impl<'a> Sweep<'a> {
         let mut lengths = doubling_lengths(context - reserve);
         let limit = if self.context_given {
             "the context given with -c"
+        } else if self.subject.identity.is_none() {
+            "the server's context"
         } else {
             "the trained context"
         };
         let mut why = format!("{limit} of {context} tokens, less {reserve} for the reply");
 
-        if has_weights {
-            let mut settings = self.local.settings.clone();
+        if let Some(local) = self.respondent.local().filter(|_| has_weights) {
+            let mut settings = local.settings.clone();
             if self.subject.options::<SharingOptions>().sharing().exact {
                 settings.cache_layout = Some(CacheLayout::Separate);
             }
 
             let contexts = lengths.iter().map(|length| length + reserve).collect();
-            let found = self
-                .local
-                .prompter
-                .worker
-                .longest_context(settings, contexts)?;
+            let found = local.prompter.worker.longest_context(settings, contexts)?;
             if let Some(needed) = found.next_needs.filter(|_| lengths.len() > 1) {
                 why = format!(
                     "memory, since {} tokens would need {}",
@@ -230,25 +244,27 @@ impl<'a> Sweep<'a> {
     }
 
     /// Why a length cannot run, if it cannot.
-    pub fn too_long(&self, point: &GridPoint) -> Result<Option<Answer>> {
-        let reserve = self.reserve(point.task)?;
-        let context = self.local.context;
-        if point.length + reserve <= context {
-            return Ok(None);
-        }
+    pub fn too_long(&self, point: &GridPoint) -> Option<Answer> {
+        let reserve = self.reserve(point.task);
+        let context = self
+            .context
+            .filter(|&context| point.length + reserve > context)?;
 
         let limit = match self.context_given {
             true => format!("context of {context}; raise -c"),
+            false if self.subject.identity.is_none() => {
+                format!("server's context of {context}; start it with a longer one")
+            }
             false => format!("trained context of {context}; to go beyond it, give -c"),
         };
         let reason = format!(
             "{} tokens and {reserve} for the reply exceed the {limit}",
             point.length
         );
-        Ok(Some(Answer::TooLong {
+        Some(Answer::TooLong {
             prompt_tokens: Some(point.length),
             reason,
-        }))
+        })
     }
 
     /// `points` are of one task and layout. A shared haystack depends on all of them.
@@ -257,13 +273,13 @@ impl<'a> Sweep<'a> {
             .first()
             .is_some_and(|point| point.layout == Layout::Shared)
         {
-            return self.builder.shared(&mut self.local.prompter, points);
+            return self.builder.shared(self.respondent.speller(), points);
         }
 
         // The longest goes first, so that one haystack serves them all.
         let mut probes = Vec::new();
         for &point in points.iter().rev() {
-            probes.push(self.builder.isolated(&mut self.local.prompter, point)?);
+            probes.push(self.builder.isolated(self.respondent.speller(), point)?);
         }
         probes.reverse();
         Ok(probes)
@@ -287,7 +303,7 @@ impl<'a> Sweep<'a> {
     pub fn ask(&mut self, points: Vec<GridPoint>, purpose: &str) -> Result<bool> {
         let mut fitting = Vec::new();
         for point in points {
-            match self.too_long(&point)? {
+            match self.too_long(&point) {
                 None => fitting.push(point),
                 answer if self.is_pending(&point) => {
                     store(self.subject, self.record(point, None, answer))?
@@ -313,7 +329,13 @@ impl<'a> Sweep<'a> {
 
     /// Takes an earlier run's replies to the same prompts, and judges them afresh.
     fn take_over(&self, probes: &[Probe]) -> Result<()> {
-        let Some(earlier) = self.subject.run.earlier else {
+        // A server may have changed its model or its context since.
+        let Some(earlier) = self
+            .subject
+            .run
+            .earlier
+            .filter(|_| self.subject.identity.is_some())
+        else {
             return Ok(());
         };
         let then = &earlier.run.setup;
@@ -381,17 +403,34 @@ impl<'a> Sweep<'a> {
             subject.name(),
             text::count(probes.len(), "prompt")
         ));
-        self.local.timed = probes[0].point.layout == Layout::Shared;
+        if let Some(local) = self.respondent.local() {
+            local.timed = probes[0].point.layout == Layout::Shared;
+        }
 
-        self.local.generate(requests, &mut |update| match update {
-            Update::Answer {
-                request, answer, ..
-            } => store(
-                subject,
-                judged(blanks[request].clone(), &probes[request], answer, &sampling),
-            ),
-            other => subject.follow(other, &mut progress, ProgressSpan::WHOLE),
-        })
+        let is_text = matches!(self.respondent, Respondent::Text(..));
+        let most_tokens = self.reserve(probes[0].point.task);
+        self.respondent.generate(
+            requests,
+            &self.level,
+            most_tokens,
+            &mut |update| match update {
+                Update::Answer {
+                    request, answer, ..
+                } => {
+                    let record =
+                        judged(blanks[request].clone(), &probes[request], answer, &sampling);
+                    store(
+                        subject,
+                        if is_text {
+                            by_the_servers_count(record)
+                        } else {
+                            record
+                        },
+                    )
+                }
+                other => subject.follow(other, &mut progress, ProgressSpan::WHOLE),
+            },
+        )
     }
 }
 
@@ -413,6 +452,35 @@ fn judged(
         answer: Some(answer),
         ..record
     }
+}
+
+/// A prompt that went as text has the length that the server counts. One that is much too short was cut, and so
+/// its needle may never have reached the model.
+fn by_the_servers_count(mut record: NeedleRecord) -> NeedleRecord {
+    let length = record.point.length;
+    let counted = record
+        .answer
+        .as_ref()
+        .and_then(|answer| answer.completion()?.prompt_tokens);
+    if let Some(planted) = &mut record.planted {
+        planted.prompt_tokens = counted.unwrap_or(length);
+        planted.is_approximate = counted != Some(length);
+    }
+
+    if let Some(counted) =
+        counted.filter(|&counted| counted < length - length / 10 && record.score < Some(1.0))
+    {
+        let reason = format!(
+            "the server read only {counted} of about {length} tokens; give it a longer context"
+        );
+        record.answer = Some(Answer::TooLong {
+            prompt_tokens: Some(counted),
+            reason,
+        });
+        record.retrieval = None;
+        record.score = None;
+    }
+    record
 }
 
 pub fn store(subject: &Subject, record: NeedleRecord) -> Result<()> {

@@ -111,6 +111,9 @@ pub struct OwnFields<'a> {
     pub overridden: EngineOptions,
     pub llama_cpp: &'a str,
     pub cpu_features: Option<String>,
+    pub bytes_per_token: Option<u64>,
+    pub bandwidth_gbs: Option<f64>,
+    pub served: bool,
     pub reason: Option<&'a str>,
 }
 

@@ -9,7 +9,7 @@ use crate::stats;
 use crate::words::words;
 
 /// Repetitions in one run vary less than runs do, so a change in speed must also be this large.
-const LEAST_CHANGE: f64 = 0.05;
+pub const LEAST_CHANGE: f64 = 0.05;
 
 words!(Verdict {
     Contended = "cannot tell: contended",

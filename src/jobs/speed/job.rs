@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 
-use super::options::SpeedOptions;
+use super::real::{self, Workload};
 use super::results::FORMAT;
 use super::runner::SpeedRunner;
 use super::summary::{SpeedSummary, timings};
 use super::{compare, rows, section};
 use crate::folder::{Run, Setup};
+use crate::jobs::cases::Selection;
 use crate::jobs::{Comparison, Item, Job, Side, Usage};
 use crate::page::Page;
 use crate::plan::JobFormat;
@@ -21,16 +22,17 @@ impl Work for Speed {
     }
 
     fn check(&self, setup: &Setup) -> Result<()> {
-        setup
-            .plan
-            .options::<SpeedOptions>(&FORMAT)
-            .tests()
-            .map(drop)
+        let packs = setup.packs_of(&FORMAT);
+        if !packs.is_empty() {
+            Selection::of_job(setup, &FORMAT).check(&packs)?;
+        }
+        Workload::of(setup).map(drop)
     }
 
     fn open(&self, setup: &mut Setup, _: &Opening) -> Result<Box<dyn Runner>> {
         Ok(Box::new(SpeedRunner {
             options: setup.plan.options(&FORMAT),
+            workload: Workload::of(setup)?,
         }))
     }
 }
@@ -45,7 +47,8 @@ impl Job for Speed {
                 "n_gen",
                 "n_depth",
                 "streams",
-                "repetitions",
+                "prompts",
+                "spec_type",
                 "tune",
                 "device",
                 "n_gpu_layers",
@@ -56,12 +59,18 @@ impl Job for Speed {
 dyno speed -m model.gguf                      pp512 and tg128
 dyno speed -m model.gguf -d 0,4k,16k          the same with a filled cache
 dyno speed -m model.gguf -dev all -fa on,off  each device, with and without flash attention
+dyno speed -m model.gguf --prompts ./my-pack  real replies, to their first token and their last
+dyno speed -m model.gguf --spec-type draft-mtp,ngram-mod    what drafting gains
+dyno speed -m http://localhost:8080/v1        a model behind a server
 dyno speed -m model.gguf --tune               the best settings, as lines for models.toml",
         }
     }
 
     fn items<'a>(&self, run: &'a Run) -> Vec<Box<dyn Item + 'a>> {
         rows::items(run)
+            .into_iter()
+            .chain(real::items(run))
+            .collect()
     }
 
     fn row_fields(&self) -> &'static [&'static str] {
@@ -82,7 +91,7 @@ dyno speed -m model.gguf --tune               the best settings, as lines for mo
 
     fn sections(&self, runs: &[&Run]) -> Vec<Page> {
         runs.iter()
-            .map(|run| section::page(&SpeedSummary::of(run)))
+            .map(|run| section::page(&SpeedSummary::of(run), real::page(run)))
             .collect()
     }
 
@@ -92,7 +101,9 @@ dyno speed -m model.gguf --tune               the best settings, as lines for mo
             let all = timings(side.run).into_iter();
             Vec::from_iter(all.filter(|timing| std::sync::Arc::ptr_eq(&timing.model, &card)))
         };
-        compare::compare(&own(before), &own(after))
+        let mut comparison = compare::compare(&own(before), &own(after));
+        real::add_changes(&mut comparison, before, after);
+        comparison
     }
 
     fn warnings(&self, run: &Run) -> Vec<String> {

@@ -75,9 +75,13 @@ pub struct SpeedOptions {
     #[arg(long)]
     pub no_verify: Option<Switch>,
 
-    /// Search threads, batch sizes and flash attention
+    /// Search threads, batch sizes and flash attention; with --prompts, the ways of drafting
     #[arg(long)]
     pub tune: Option<Switch>,
+
+    /// Time real replies: to a pack's prompts, or to some of each kind of work
+    #[arg(long, value_name = "PACK", num_args = 0..=1, default_missing_value = crate::plan::BUILT_IN)]
+    pub prompts: Option<crate::options::Text>,
 }
 
 impl OptionSet for SpeedOptions {}
@@ -92,6 +96,10 @@ fn or_usual<const LEAST: i64, const MOST: i64>(
 }
 
 impl SpeedOptions {
+    pub fn streams(&self) -> Vec<u32> {
+        or_usual(&self.streams, USUAL_STREAMS)
+    }
+
     pub fn repetitions(&self) -> u32 {
         self.repetitions.map_or(USUAL_REPETITIONS, Whole::get)
     }
@@ -125,7 +133,7 @@ impl SpeedOptions {
     pub fn tests(&self) -> Result<Vec<Test>> {
         let lengths = self.lengths();
         let depths = or_usual(&self.n_depth, USUAL_DEPTH);
-        let streams = or_usual(&self.streams, USUAL_STREAMS);
+        let streams = self.streams();
         ensure!(
             !lengths.is_empty(),
             "-p 0 and -n 0 leave no test; give one of them a number of tokens"

@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::options::SpeedOptions;
-use crate::options::{EngineOptions, Options, ReuseOptions};
+use crate::jobs::cases::CaseOptions;
+use crate::options::{
+    EngineOptions, Options, PromptOptions, ReuseOptions, SamplingOptions, TrialOptions,
+};
 use crate::plan::{JobFormat, PackUse};
-use crate::record::{JobName, Results, SpeedRecord, empty_ledger};
+use crate::record::{JobName, Results, SpeedRecord, TimedReply, empty_ledger};
 
 pub static FORMAT: JobFormat = JobFormat {
     name: JobName::new("speed"),
@@ -17,10 +20,14 @@ pub static FORMAT: JobFormat = JobFormat {
             .with::<EngineOptions>()
             .with::<SpeedOptions>()
             .with::<ReuseOptions>()
+            .with::<SamplingOptions>()
+            .with::<TrialOptions>()
+            .with::<PromptOptions>()
+            .with::<CaseOptions>()
     },
     ledger: empty_ledger::<SpeedResults>,
-    packs: PackUse::None,
-    needs_weights: true,
+    packs: PackUse::InOption("prompts"),
+    needs_weights: false,
     is_timed: true,
 };
 
@@ -29,6 +36,7 @@ pub static FORMAT: JobFormat = JobFormat {
 pub enum SpeedEntry {
     Speed(Box<SpeedRecord>),
     Tuned(Box<Tuned>),
+    TimedReply(Box<TimedReply>),
 }
 
 /// The outcome of `--tune` for one model on one back end.
@@ -49,6 +57,8 @@ pub struct SpeedResults {
     /// By id.
     pub records: HashMap<String, Box<SpeedRecord>>,
     pub tuned: Vec<Tuned>,
+    /// By id.
+    pub replies: HashMap<String, Box<TimedReply>>,
 }
 
 impl SpeedResults {
@@ -61,7 +71,7 @@ impl SpeedResults {
 
 impl Results for SpeedResults {
     type Entry = SpeedEntry;
-    const TAGS: &[&str] = &["speed", "tuned"];
+    const TAGS: &[&str] = &["speed", "tuned", "timed_reply"];
 
     fn apply(&mut self, entry: SpeedEntry) {
         match entry {
@@ -70,11 +80,15 @@ impl Results for SpeedResults {
             }
             SpeedEntry::Tuned(tuned) if !self.tuned.contains(&tuned) => self.tuned.push(*tuned),
             SpeedEntry::Tuned(_) => {}
+            SpeedEntry::TimedReply(reply) => {
+                self.replies.insert(reply.head.id.clone(), reply);
+            }
         }
     }
 
     fn forget_errors(&mut self) {
         self.records.retain(|_, record| record.result.is_ok());
+        self.replies.retain(|_, reply| reply.result.is_ok());
     }
 
     fn into_entries(self) -> impl Iterator<Item = SpeedEntry> {
@@ -82,6 +96,7 @@ impl Results for SpeedResults {
         self.records
             .into_values()
             .map(SpeedEntry::Speed)
+            .chain(self.replies.into_values().map(SpeedEntry::TimedReply))
             .chain(tuned)
     }
 }

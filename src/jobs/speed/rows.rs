@@ -107,7 +107,7 @@ fn bench_row(run: &Run, record: &SpeedRecord) -> BenchRow {
 /// a test with several would pass for a single stream's.
 pub fn bench_rows(run: &Run) -> (Vec<BenchRow>, usize) {
     let mut measured = run.state.results::<SpeedResults>().in_order();
-    measured.retain(|record| record.result.is_ok());
+    measured.retain(|record| record.result.as_ref().is_ok_and(|own| own.served.is_none()));
 
     let single = measured.iter().filter(|record| record.test.n_streams == 1);
     let rows: Vec<BenchRow> = single.map(|record| bench_row(run, record)).collect();
@@ -138,6 +138,8 @@ fn measured_fields<'a>(record: &SpeedRecord, measurement: &'a Measurement) -> Ow
         noisy: measurement.rate(&record.test).is_noisy(),
         contended: measurement.is_contended(),
         discarded_attempts: Some(measurement.discarded_attempts),
+        bytes_per_token: measurement.token_bytes,
+        bandwidth_gbs: measurement.bandwidth(&record.test).map(|bytes| bytes / 1e9),
         ..OwnFields::default()
     }
 }
@@ -162,7 +164,52 @@ pub fn items(run: &Run) -> Vec<Box<dyn Item + '_>> {
         .collect()
 }
 
+/// A server's settings are its own, so this has none of llama-bench's fields for those.
+#[derive(serde::Serialize)]
+struct ServedRow<'a> {
+    #[serde(flatten)]
+    start: RowStart<'a>,
+    test: String,
+    #[serde(flatten)]
+    lengths: crate::record::Test,
+    served: bool,
+    backend: &'static str,
+    avg_ts: Option<f64>,
+    stddev_ts: Option<f64>,
+    samples_ts: Option<Vec<f64>>,
+    server_ts: Option<f64>,
+    ttft_ms: Option<f64>,
+    prompt_tokens: Option<u32>,
+    noisy: Option<bool>,
+    reason: Option<&'a str>,
+}
+
 impl SpeedItem<'_> {
+    fn served_row(&self) -> ServedRow<'_> {
+        let SpeedRecord {
+            head, test, result, ..
+        } = self.record;
+        let measurement = result.as_ref().ok();
+        let served = measurement.and_then(|own| own.served.as_ref());
+        let rate = measurement.map(|own| own.rate(test));
+
+        ServedRow {
+            start: RowStart::new(head, &FORMAT.name, self.outcome()).with_axes(&self.own_axes()),
+            test: test.to_string(),
+            lengths: *test,
+            served: true,
+            backend: "served",
+            avg_ts: rate.and_then(|rate| rate.mean),
+            stddev_ts: rate.and_then(|rate| rate.deviation),
+            samples_ts: measurement.map(|own| own.rates(test)),
+            server_ts: served.and_then(|own| stats::mean(&own.server_rates)),
+            ttft_ms: measurement.and_then(Measurement::first_token_ms),
+            prompt_tokens: served.map(|own| own.prompt_tokens),
+            noisy: rate.and_then(|rate| rate.is_noisy()),
+            reason: self.fault(),
+        }
+    }
+
     fn outcome(&self) -> Outcome {
         if self.record.result.is_ok() {
             Outcome::Done
@@ -215,6 +262,15 @@ impl Item for SpeedItem<'_> {
 
     fn row(&self) -> JsonObject {
         let record = self.record;
+        if self
+            .run
+            .setup
+            .identity(&self.run.state, &record.head.model)
+            .is_none()
+        {
+            return object(&self.served_row());
+        }
+
         let build = &self.run.setup.manifest.build;
         let measured = record
             .result

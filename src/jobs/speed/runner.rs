@@ -4,10 +4,13 @@ use anyhow::Result;
 
 use super::logits::compare_with_cpu;
 use super::options::SpeedOptions;
+use super::real::{self, Timer, Workload};
 use super::results::{SpeedEntry, SpeedResults, Tuned};
+use super::served::ServedBench;
 use super::tune::{self, Search};
 use crate::engine::Crash;
 use crate::engine::protocol::{Bench, Call, Event};
+use crate::model::reading::Reading;
 use crate::options::{EngineOptions, OptionSet, Settings, is_on};
 use crate::plan::combinations::ModelSettings;
 use crate::progress::Progress;
@@ -17,6 +20,7 @@ use crate::{digest, machine, model, stats, text};
 
 pub struct SpeedRunner {
     pub options: SpeedOptions,
+    pub workload: Workload,
 }
 
 fn id(subject: &Subject, test: &Test) -> String {
@@ -51,7 +55,7 @@ fn earlier_record<'a>(
     test: Test,
     repetitions: u32,
 ) -> Option<&'a SpeedRecord> {
-    let earlier = subject.run.earlier?;
+    let earlier = subject.run.earlier.filter(|_| subject.identity.is_some())?;
     let then = &earlier.run.setup.manifest;
     let now = &subject.run.setup.manifest;
     if !now.has_hardware_and_engine_of(then) {
@@ -133,10 +137,22 @@ impl Trials<'_> {
             .workers
             .open(&self.subject.identity()?.path)?;
 
+        // The worker knows what a token reads of the cache, and the header what it reads of the weights.
+        let weights = Reading::of(&self.subject.identity()?.path)?;
+        let with_weights = |mut found: Box<Measurement>, test: Test| {
+            found.token_bytes = found
+                .token_bytes
+                .map(|cache| cache + weights.bytes_a_token(test.n_streams));
+            *found
+        };
+
         let mut listen = |event| match event {
             Event::Measured { test, result } => {
                 reached.measured = test + 1;
-                self.record(pending[test], result.map(|measurement| *measurement))
+                self.record(
+                    pending[test],
+                    result.map(|found| with_weights(found, pending[test].test)),
+                )
             }
             Event::Note(note) => self.subject.note(note),
             Event::Progress(share) => {
@@ -150,6 +166,22 @@ impl Trials<'_> {
         worker.stream(&Call::Bench(bench), &mut listen).map(drop)
     }
 
+    fn measure_served(
+        &self,
+        bench: &ServedBench,
+        pending: &[PendingTest],
+        progress: &mut Progress,
+    ) -> Result<()> {
+        for (done, &own) in pending.iter().enumerate() {
+            let mut show = |share| progress.set((done as f64 + share) / pending.len() as f64);
+            self.record(
+                own,
+                bench.measure(&own.test, self.options.repetitions(), &mut show)?,
+            )?;
+        }
+        Ok(())
+    }
+
     /// A test that crashes the worker twice gets an error, and the rest go on.
     fn measure(&self, mut pending: Vec<PendingTest>) -> Result<()> {
         let label = format!(
@@ -158,6 +190,10 @@ impl Trials<'_> {
             text::count(pending.len(), "test")
         );
         let mut progress = Progress::start(label);
+        if let Some(remote) = self.subject.remote()? {
+            return self.measure_served(&ServedBench::open(&remote)?, &pending, &mut progress);
+        }
+
         let mut suspect = None;
 
         while !pending.is_empty() {
@@ -224,8 +260,11 @@ fn step_result(subject: &Subject, tests: &[Test], results: &SpeedResults) -> Ste
 
 impl SpeedRunner {
     fn measure(&self, subject: &Subject, step: u32) -> Result<()> {
-        let model = subject.settings()?;
-        for PendingTest { test, number } in pending(subject, self.options.tests()?) {
+        // Random tokens are never drafted.
+        let mut model = subject.settings()?;
+        model.settings.speculation = Default::default();
+
+        for PendingTest { test, number } in pending(subject, self.workload.tests.clone()) {
             if let Some(record) =
                 earlier_record(subject, &model.settings, test, self.options.repetitions())
             {
@@ -242,12 +281,12 @@ impl SpeedRunner {
             }
         }
 
-        let pending = pending(subject, self.options.tests()?);
+        let pending = pending(subject, self.workload.tests.clone());
         let Some(first) = pending.first() else {
             return Ok(());
         };
 
-        let verifies = !is_on(self.options.no_verify);
+        let verifies = !is_on(self.options.no_verify) && subject.identity.is_some();
         let agreement = if verifies {
             compare_with_cpu(subject, &model.settings, first.test)?
         } else {
@@ -264,7 +303,7 @@ impl SpeedRunner {
     }
 
     fn tune(&self, subject: &Subject) -> Result<()> {
-        let tests = self.options.tests()?;
+        let tests = self.workload.tests.clone();
         let search = Search {
             planned: subject.options(),
             usual_threads: machine::default_threads(),
@@ -313,30 +352,54 @@ impl SpeedRunner {
 impl Runner for SpeedRunner {
     /// A search goes through some of the lists itself.
     fn subject_options(&self, planned: EngineOptions) -> EngineOptions {
-        if is_on(self.options.tune) {
-            tune::without_searched(planned)
-        } else {
-            planned
+        match is_on(self.options.tune) {
+            true if self.tries_any_draft() => EngineOptions {
+                spec_type: None,
+                spec_draft_n_max: None,
+                ..planned
+            },
+            true => tune::without_searched(planned),
+            false => planned.with_baseline(),
         }
     }
 
+    fn tries_any_draft(&self) -> bool {
+        is_on(self.options.tune) && !self.workload.prompts.is_empty()
+    }
+
     fn advance(&self, subject: &Subject, _: &Turn) -> Result<()> {
-        if is_on(self.options.tune) {
-            self.tune(subject)
-        } else {
-            self.measure(subject, 0)
+        let workload = &self.workload;
+        match is_on(self.options.tune) && subject.identity.is_some() {
+            true if self.tries_any_draft() => real::tune(subject, workload),
+            true => self.tune(subject),
+            false => {
+                self.measure(subject, 0)?;
+                Timer {
+                    subject,
+                    workload,
+                    step: 0,
+                }
+                .time()
+            }
         }
     }
 
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>> {
         let settings = subject.settings()?.settings;
-        model::insist_on_generator(subject.identity()?)?;
-        let (mut worker, _) = subject.run.workers.open(&subject.identity()?.path)?;
+        subject
+            .identity
+            .iter()
+            .try_for_each(model::insist_on_generator)?;
+        let opened = subject
+            .identity
+            .as_ref()
+            .map(|own| subject.run.workers.open(&own.path));
+        let mut worker = opened.transpose()?.map(|(worker, _)| worker);
 
         let repetitions = u64::from(self.options.repetitions());
         let mut deepest = 0;
         let mut forecasts = Vec::new();
-        for test in self.options.tests()? {
+        for test in self.workload.tests.clone() {
             if earlier_record(subject, &settings, test, self.options.repetitions()).is_some() {
                 continue;
             }
@@ -351,10 +414,20 @@ impl Runner for SpeedRunner {
                 most_output_tokens: u64::from(test.n_gen) * sequences,
                 ..Forecast::empty(subject, test.to_string())
             };
-            forecast.add_memory(worker.size_test(&settings, test)?);
+            if let Some(worker) = &mut worker {
+                forecast.add_memory(worker.size_test(&settings, test)?);
+            }
             forecasts.push(forecast);
         }
 
+        forecasts.extend(
+            Timer {
+                subject,
+                workload: &self.workload,
+                step: 0,
+            }
+            .forecast()?,
+        );
         Ok(forecasts)
     }
 }

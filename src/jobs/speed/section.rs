@@ -78,7 +78,7 @@ fn parameters(count: u64) -> Field {
     Field::figure(count, text)
 }
 
-fn rates_table(page: &mut Page, tests: &[MeasuredTest]) {
+fn rates_table(page: &mut Page, tests: &[&MeasuredTest]) {
     let usual = SettingValues::of(&Settings::default());
     let is_set = |name| {
         tests
@@ -178,6 +178,13 @@ fn details_row(
                 .peak_vram_bytes
                 .map(|bytes| Field::bytes(bytes).followed_by(shared)),
         )
+        .right("read a token", measurement.token_bytes.map(Field::bytes))
+        .right(
+            "bandwidth",
+            measurement
+                .bandwidth(&timing.test)
+                .map(|bytes| Field::decimal(bytes / 1e9, 1).followed_by(" GB/s")),
+        )
         .right("KL from CPU", divergence)
 }
 
@@ -232,7 +239,11 @@ fn add_tuning(
         page.paragraph(warning.sentence("Run it again on a quiet machine before you use these."));
     }
 
-    let mut entry = json!({"backend": {&tuned.backend: tuned.best}});
+    let mut best = tuned.best.clone();
+    best.model_draft
+        .iter_mut()
+        .for_each(|label| label.0 = crate::privacy::anonymous(&label.0));
+    let mut entry = json!({"backend": {&tuned.backend: best}});
     if let Some(source) = source {
         entry["source"] = json!(source);
     }
@@ -243,15 +254,45 @@ fn add_tuning(
     );
 }
 
-pub fn page(SpeedSummary { tests, tunings }: &SpeedSummary) -> Page {
-    let mut page = Page::default();
-    if tests.is_empty() {
-        return page;
-    }
+fn served_row(
+    MeasuredTest {
+        timing,
+        measurement,
+        ..
+    }: &MeasuredTest,
+) -> Option<Row> {
+    let served = measurement.served.as_ref()?;
+    Some(
+        Row::new()
+            .left("model", &timing.model.name)
+            .left("backend", "served")
+            .right("test", timing.test.to_string())
+            .right("t/s", timing.rate_field())
+            .right(
+                "server's t/s",
+                crate::stats::mean(&served.server_rates).map(|rate| Field::decimal(rate, 2)),
+            )
+            .right(
+                "first token",
+                measurement
+                    .first_token_ms()
+                    .map(|time| Field::decimal(time, 1).followed_by(" ms")),
+            )
+            .right("prompt tokens", Field::count(served.prompt_tokens))
+            .left("note", text::join(&timing.doubts, ", ")),
+    )
+}
 
+fn add_tests(page: &mut Page, tests: &[MeasuredTest]) {
     page.heading(2, "Speed");
-    rates_table(&mut page, tests);
-    page.table(tests.iter().map(details_row));
+    let local = Vec::from_iter(
+        tests
+            .iter()
+            .filter(|test| test.measurement.served.is_none()),
+    );
+    rates_table(page, &local);
+    page.table(local.iter().copied().map(details_row));
+    page.table(tests.iter().filter_map(served_row));
 
     let doubts = tests
         .iter()
@@ -259,8 +300,17 @@ pub fn page(SpeedSummary { tests, tunings }: &SpeedSummary) -> Page {
         .map(|doubt| doubt.explain());
     let footnotes = tests.iter().filter_map(|test| test.timing.footnote());
     page.list(BTreeSet::from_iter(doubts.chain(footnotes)));
+    depth_charts(page, tests);
+}
 
-    depth_charts(&mut page, tests);
+/// `real` is the part on real prompts.
+pub fn page(SpeedSummary { tests, tunings }: &SpeedSummary, real: Page) -> Page {
+    let mut page = Page::default();
+    if !tests.is_empty() {
+        add_tests(&mut page, tests);
+    }
+
+    page.append(real);
     for tuning in tunings {
         add_tuning(&mut page, tuning);
     }

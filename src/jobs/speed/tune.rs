@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use crate::options::{Axis, EngineOptions, Flash, Item, OptionSet, Settings, SomeTokens, Whole};
 
 /// A change must save this share of the time, or noise would pick the winner.
-const WORTH: f64 = 0.03;
+pub const WORTH: f64 = 0.03;
 
 pub fn without_searched(options: EngineOptions) -> EngineOptions {
     EngineOptions {

@@ -27,6 +27,8 @@ pub struct Line<'a> {
     pub reach: Option<Reach>,
     /// From the table's base, by what was read.
     pub divergences: BTreeMap<String, Divergence>,
+    /// The highest of those. None unless it read all that the others did.
+    pub divergence: Option<Divergence>,
     /// By pack.
     pub scores: BTreeMap<&'a str, Score>,
     /// None unless it has a comparable score on each of the packs that are combined.
@@ -49,10 +51,16 @@ impl<'a> Line<'a> {
         self.scores.get(pack).filter(|score| score.flaw.is_none())
     }
 
-    /// The highest, where it read several things.
-    pub fn divergence(&self) -> Option<Divergence> {
-        let all = self.divergences.values().copied();
-        all.max_by(|a, b| a.mean.value.total_cmp(&b.mean.value))
+    pub(super) fn highest_divergence(
+        &self,
+        sources: &indexmap::IndexSet<String>,
+    ) -> Option<Divergence> {
+        let all: Option<Vec<_>> = sources
+            .iter()
+            .map(|name| self.divergences.get(name).copied())
+            .collect();
+        all?.into_iter()
+            .max_by(|a, b| a.mean.value.total_cmp(&b.mean.value))
     }
 
     pub(super) fn combine(&self, packs: &[&str]) -> Option<Combined> {

@@ -36,19 +36,26 @@ pub struct Base {
     pub sources: IndexSet<String>,
 }
 
-/// Of the newest base.
+/// Of the newest base, on what its run read. An older run counts where it read the same.
 fn gather_divergences(runs: &[&Run], gathered: &mut Gathered) -> Option<Base> {
     let newest = runs.iter().rfind(|run| kld::base_card(run).is_some())?;
     let card = kld::base_card(newest)?;
     let has_this_base =
         |run: &&&Run| kld::base_card(run).is_some_and(|own| own.source_key == card.source_key);
 
+    let current = kld::summaries(newest);
+    let is_current = |summary: &kld::SourceSummary| {
+        current.iter().any(|own| {
+            own.source.name == summary.source.name && own.source.has_passages_of(summary.source)
+        })
+    };
+
     let mut sources = IndexSet::new();
-    for summary in runs
+    let all = runs
         .iter()
         .filter(has_this_base)
-        .flat_map(|run| kld::summaries(run))
-    {
+        .flat_map(|run| kld::summaries(run));
+    for summary in all.filter(is_current) {
         for candidate in summary.candidates.iter().filter(|own| own.is_whole) {
             if let Some(divergence) = candidate.divergence {
                 sources.insert(summary.source.name.clone());
@@ -152,6 +159,9 @@ impl<'a> Models<'a> {
         give_full_names(&mut lines);
         for line in &mut lines {
             line.combined = line.combine(&combined);
+            line.divergence = base
+                .as_ref()
+                .and_then(|base| line.highest_divergence(&base.sources));
         }
 
         Models {

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -39,6 +40,31 @@ pub fn chat_reply(content: &str, output_tokens: u32) -> Vec<u8> {
         "",
         json!({"choices": [{"message": {"content": content}, "finish_reason": "stop"}], "usage": usage}).to_string(),
     )
+}
+
+const STREAM_START: &[u8] =
+    b"HTTP/1.1 200 X\r\nConnection: close\r\nContent-Type: text/event-stream\r\n\r\n";
+
+/// The server waits this long before each line of a stream.
+pub const EVENT_GAP: Duration = Duration::from_millis(5);
+
+pub fn event_stream(events: impl IntoIterator<Item = Value>) -> Vec<u8> {
+    let lines = String::from_iter(events.into_iter().map(|event| format!("data: {event}\n")));
+    [STREAM_START, lines.as_bytes(), b"data: [DONE]\n"].concat()
+}
+
+fn write(stream: &mut TcpStream, answer: &[u8]) -> std::io::Result<()> {
+    let Some(events) = answer.strip_prefix(STREAM_START) else {
+        return stream.write_all(answer);
+    };
+
+    stream.set_nodelay(true)?;
+    stream.write_all(STREAM_START)?;
+    for line in events.split_inclusive(|&byte| byte == b'\n') {
+        std::thread::sleep(EVENT_GAP);
+        stream.write_all(&[line, b"\n"].concat())?;
+    }
+    Ok(())
 }
 
 fn read(stream: &TcpStream) -> Option<Request> {
@@ -91,7 +117,7 @@ impl Server {
                         .count();
                     seen.push(request.clone());
                     drop(seen);
-                    stream.write_all(&answer(&request, earlier)).ok()
+                    write(&mut stream, &answer(&request, earlier)).ok()
                 });
             }
         });

@@ -107,6 +107,11 @@ impl Gguf {
         self
     }
 
+    pub fn without_tensors(mut self, prefix: &str) -> Gguf {
+        self.tensors.retain(|(name, ..)| !name.starts_with(prefix));
+        self
+    }
+
     pub fn vocabulary_only(self) -> Gguf {
         Gguf {
             tensors: Vec::new(),
@@ -225,7 +230,7 @@ fn layer(kind: &str, index: usize) -> Vec<(&'static str, Vec<usize>, f32)> {
             square("attn_output.weight", 1.0),
         ]);
 
-        if kind == "window" || kind == "hybrid" {
+        if ["window", "hybrid", "mtp"].contains(&kind) {
             tensors.extend([
                 ("attn_q_norm.weight", vec![WIDTH], -3.0),
                 ones("attn_k_norm.weight", WIDTH),
@@ -248,6 +253,15 @@ fn layer(kind: &str, index: usize) -> Vec<(&'static str, Vec<usize>, f32)> {
         tensors.extend(
             ["ffn_gate.weight", "ffn_up.weight", "ffn_down.weight"].map(|name| square(name, 1.0)),
         );
+    }
+
+    if kind == "mtp" && index == LAYERS - 1 {
+        tensors.extend([
+            ("nextn.eh_proj.weight", vec![2 * WIDTH, WIDTH], 1.0),
+            ones("nextn.enorm.weight", WIDTH),
+            ones("nextn.hnorm.weight", WIDTH),
+            ones("nextn.shared_head_norm.weight", WIDTH),
+        ]);
     }
 
     if kind == "window" {
@@ -312,6 +326,14 @@ pub fn model(kind: &str, seed: u64) -> Gguf {
             &[
                 ("attention.sliding_window", 64),
                 ("attention.sliding_window_pattern", 2),
+            ],
+        ),
+        // Its last layer is a head that predicts one token further.
+        "mtp" => (
+            "hy_v3",
+            &[
+                ("nextn_predict_layers", 1),
+                ("expert_feed_forward_length", WIDTH),
             ],
         ),
         "hybrid" => ("lfm2", &[("shortconv.l_cache", 3)]),

@@ -66,7 +66,7 @@ impl<'a> PackChange<'a> {
         };
 
         Some(PackChange {
-            difference: Difference::of(gains)?,
+            difference: Difference::of(gains, old.stopping().max(new.stopping()))?,
             before: old.pass_rate_of(|case| common[0].contains(&*case.id)),
             after: new.pass_rate_of(|case| common[1].contains(&*case.id)),
             added: matching.added.clone(),

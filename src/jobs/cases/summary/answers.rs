@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::reply_set::{ReplySet, Scored, Tally};
 use crate::check::answer::phrase::bare;
 use crate::record::Cause;
-use crate::stats::{self, Estimate, Paired};
+use crate::stats::{Estimate, Paired, Stopping};
 
 /// Earlier scorers did not note what a reply gave.
 const FIRST_SCORER_VERSION: u32 = 2;
@@ -106,8 +106,8 @@ fn shares<'a>(observations: &[&Observation<'a>]) -> BTreeMap<&'a str, f64> {
         .collect()
 }
 
-fn accuracy(observations: &[&Observation]) -> Option<Estimate> {
-    stats::rate(&Vec::from_iter(shares(observations).into_values()))
+fn accuracy(observations: &[&Observation], stopping: Stopping) -> Option<Estimate> {
+    stopping.rate(&Vec::from_iter(shares(observations).into_values()))
 }
 
 impl LabelRow {
@@ -116,11 +116,12 @@ impl LabelRow {
         label: &str,
         observations: &[&Observation],
         spellings: &HashMap<String, &str>,
+        stopping: Stopping,
     ) -> LabelRow {
         let mut row = LabelRow {
             label: label.to_owned(),
             cases: shares(observations).len(),
-            accuracy: accuracy(observations),
+            accuracy: accuracy(observations, stopping),
             ..LabelRow::default()
         };
 
@@ -149,7 +150,7 @@ impl LabelRow {
 }
 
 impl Confusion {
-    fn of(observations: &[&Observation]) -> Option<Confusion> {
+    fn of(observations: &[&Observation], stopping: Stopping) -> Option<Confusion> {
         let mut by_label: BTreeMap<String, Vec<&Observation>> = BTreeMap::new();
         for own in observations {
             by_label
@@ -171,7 +172,7 @@ impl Confusion {
         let rows = Vec::from_iter(
             by_label
                 .iter()
-                .map(|(key, own)| LabelRow::of(spellings[key], own, &spellings)),
+                .map(|(key, own)| LabelRow::of(spellings[key], own, &spellings, stopping)),
         );
 
         let (commonest, its_own) = rows
@@ -186,7 +187,7 @@ impl Confusion {
         let baseline = Baseline {
             label: commonest.label.clone(),
             accuracy: commonest.cases as f64 / all_shares.len() as f64,
-            lead: Paired::of(&Vec::from_iter(leads))?,
+            lead: stopping.paired(&Vec::from_iter(leads))?,
         };
 
         let mut times_given: BTreeMap<String, usize> = BTreeMap::new();
@@ -224,8 +225,8 @@ impl AnswerSummary {
             let own = Vec::from_iter(own);
             AnswerSummary {
                 field: field.map(|path| path.trim_start_matches('/').to_owned()),
-                accuracy: accuracy(&own),
-                labels: Confusion::of(&own),
+                accuracy: accuracy(&own, set.stopping()),
+                labels: Confusion::of(&own, set.stopping()),
             }
         });
         summaries

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::reply_set::{ReplySet, Tally};
-use crate::stats::Paired;
+use crate::stats::{Paired, Stopping};
 
 #[derive(Serialize)]
 pub struct Difference<'a> {
@@ -19,11 +19,15 @@ impl<'a> Difference<'a> {
         let earlier = before.passes();
         let gain =
             |(id, tally): (&'a str, Tally)| Some((id, tally.share() - earlier.get(id)?.share()));
-        Difference::of(after.passes().into_iter().filter_map(gain).collect())
+        let stopping = before.stopping().max(after.stopping());
+        Difference::of(
+            after.passes().into_iter().filter_map(gain).collect(),
+            stopping,
+        )
     }
 
     /// From the change in each case's share of passes.
-    pub fn of(gains: Vec<(&'a str, f64)>) -> Option<Difference<'a>> {
+    pub fn of(gains: Vec<(&'a str, f64)>, stopping: Stopping) -> Option<Difference<'a>> {
         let moved = |sign: f64| {
             gains
                 .iter()
@@ -33,7 +37,7 @@ impl<'a> Difference<'a> {
         };
 
         Some(Difference {
-            paired: Paired::of(&Vec::from_iter(gains.iter().map(|(_, gain)| *gain)))?,
+            paired: stopping.paired(&Vec::from_iter(gains.iter().map(|(_, gain)| *gain)))?,
             better: moved(1.0),
             worse: moved(-1.0),
         })

@@ -33,7 +33,8 @@ impl<'a> InstructionSummary<'a> {
         // The instructions of one prompt are not independent, so the interval counts prompts.
         let by_instruction = |pick: fn(&Followed) -> bool| {
             let followed = all.iter().filter(|(_, own)| pick(own)).count();
-            stats::wilson(followed as f64 / all.len() as f64, cases)
+            set.stopping()
+                .share(followed as f64 / all.len() as f64, cases)
         };
 
         let measures = vec![
@@ -53,7 +54,7 @@ impl<'a> InstructionSummary<'a> {
         let mean = stats::mean(&Vec::from_iter(measures.iter().map(|(_, own)| own.value)))?;
         Some(InstructionSummary {
             measures,
-            mean: stats::wilson(mean, cases),
+            mean: set.stopping().share(mean, cases),
             by_kind,
         })
     }

@@ -12,7 +12,7 @@ use crate::record::{
     Answer, Assessment, Cause, Completion, Condition, Followed, Head, Outcome, Reply, Source,
     Trace, Verdict,
 };
-use crate::stats::{self, Estimate};
+use crate::stats::{Estimate, Stopping};
 
 /// A reply with its case and its verdict.
 #[derive(Clone, Copy)]
@@ -249,11 +249,14 @@ impl<'a> ReplySet<'a> {
         test: impl Fn(&Scored) -> bool,
     ) -> Option<Estimate> {
         let shares = Vec::from_iter(self.tallies(chosen, test).into_values().map(Tally::share));
-        match self.stopped_early {
-            true => stats::sequential::rate(&Vec::from_iter(
-                shares.into_iter().map(|share| (share, 1.0)),
-            )),
-            false => stats::rate(&shares),
+        self.stopping().rate(&shares)
+    }
+
+    pub fn stopping(&self) -> Stopping {
+        if self.stopped_early {
+            Stopping::Early
+        } else {
+            Stopping::Beforehand
         }
     }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::reply_set::{ReplySet, Scored, Tally};
 use crate::pack::Case;
 use crate::record::{Cause, Finish, Likelihood, OptionLikelihood, Outcome};
-use crate::stats::{self, Estimate};
+use crate::stats::{self, Estimate, Stopping};
 
 #[derive(Serialize)]
 pub struct ScoreSummary {
@@ -51,14 +51,15 @@ pub struct Mishaps {
 }
 
 impl Repeats {
-    fn of(tallies: &[Tally]) -> Option<Repeats> {
+    fn of(tallies: &[Tally], stopping: Stopping) -> Option<Repeats> {
         let k = tallies
             .iter()
             .map(|tally| tally.trials)
             .min()
             .filter(|&k| k > 1)?;
-        let over_cases =
-            |value: &dyn Fn(&Tally) -> f64| stats::rate(&Vec::from_iter(tallies.iter().map(value)));
+        let over_cases = |value: &dyn Fn(&Tally) -> f64| {
+            stopping.rate(&Vec::from_iter(tallies.iter().map(value)))
+        };
 
         Some(Repeats {
             k,
@@ -135,7 +136,7 @@ impl ScoreSummary {
             scored: tallies.iter().map(|tally| tally.trials).sum(),
             points,
             most_points,
-            repeats: Repeats::of(&tallies),
+            repeats: Repeats::of(&tallies, set.stopping()),
             mishaps: Mishaps::of(set),
         }
     }
@@ -169,7 +170,10 @@ impl Reliability {
         Reliability {
             taken,
             calls,
-            share: (calls > 0).then(|| stats::wilson(taken as f64 / calls as f64, tallies.len())),
+            share: (calls > 0).then(|| {
+                set.stopping()
+                    .share(taken as f64 / calls as f64, tallies.len())
+            }),
         }
     }
 }

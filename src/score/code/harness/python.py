@@ -57,7 +57,8 @@ class Guarded(ast.NodeTransformer):
         self.generic_visit(node)
         if not any(isinstance(sign, (ast.Is, ast.IsNot, ast.In, ast.NotIn)) for sign in node.ops):
             sides = [node.left, *node.comparators]
-            node.left, *node.comparators = [ast.Call(ast.Name("dyno_honest", ast.Load()), [side], []) for side in sides]
+            honest: list[ast.expr] = [ast.Call(ast.Name("dyno_honest", ast.Load()), [side], []) for side in sides]
+            node.left, *node.comparators = honest
         return node
 
 
