@@ -36,7 +36,12 @@ fn main() {
         .files(HELPERS)
         .compile("dyno_helpers");
 
-    if std::env::var_os("CARGO_FEATURE_VULKAN").is_some() {
+    let is_portable = std::env::var_os("CARGO_FEATURE_PORTABLE").is_some();
+    if is_portable {
+        println!("cargo:rustc-link-arg=-Wl,-rpath,$ORIGIN/../lib/dyno");
+    }
+
+    if is_portable || std::env::var_os("CARGO_FEATURE_VULKAN").is_some() {
         // CMake looks in the SDK first, and then on the PATH.
         let in_sdk = std::env::var("VULKAN_SDK").map(|sdk| format!("{sdk}/bin/glslc"));
         let output = in_sdk

@@ -20,7 +20,7 @@ use crate::pack::Pack;
 use crate::pack::new::safe_name;
 
 use crate::record::{ModelRecord, Source};
-use crate::{digest, text};
+use crate::{digest, engine, text};
 
 /// Libraries that every Linux has its own of, and that must match its loader or its drivers.
 const OWN_TO_A_SYSTEM: [&str; 7] = [
@@ -36,10 +36,16 @@ const OWN_TO_A_SYSTEM: [&str; 7] = [
 /// The binary, and the shared libraries that it has loaded, under the names by which it asks for them.
 fn add_program(folder: &Path) -> Result<()> {
     copy(&std::env::current_exe()?, &folder.join("bin/dyno"))?;
+    let own_libraries = engine::library_folder();
+    if let Some(libraries) = own_libraries {
+        copy(libraries, &folder.join(engine::LIBRARIES))?;
+    }
+
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     for library in maps
         .lines()
         .filter_map(|line| Some(Path::new(&line[line.find('/')?..])))
+        .filter(|library| library.parent() != own_libraries)
     {
         let name = library.file_name().unwrap_or_default().to_string_lossy();
         let asked = text::pattern!(r"\A.+?\.so\.\d+")

@@ -12,7 +12,7 @@ use crate::engine::protocol::Description;
 use crate::jobs::object;
 use crate::model::{self, Registry, STARTER};
 use crate::page::{Field, Page, Row};
-use crate::record::{Build, Device, DeviceKind};
+use crate::record::{Build, Device};
 use crate::run::prepare::unused_features;
 use crate::{machine, text};
 
@@ -22,7 +22,7 @@ pub struct Args {
     pub output: Output,
 }
 
-fn missing(Description { build, devices }: &Description) -> Vec<String> {
+fn missing(build: &Build) -> Vec<String> {
     let mut missing = Vec::new();
     if let unused @ [_, ..] = unused_features(build).as_slice() {
         missing.push(format!(
@@ -35,12 +35,8 @@ fn missing(Description { build, devices }: &Description) -> Vec<String> {
         missing.push(
             "This build has no GPU back end: for one, build with --features vulkan, cuda, rocm or metal.".to_owned(),
         );
-    } else if devices.iter().all(|device| device.kind == DeviceKind::Cpu) {
-        missing.push(format!(
-            "This build has {}, but finds no GPU: check the driver, and access to the device.",
-            build.backends[1..].join(", ")
-        ));
     }
+    missing.extend(build.unavailable.iter().map(|backend| format!("{backend}.")));
 
     match Registry::load(Path::new(""), None)
         .and_then(|registry| registry.resolve(STARTER, Path::new("")))
@@ -105,9 +101,8 @@ fn facts(build: &Build, data_folder: Option<&Path>) -> Vec<String> {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let described = Worker::describe()?;
-        let missing = missing(&described);
-        let Description { build, devices } = described;
+        let Description { build, devices } = Worker::describe()?;
+        let missing = missing(&build);
         let data_folder = machine::data_folder().ok();
 
         let mut page = Page::default();

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
+use super::backends::ThreadPool;
 use super::log;
 use super::model::Model;
 use super::shape::{Shape, parameters};
@@ -48,7 +49,8 @@ impl Logits {
 
 pub struct Context {
     pub(super) raw: NonNull<sys::llama_context>,
-    pool: sys::ggml_threadpool_t,
+    /// It is dropped after the context that uses it.
+    _pool: ThreadPool,
     pub model: Rc<Model>,
     pub shape: Shape,
     pub flash: bool,
@@ -74,6 +76,7 @@ impl Context {
     ) -> Result<Context> {
         let total = params.n_ctx;
 
+        let pool = ThreadPool::new(params.n_threads)?;
         // SAFETY: the model is loaded, and the context holds it from here on.
         let (raw, log) =
             log::during(|| unsafe { sys::llama_init_from_model(model.raw.as_ptr(), params) });
@@ -97,13 +100,10 @@ impl Context {
         let at = raw.as_ptr();
         // SAFETY: the context has just been made, and the pool is freed only after it.
         let context = unsafe {
-            let pool = sys::ggml_threadpool_new(&mut sys::ggml_threadpool_params_default(
-                params.n_threads,
-            ));
-            sys::llama_attach_threadpool(at, pool, null_mut());
+            sys::llama_attach_threadpool(at, pool.raw, null_mut());
             Context {
                 raw,
-                pool,
+                _pool: pool,
                 model: model.clone(),
                 shape: *shape,
                 flash,
@@ -339,10 +339,7 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: the context goes before the pool that it uses.
-        unsafe {
-            sys::llama_free(self.raw.as_ptr());
-            sys::ggml_threadpool_free(self.pool);
-        }
+        // SAFETY: the context is this value's own.
+        unsafe { sys::llama_free(self.raw.as_ptr()) }
     }
 }

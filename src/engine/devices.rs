@@ -2,6 +2,7 @@
 
 use llama_cpp_sys_2 as sys;
 
+use super::backends;
 use super::log::owned;
 use crate::record::{Build, Device, DeviceKind};
 
@@ -187,13 +188,13 @@ struct VulkanDriver {
     software: bool,
 }
 
-#[cfg(not(feature = "vulkan"))]
+#[cfg(not(any(feature = "vulkan", feature = "portable")))]
 fn vulkan_driver(_name: &str, _description: &str) -> Option<VulkanDriver> {
     None
 }
 
 /// llama.cpp does not pass the driver on, so Vulkan is asked directly.
-#[cfg(feature = "vulkan")]
+#[cfg(any(feature = "vulkan", feature = "portable"))]
 fn vulkan_driver(name: &str, description: &str) -> Option<VulkanDriver> {
     use ash::vk;
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
@@ -266,23 +267,13 @@ pub fn build() -> Build {
     let cpu = info
         .split_once("CPU :")
         .map_or("", |(_, features)| features);
-    let features = [
-        ("CPU", true),
-        ("Vulkan", cfg!(feature = "vulkan")),
-        ("CUDA", cfg!(feature = "cuda")),
-        ("ROCm", cfg!(feature = "rocm")),
-        ("Metal", cfg!(feature = "metal")),
-    ];
 
     Build {
         dyno: env!("CARGO_PKG_VERSION").to_owned(),
         llama_cpp: version,
         llama_commit: commit,
-        backends: features
-            .iter()
-            .filter(|(_, built)| *built)
-            .map(|(name, _)| (*name).to_owned())
-            .collect(),
+        backends: backends::names(),
+        unavailable: backends::unavailable(),
         cpu_features: cpu
             .split('|')
             .filter_map(|feature| feature.trim().strip_suffix(" = 1"))

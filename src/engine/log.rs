@@ -66,13 +66,17 @@ unsafe extern "C" fn keep(level: sys::ggml_log_level, text: *const c_char, _: *m
     }
 }
 
-pub fn start() {
+pub fn start() -> anyhow::Result<()> {
     static STARTED: Once = Once::new();
-    // SAFETY: it runs once, before any other use of llama.cpp.
-    STARTED.call_once(|| unsafe {
-        sys::llama_log_set(Some(keep), std::ptr::null_mut());
-        sys::llama_backend_init();
+    let mut loaded = Ok(());
+
+    STARTED.call_once(|| {
+        // SAFETY: it runs once, before any other use of llama.cpp.
+        unsafe { sys::llama_log_set(Some(keep), std::ptr::null_mut()) };
+        // SAFETY: the call takes nothing, and runs once.
+        loaded = super::backends::load().map(|()| unsafe { sys::llama_backend_init() });
     });
+    loaded
 }
 
 /// What llama.cpp has said about degraded output since the last call, as one sentence.

@@ -1,6 +1,7 @@
 //! llama.cpp. It aborts on faults that Rust cannot catch, so it runs only in a worker process.
 
 mod agreement;
+mod backends;
 mod bench;
 mod buffers;
 mod calls;
@@ -34,6 +35,7 @@ mod vocab;
 mod weights;
 mod writer;
 
+pub use backends::{LIBRARIES, library_folder};
 pub use client::{Crash, Worker, Workers};
 pub use quantize::{quant_names, tensor_bytes};
 pub use serve::serve;

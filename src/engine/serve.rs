@@ -50,7 +50,7 @@ pub fn serve() -> Result<()> {
         unsafe { libc::_exit(0) }
     });
 
-    log::start();
+    let started = log::start().map_err(|error| format!("{error:#}"));
     let mut emit = |event: Event| {
         if let Ok(mut line) = serde_json::to_vec(&event) {
             line.push(b'\n');
@@ -60,8 +60,8 @@ pub fn serve() -> Result<()> {
     let mut open = None;
 
     for call in calls {
-        let result = call
-            .context("the worker cannot read a call")
+        let result = started.clone().map_err(anyhow::Error::msg)
+            .and_then(|()| call.context("the worker cannot read a call"))
             .and_then(|call| answer(&mut open, call, &mut emit));
         emit(result.map_or_else(|error| Event::Failed(format!("{error:#}")), Event::Done));
     }

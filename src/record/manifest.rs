@@ -57,6 +57,7 @@ impl Manifest {
     pub fn has_hardware_and_engine_of(&self, other: &Manifest) -> bool {
         let engine = |own: &Manifest| Build {
             dyno: String::new(),
+            unavailable: Vec::new(),
             ..own.build.clone()
         };
         let devices = |own: &Manifest| {
@@ -88,10 +89,25 @@ pub struct Build {
     pub llama_cpp: String,
     pub llama_commit: String,
     pub backends: Vec<String>,
+    /// Those of them that give no device on this machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unavailable: Vec<Unavailable>,
     /// The vector instructions that llama.cpp was compiled to use.
     pub cpu_features: Vec<String>,
     /// An old shader compiler leaves out the shaders that make real GPUs fast.
     pub glslc: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unavailable {
+    pub backend: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is not available: {}", self.backend, self.reason)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -84,9 +84,36 @@ pub fn chosen_models<'a>(
 
 /// The vector instructions that this CPU has and the build does not use.
 pub fn unused_features(build: &Build) -> Vec<&'static str> {
+    // The portable build has picked the best of its variants, which may leave out a feature of this CPU.
+    if crate::engine::library_folder().is_some() {
+        return Vec::new();
+    }
+
     let mut features = machine::cpu_features();
     features.retain(|feature| !build.cpu_features.iter().any(|built| built == feature));
     features
+}
+
+/// Says what this build leaves unused, unless every model is behind a server.
+fn warn_of_the_build(manifest: &Manifest) {
+    let is_served = |model: &ModelRecord| matches!(model.entry.source, Source::Endpoint(_));
+    if manifest.models.iter().all(is_served) {
+        return;
+    }
+
+    let unused = unused_features(&manifest.build);
+    if !unused.is_empty() {
+        text::warn(format_args!(
+            "this CPU has {}, which this build does not use; rebuild with RUSTFLAGS='-C target-cpu=native'",
+            unused.join(", ")
+        ));
+    }
+
+    let has_gpu = manifest.devices.iter().any(|device| device.kind != crate::record::DeviceKind::Cpu);
+    let consequence = if has_gpu { "" } else { "; this run is on the CPU" };
+    for backend in &manifest.build.unavailable {
+        text::warn(format_args!("{backend}{consequence}"));
+    }
 }
 
 fn prompt_options(plan: &Plan) -> impl Iterator<Item = &PromptOptions> {
@@ -283,14 +310,7 @@ impl NewRun<'_> {
             setup.manifest.models.push(model);
         }
 
-        let unused = unused_features(&setup.manifest.build);
-        if !unused.is_empty() {
-            text::warn(format_args!(
-                "this CPU has {}, which this build does not use; rebuild with RUSTFLAGS='-C target-cpu=native'",
-                unused.join(", ")
-            ));
-        }
-
+        warn_of_the_build(&setup.manifest);
         Ok(setup)
     }
 

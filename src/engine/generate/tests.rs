@@ -108,7 +108,7 @@ fn replies(
 
 #[test]
 fn a_reply_that_is_set_aside_ends_as_it_would_have_on_every_kind_of_cache() {
-    log::start();
+    log::start().unwrap();
     let folder = tempfile::tempdir().unwrap();
     for kind in tiny::KINDS {
         let path = folder.path().join(kind);
@@ -136,7 +136,7 @@ fn a_reply_that_is_set_aside_ends_as_it_would_have_on_every_kind_of_cache() {
 
 #[test]
 fn a_turn_that_is_paused_ends_as_it_would_have_and_nothing_is_evaluated_twice() {
-    log::start();
+    log::start().unwrap();
     let folder = tempfile::tempdir().unwrap();
     for kind in tiny::KINDS {
         let path = folder.path().join(kind);
