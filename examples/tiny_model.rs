@@ -5,8 +5,14 @@
 mod tiny;
 
 fn main() -> anyhow::Result<()> {
-    let path = std::env::args_os()
-        .nth(1)
-        .ok_or_else(|| anyhow::anyhow!("usage: tiny_model FILE.gguf"))?;
-    Ok(std::fs::write(path, tiny::model("dense", 0).bytes())?)
+    let mut arguments = std::env::args().skip(1);
+    let path = arguments
+        .next()
+        .ok_or_else(|| anyhow::anyhow!("usage: tiny_model FILE.gguf [DAMAGE]"))?;
+
+    let mut model = tiny::model("dense", 0);
+    if let Some(damage) = arguments.next() {
+        model = model.damaged(damage.parse()?);
+    }
+    Ok(std::fs::write(path, model.bytes())?)
 }

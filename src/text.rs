@@ -132,10 +132,27 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
     }
 }
 
+/// A span of time, to about two figures.
+pub fn duration(seconds: f64) -> String {
+    let whole = seconds.round().max(1.0) as u64;
+    let minutes = (seconds / 60.0).round() as u64;
+
+    match minutes {
+        0..2 => format!("{whole} s"),
+        2..90 => format!("{minutes} min"),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+/// The progress bars, which stay below whatever is told.
+pub static BARS: std::sync::LazyLock<indicatif::MultiProgress> =
+    std::sync::LazyLock::new(Default::default);
+
 /// Writes a line to standard error. A closed or full stream must not end a run.
 pub fn tell(message: impl Display) {
     use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "{}", printable(&message.to_string()));
+    let line = printable(&message.to_string());
+    let _ = BARS.suspend(|| writeln!(std::io::stderr(), "{line}"));
 }
 
 pub fn warn(message: impl Display) {

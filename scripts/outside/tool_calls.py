@@ -23,6 +23,14 @@ TOOL = {
 }
 QUESTION = {"role": "user", "content": "Will it rain?"}
 FAMILIES = ["gemma-4", "GLM", "MiniMax", "Ministral", "LFM", "Qwen3", "gpt-oss", "Llama-3.1", "DeepSeek", "Kimi"]
+# The parser that llama.cpp derives from each of these does not take a call as the template writes it.
+MISREAD_BY_LLAMA_CPP = [
+    "Apriel-1.6-15b-Thinker-fixed",
+    "CohereForAI-c4ai-command-r-plus-tool_use",
+    "Mistral-Small-3.2-24B-Instruct-2506",
+    "unsloth-Apriel-1.5",
+    "upstage-Solar-Open-100B",
+]
 
 
 def prompt(models: Path, template: Path, messages: list[Row], *flags: str) -> Row | str:
@@ -85,4 +93,4 @@ def calls(models: Path) -> None:
     for other in ["writes no call", "has no parser", "is misread"]:
         print(f"  {other}: {named(other)}")
     assert all(any(family in name for name in read_back) for family in FAMILIES)
-    assert not named("is misread")
+    assert named("is misread") == MISREAD_BY_LLAMA_CPP and not named("has no parser")

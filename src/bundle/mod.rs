@@ -16,6 +16,7 @@ use walkdir::WalkDir;
 
 use crate::folder::Setup;
 use crate::model::gguf;
+use crate::options::{EngineOptions, OptionSet, SpecType};
 use crate::pack::Pack;
 use crate::pack::new::safe_name;
 
@@ -63,6 +64,19 @@ fn add_program(folder: &Path) -> Result<()> {
     )?)
 }
 
+/// Where a model that the bundle calls `name` has the draft of this label.
+fn draft_in_bundle(model: &ModelRecord, name: &str, label: &str) -> Option<String> {
+    let suggested = model
+        .drafts
+        .get(&SpecType::of_file(label))
+        .and_then(Option::as_ref);
+    let draft = suggested.or_else(|| model.drafts.values().flatten().next())?;
+    Some(format!(
+        "models/{name}/{}",
+        draft.path.file_name()?.display()
+    ))
+}
+
 /// Copies a model, and gives its name in the bundle with its entry for `models.toml`.
 fn add_model(
     folder: &Path,
@@ -94,11 +108,19 @@ fn add_model(
         )
     });
 
+    let mut engine = entry.engine.clone();
+    let mut backends = entry.backends.clone();
+    for options in backends.values_mut().chain([&mut engine]) {
+        for label in options.models() {
+            *label = draft_in_bundle(model, &name, label).unwrap_or(label.clone());
+        }
+    }
+
     let mut table = json!({
         "vars": entry.vars,
         "sampling": entry.sampling,
-        "engine": entry.engine,
-        "backend": entry.backends,
+        "engine": engine,
+        "backend": backends,
         "effort": levels.collect::<Value>(),
     });
 
@@ -127,9 +149,15 @@ fn add_model(
                 .join(shard.file_name().unwrap_or_default())
         };
         text::tell(format_args!("copying {}", model.label));
-        gguf::shards(first)?
-            .iter()
-            .try_for_each(|shard| copy(shard, &folder.join(inside(shard))))?;
+
+        // Beside the model, a draft that was found by itself is found again.
+        for weights in
+            std::iter::once(first).chain(model.drafts.values().flatten().map(|draft| &draft.path))
+        {
+            for shard in gguf::shards(weights)? {
+                copy(&shard, &folder.join(inside(&shard)))?;
+            }
+        }
         table["source"] = inside(first).display().to_string().into();
     }
 
@@ -186,9 +214,20 @@ fn add_plan(folder: &Path, setup: &Setup) -> Result<()> {
             }
         }
 
+        let draft = job
+            .options
+            .find::<EngineOptions>()
+            .and_then(|own| own.model_draft.clone());
         for label in job.options.models() {
             let mut helpers = manifest.judge.iter().chain(&manifest.base);
-            if let Some(index) = setup.plan.models.iter().position(|own| own == label) {
+            let mut named = manifest.models.iter().zip(&plan.models);
+
+            if draft.as_ref().is_some_and(|own| own.0 == *label)
+                && let Some(inside) =
+                    named.find_map(|(model, name)| draft_in_bundle(model, name, label))
+            {
+                *label = inside;
+            } else if let Some(index) = setup.plan.models.iter().position(|own| own == label) {
                 label.clone_from(&plan.models[index]);
             } else if let Some(helper) = helpers.find(|model| model.label == *label) {
                 *label = add_model(folder, helper, &mut models)?;

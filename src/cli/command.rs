@@ -9,7 +9,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::measure::JobCommand;
 use super::{Status, help, spelling};
 use super::{bundle, completions, diff, doctor, grade, lisp, measure, merge, model, pack};
-use super::{prompt, report, resume, score, setup, show, submit};
+use super::{prompt, report, resume, score, setup, show, submit, view};
 use crate::{database, engine, process, run, sandbox, text};
 
 /// Which local model is good enough for your work, and how fast is it?
@@ -42,6 +42,8 @@ enum Command {
     Show(show::Args),
     /// Tables from one run or several: Markdown, HTML, JUnit, JSON or CSV
     Report(report::Args),
+    /// Open the page of one run or several in a browser
+    View(view::Args),
     /// What changed between two runs
     Diff(diff::Args),
     /// Mark a run's replies yourself, blind, and compare with the judge
@@ -116,6 +118,7 @@ fn dispatch() -> Result<Status> {
         Command::Resume(args) => args.run(offline),
         Command::Show(args) => args.run(),
         Command::Report(args) => args.run(),
+        Command::View(args) => args.run(),
         Command::Diff(args) => args.run(),
         Command::Grade(args) => args.run(),
         Command::Setup(args) => args.run(offline),

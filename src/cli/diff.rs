@@ -6,16 +6,16 @@ use anyhow::Result;
 
 use super::Status;
 use super::output::Output;
-use crate::jobs::read_run;
 use crate::render::pages;
 use crate::summary::diff::Diff;
+use crate::summary::{Input, bench_diff};
 use crate::text::tell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The earlier run's folder
+    /// The earlier run's folder, or a file with llama-bench's results
     before: PathBuf,
-    /// The later run's folder [default: the same, to compare two of its models]
+    /// The later one [default: the same, to compare two of its models]
     after: Option<PathBuf>,
     /// One model of both runs, or given twice, one of each [default: those that they share]
     #[arg(short, long, value_name = "NAME", required_unless_present = "after")]
@@ -29,9 +29,12 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Status> {
-        let before = read_run(&self.before)?;
-        let after = self.after.as_deref().map(read_run).transpose()?;
-        let diff = Diff::of(&before, after.as_ref().unwrap_or(&before), &self.model)?;
+        let before = Input::read(&self.before)?;
+        let after = self.after.as_deref().map(Input::read).transpose()?;
+        let diff = match (&before[..], after.as_deref().unwrap_or(&before)) {
+            ([Input::Run(before)], [Input::Run(after)]) => Diff::of(before, after, &self.model)?,
+            (before, after) => bench_diff::of(before, after, &self.model)?,
+        };
 
         let regressions = diff.changes().filter(|change| change.regression);
         let regressions: Vec<String> = regressions

@@ -36,7 +36,12 @@ fn missing(build: &Build) -> Vec<String> {
             "This build has no GPU back end: for one, build with --features vulkan, cuda, rocm or metal.".to_owned(),
         );
     }
-    missing.extend(build.unavailable.iter().map(|backend| format!("{backend}.")));
+    missing.extend(
+        build
+            .unavailable
+            .iter()
+            .map(|backend| format!("{backend}.")),
+    );
 
     match Registry::load(Path::new(""), None)
         .and_then(|registry| registry.resolve(STARTER, Path::new("")))

@@ -10,7 +10,9 @@ use super::published::ReportFiles;
 use crate::folder::{Run, Setup};
 use crate::jobs::{self, Item};
 use crate::options::need::Need;
+use crate::render::markdown;
 use crate::render::pages::{choice, report};
+use crate::render::terminal::Screen;
 use crate::run::Journal;
 use crate::summary::choice::Choice;
 use crate::summary::{Input, Report, method};
@@ -112,9 +114,8 @@ impl Ending {
         let run = inputs[0].run().context("the input is a run")?;
         let findings = Report::of(inputs);
         let overview = findings.overview(&self.needs)?;
-        let has_answer = overview.choice.is_some() || !overview.decisions.is_empty();
-        let page = report::results(&findings, has_answer.then_some(&overview));
-        ReportFiles::of(&page)
+        let page = report::results(&findings, &overview);
+        ReportFiles::of(&page, None)
             .write_into_run(&run.path)
             .with_context(|| {
                 format!(
@@ -139,9 +140,20 @@ impl Ending {
             return Ok(tell_errors(run, &items, false));
         }
 
-        print(|out| self.format.write_inputs(&page, inputs, out))?;
-        if let Some(format) = self.also_on_stderr {
-            format.write_inputs(&page, inputs, &mut io::stderr())?;
+        // The end of the output is what stays in sight, so the answer comes last.
+        let is_on_a_screen = Screen::of_stdout().is_some();
+        let mut printed = if is_on_a_screen {
+            report::brief_details(run)
+        } else {
+            report::details(&findings)
+        };
+        printed.append(report::answer(&overview));
+
+        print(|out| self.format.write_inputs(&printed, inputs, out))?;
+        match self.also_on_stderr {
+            Some(Format::Md) => tell(markdown::text(&page).trim_end()),
+            Some(format) => format.write_inputs(&page, inputs, &mut io::stderr())?,
+            None => {}
         }
         if self.format != Format::Md {
             jobs::ALL

@@ -191,8 +191,10 @@ impl Args {
 
         let run = Run::new(self.run.clone(), setup, journal.take_state());
         agreements(&run, None).iter().try_for_each(say)?;
-        let page = report::results(&Report::of(&[Input::from(run)]), None);
-        ReportFiles::of(&page).write_into_run(&self.run)?;
+        let inputs = [Input::from(run)];
+        let findings = Report::of(&inputs);
+        let page = report::results(&findings, &findings.overview(&[])?);
+        ReportFiles::of(&page, None).write_into_run(&self.run)?;
         Ok(Status::Done)
     }
 }

@@ -30,7 +30,14 @@ const EXAMPLES: &[(&str, &str)] = &[
          dyno score ./my-pack runs/first       a run's replies under the pack as it now stands\n\
          dyno score runs/first --judge MODEL   the rubrics that await a judge",
     ),
-    ("resume", "dyno resume runs/first"),
+    (
+        "resume",
+        "dyno resume                           the last run\ndyno resume runs/first",
+    ),
+    (
+        "view",
+        "dyno view                             the last run\ndyno view runs/* llama-bench.md --title 'Four quantizations'",
+    ),
     (
         "show",
         "dyno show runs/first --failed\ndyno show runs/first CASE",

@@ -28,6 +28,7 @@ mod show;
 mod spelling;
 mod status;
 mod submit;
+mod view;
 
 pub use command::main;
 use status::Status;

@@ -10,6 +10,7 @@ use crate::page::Page;
 use crate::record::JsonObject;
 use crate::render::markdown;
 use crate::render::rows::{self, SqlColumn};
+use crate::render::terminal::Screen;
 use crate::summary::Input;
 use crate::text::{printable, warn};
 
@@ -100,13 +101,17 @@ fn write_sql(inputs: &[Input], out: &mut dyn Write) -> Result<()> {
 }
 
 impl Format {
-    /// Markdown is the page, and the other formats are the rows.
+    /// Markdown is the page, laid out for a terminal if standard output is one. The other formats are the rows.
     pub fn write<I>(self, page: &Page, rows: impl Fn() -> I, out: &mut dyn Write) -> Result<()>
     where
         I: Iterator<Item = JsonObject>,
     {
         match self {
-            Format::Md => Ok(out.write_all(markdown::text(page).as_bytes())?),
+            Format::Md => {
+                let text = Screen::of_stdout()
+                    .map_or_else(|| markdown::text(page), |screen| screen.text(page));
+                Ok(out.write_all(text.as_bytes())?)
+            }
             Format::Json => rows::json(rows(), out),
             Format::Jsonl => rows::jsonl(rows(), out),
             Format::Csv => rows::csv(rows, out),

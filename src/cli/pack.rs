@@ -225,7 +225,7 @@ fn results(pack: &Pack, chosen: Option<PathBuf>) -> Result<Option<String>> {
         }
     }
 
-    let page = pages::report::results(&Report::of(&[run.into()]), None);
+    let page = pages::report::details(&Report::of(&[run.into()]));
     Ok(Some(format!("# Results\n\n{}", markdown::text(&page))))
 }
 

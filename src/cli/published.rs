@@ -6,22 +6,30 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::digest;
-use crate::folder::RESULTS;
+use crate::folder::{MANIFEST, RESULTS};
 use crate::page::Page;
 use crate::render::markdown::{self, Illustrated};
+use crate::summary::Input;
 
 /// Lists the hash of each file that dyno has written into a folder, so that a later report may replace it.
 const LEDGER: &str = ".dyno-report.json";
 
+pub const PAGE_FILE: &str = "report.html";
+
+#[derive(Default)]
 pub struct ReportFiles(Vec<(String, Vec<u8>)>);
 
 impl ReportFiles {
     /// RESULTS.md and its charts.
-    pub fn of(page: &Page) -> ReportFiles {
+    pub fn of(page: &Page, title: Option<&str>) -> ReportFiles {
+        let mut heading = Page::default();
+        heading.heading(1, title.unwrap_or("Results"));
+
         let Illustrated { text, charts } = markdown::with_charts(page);
-        let files = charts
-            .into_iter()
-            .chain([(RESULTS.to_owned(), format!("# Results\n\n{text}"))]);
+        let files = charts.into_iter().chain([(
+            RESULTS.to_owned(),
+            format!("{}\n{text}", markdown::text(&heading)),
+        )]);
         ReportFiles(
             files
                 .map(|(name, contents)| (name, contents.into_bytes()))
@@ -31,6 +39,21 @@ impl ReportFiles {
 
     pub fn add(&mut self, name: &str, contents: Vec<u8>) {
         self.0.push((name.to_owned(), contents));
+    }
+
+    /// A run's folder takes only a report of that run.
+    pub fn write_for(self, inputs: &[Input], folder: &Path) -> Result<()> {
+        if matches!(inputs, [Input::Run(only)] if only.path.canonicalize().ok() == folder.canonicalize().ok())
+        {
+            return self.write_into_run(folder);
+        }
+
+        ensure!(
+            !folder.join(MANIFEST).exists(),
+            "{} holds a run, whose RESULTS.md would be lost; choose another --out",
+            folder.display()
+        );
+        self.write_beside_others(folder)
     }
 
     /// A run's folder had none of these names when the run began.
@@ -44,7 +67,7 @@ impl ReportFiles {
     }
 
     /// Writes all of them, or none if one would replace a file that dyno did not write or that was edited since.
-    pub fn write_beside_others(mut self, folder: &Path) -> Result<()> {
+    fn write_beside_others(mut self, folder: &Path) -> Result<()> {
         let ledger = std::fs::read(folder.join(LEDGER))
             .ok()
             .and_then(|bytes| serde_json::from_slice(&bytes).ok());

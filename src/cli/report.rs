@@ -1,8 +1,8 @@
 //! `dyno report`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::ValueEnum;
 use rayon::prelude::*;
 
@@ -10,16 +10,16 @@ use super::Status;
 use super::ending::{tell_unmet_gates, unmet_need};
 use super::flags::{Given, Takes};
 use super::output::{self, Format};
-use super::published::ReportFiles;
-use crate::folder::MANIFEST;
+use super::published::{PAGE_FILE, ReportFiles};
+use crate::folder::LAST;
 use crate::jobs::cases::{GateOptions, gates};
 use crate::options::Options;
 use crate::options::need::Need;
 use crate::page::Page;
-use crate::render::pages::report;
+use crate::render::pages::{outline, report};
 use crate::render::{html, junit};
 use crate::summary::suites::suites;
-use crate::summary::{Input, Report};
+use crate::summary::{Input, Overview, Report};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ReportFormat {
@@ -32,11 +32,46 @@ enum ReportFormat {
     Junit,
 }
 
+/// What a report is of.
+#[derive(clap::Args)]
+pub struct Contents {
+    /// Run folders, or files with llama-bench's results; `last` is the newest run under ./runs
+    #[arg(default_value = LAST, value_name = "RUN")]
+    runs: Vec<PathBuf>,
+    /// Name the models that meet all of these, as in 'context>=32k,tg>=20,tooling>=0.9'; status 1 if none does
+    #[arg(long, value_name = "CONDITIONS", value_delimiter = ',', value_parser = Need::parse)]
+    pub need: Vec<Need>,
+    /// The page's heading [default: dyno results]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+}
+
+impl Contents {
+    pub fn read(&self) -> Result<Vec<Input>> {
+        let read: Vec<Result<Vec<Input>>> =
+            self.runs.par_iter().map(|path| Input::read(path)).collect();
+
+        let mut inputs = Vec::new();
+        for found in read {
+            inputs.extend(found?);
+        }
+        Ok(inputs)
+    }
+
+    pub fn html(&self, report: &Report, overview: &Overview) -> Result<Vec<u8>> {
+        let outline = outline::of(
+            report,
+            overview,
+            self.title.as_deref().unwrap_or("dyno results"),
+        );
+        Ok(html::text(&outline, report.inputs)?.into_bytes())
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run folders, or files of llama-bench's JSON, JSON Lines or CSV
-    #[arg(required = true, value_name = "RUN")]
-    runs: Vec<PathBuf>,
+    #[command(flatten)]
+    contents: Contents,
     /// Also write RESULTS.md, its charts and report.html into this folder
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -48,9 +83,6 @@ pub struct Args {
         default_value = "md"
     )]
     format: ReportFormat,
-    /// Name the models that meet all of these, as in 'context>=32k,tg>=20,tooling>=0.9'; status 1 if none does
-    #[arg(long, value_name = "CONDITIONS", value_delimiter = ',', value_parser = Need::parse)]
-    need: Vec<Need>,
     #[command(flatten)]
     flags: Given<Args>,
 }
@@ -61,40 +93,11 @@ impl Takes for Args {
     }
 }
 
-fn write_html(page: &Page, inputs: &[Input], out: &mut dyn std::io::Write) -> Result<()> {
-    html::write(page, inputs.iter().flat_map(Input::items), out)
-}
-
-fn write_files(page: &Page, inputs: &[Input], folder: &Path) -> Result<()> {
-    let is_own = matches!(inputs, [Input::Run(only)] if only.path.canonicalize().ok() == folder.canonicalize().ok());
-    ensure!(
-        is_own || !folder.join(MANIFEST).exists(),
-        "{} holds a run, whose RESULTS.md would be lost; choose another --out",
-        folder.display()
-    );
-
-    let mut html = Vec::new();
-    write_html(page, inputs, &mut html)?;
-    let mut files = ReportFiles::of(page);
-    files.add("report.html", html);
-
-    if is_own {
-        files.write_into_run(folder)
-    } else {
-        files.write_beside_others(folder)
-    }
-}
-
 impl Args {
     fn read(&self) -> Result<Vec<Input>> {
-        let read: Vec<Result<Vec<Input>>> =
-            self.runs.par_iter().map(|path| Input::read(path)).collect();
         let gates: GateOptions = self.flags.0.get();
+        let mut inputs = self.contents.read()?;
 
-        let mut inputs = Vec::new();
-        for found in read {
-            inputs.extend(found?);
-        }
         for input in &mut inputs {
             if let Input::Run(run) = input {
                 gates.apply_to(&mut run.setup)?;
@@ -106,11 +109,17 @@ impl Args {
     pub(super) fn run(self) -> Result<Status> {
         let inputs = self.read()?;
         let findings = Report::of(&inputs);
-        let overview = findings.overview(&self.need)?;
-        let page = report::with_overview(&findings, &overview);
+        let overview = findings.overview(&self.contents.need)?;
+        let mut page = Page::default();
+        if let Some(title) = self.contents.title.as_ref().filter(|_| self.out.is_none()) {
+            page.heading(1, title);
+        }
+        page.append(report::with_overview(&findings, &overview));
 
         if let Some(folder) = &self.out {
-            write_files(&page, &inputs, folder)?;
+            let mut files = ReportFiles::of(&page, self.contents.title.as_deref());
+            files.add(PAGE_FILE, self.contents.html(&findings, &overview)?);
+            files.write_for(&inputs, folder)?;
         }
         output::print(|out| match self.format {
             ReportFormat::Md => Format::Md.write_inputs(&page, &inputs, out),
@@ -118,7 +127,7 @@ impl Args {
             ReportFormat::Jsonl => Format::Jsonl.write_inputs(&page, &inputs, out),
             ReportFormat::Csv => Format::Csv.write_inputs(&page, &inputs, out),
             ReportFormat::Sql => Format::Sql.write_inputs(&page, &inputs, out),
-            ReportFormat::Html => write_html(&page, &inputs, out),
+            ReportFormat::Html => Ok(out.write_all(&self.contents.html(&findings, &overview)?)?),
             ReportFormat::Junit => junit::write(&suites(&inputs), out),
         })?;
 

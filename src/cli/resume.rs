@@ -9,13 +9,14 @@ use super::ending::Ending;
 use super::flags::Permissions;
 use super::output::Output;
 use crate::choose::referee_for;
-use crate::folder::Setup;
+use crate::folder::{LAST, Setup, run_named};
 use crate::jobs;
 use crate::run::{self, Journal, resume};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// A run folder, or `last` for the newest under ./runs
+    #[arg(default_value = LAST)]
     run: PathBuf,
     #[command(flatten)]
     output: Output,
@@ -25,8 +26,9 @@ pub struct Args {
 
 impl Args {
     pub(super) fn run(self, offline: bool) -> Result<Status> {
-        let setup = Setup::read(&self.run, &jobs::formats())?;
-        let journal = Journal::reopen(&self.run, &jobs::formats())?;
+        let folder = run_named(&self.run)?;
+        let setup = Setup::read(&folder, &jobs::formats())?;
+        let journal = Journal::reopen(&folder, &jobs::formats())?;
         let prepared = resume::prepare(
             &jobs::works(),
             setup,

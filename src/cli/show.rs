@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::Status;
 use super::output::{self, Output};
+use crate::folder::LAST;
 use crate::jobs::{self, Item};
 use crate::record::Outcome;
 use crate::render::pages::show;
@@ -14,7 +15,8 @@ use crate::text::{suggestion, tell};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder
+    /// A run folder, or `last` for the newest under ./runs
+    #[arg(default_value = LAST)]
     run: PathBuf,
     /// A case, or any row's id, to print in full
     case: Option<String>,

@@ -23,10 +23,30 @@ struct GpuBackend {
 }
 
 const GPU_BACKENDS: [GpuBackend; 4] = [
-    GpuBackend { name: "Vulkan", registered_as: c"Vulkan", library: "libggml-vulkan.so", is_linked: cfg!(feature = "vulkan") },
-    GpuBackend { name: "CUDA", registered_as: c"CUDA", library: "libggml-cuda.so", is_linked: cfg!(feature = "cuda") },
-    GpuBackend { name: "ROCm", registered_as: c"ROCm", library: "libggml-hip.so", is_linked: cfg!(feature = "rocm") },
-    GpuBackend { name: "Metal", registered_as: c"MTL", library: "libggml-metal.so", is_linked: cfg!(feature = "metal") },
+    GpuBackend {
+        name: "Vulkan",
+        registered_as: c"Vulkan",
+        library: "libggml-vulkan.so",
+        is_linked: cfg!(feature = "vulkan"),
+    },
+    GpuBackend {
+        name: "CUDA",
+        registered_as: c"CUDA",
+        library: "libggml-cuda.so",
+        is_linked: cfg!(feature = "cuda"),
+    },
+    GpuBackend {
+        name: "ROCm",
+        registered_as: c"ROCm",
+        library: "libggml-hip.so",
+        is_linked: cfg!(feature = "rocm"),
+    },
+    GpuBackend {
+        name: "Metal",
+        registered_as: c"MTL",
+        library: "libggml-metal.so",
+        is_linked: cfg!(feature = "metal"),
+    },
 ];
 
 /// None unless this is the portable build.
@@ -37,7 +57,10 @@ pub fn library_folder() -> Option<&'static Path> {
         Some(program.parent()?.parent()?.join(LIBRARIES))
     };
 
-    FOLDER.get_or_init(find).as_deref().filter(|_| cfg!(feature = "portable"))
+    FOLDER
+        .get_or_init(find)
+        .as_deref()
+        .filter(|_| cfg!(feature = "portable"))
 }
 
 fn c_path(path: &Path) -> Result<CString> {
@@ -72,7 +95,10 @@ pub fn load() -> Result<()> {
 fn cpu_function(name: &CStr) -> Result<*mut c_void> {
     // SAFETY: the CPU's back end is registered once llama.cpp has started, and the name is a C string.
     let address = unsafe { sys::ggml_backend_reg_get_proc_address(cpu_backend(), name.as_ptr()) };
-    ensure!(!address.is_null(), "llama.cpp's CPU back end lacks {name:?}");
+    ensure!(
+        !address.is_null(),
+        "llama.cpp's CPU back end lacks {name:?}"
+    );
     Ok(address)
 }
 
@@ -127,27 +153,38 @@ impl GpuBackend {
         // SAFETY: the name is a C string, and an unknown one gives null.
         let registered = unsafe { sys::ggml_backend_reg_by_name(self.registered_as.as_ptr()) };
         if registered.is_null() {
-            return self.why_not_loaded().or(Some("no driver for it could be started".to_owned()));
+            return self
+                .why_not_loaded()
+                .or(Some("no driver for it could be started".to_owned()));
         }
 
         // SAFETY: the back end is in the registry.
         let devices = unsafe { sys::ggml_backend_reg_dev_count(registered) };
-        (devices == 0).then(|| "it finds no GPU; check the driver, and access to the device".to_owned())
+        (devices == 0)
+            .then(|| "it finds no GPU; check the driver, and access to the device".to_owned())
     }
 }
 
 fn present() -> impl Iterator<Item = &'static GpuBackend> {
-    GPU_BACKENDS.iter().filter(|own| own.is_linked || own.library().is_some())
+    GPU_BACKENDS
+        .iter()
+        .filter(|own| own.is_linked || own.library().is_some())
 }
 
 pub fn names() -> Vec<String> {
     let gpus = present().map(|own| own.name);
-    std::iter::once("CPU").chain(gpus).map(str::to_owned).collect()
+    std::iter::once("CPU")
+        .chain(gpus)
+        .map(str::to_owned)
+        .collect()
 }
 
 pub fn unavailable() -> Vec<Unavailable> {
     let check = |own: &GpuBackend| {
-        Some(Unavailable { backend: own.name.to_owned(), reason: own.why_unavailable()? })
+        Some(Unavailable {
+            backend: own.name.to_owned(),
+            reason: own.why_unavailable()?,
+        })
     };
     present().filter_map(check).collect()
 }

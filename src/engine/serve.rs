@@ -60,7 +60,9 @@ pub fn serve() -> Result<()> {
     let mut open = None;
 
     for call in calls {
-        let result = started.clone().map_err(anyhow::Error::msg)
+        let result = started
+            .clone()
+            .map_err(anyhow::Error::msg)
             .and_then(|()| call.context("the worker cannot read a call"))
             .and_then(|call| answer(&mut open, call, &mut emit));
         emit(result.map_or_else(|error| Event::Failed(format!("{error:#}")), Event::Done));

@@ -10,6 +10,9 @@ pub struct Usage {
     /// What it runs, in the plural.
     pub work: &'static str,
     pub about: &'static str,
+    /// Its chapter of the page: the name, and the question that it answers.
+    pub chapter: &'static str,
+    pub question: &'static str,
     /// The options that `-h` shows. `--help` shows them all.
     pub main_options: &'static [&'static str],
     pub examples: &'static str,

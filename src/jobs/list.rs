@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Item, Job};
-use crate::folder::Run;
+use crate::folder::{Run, run_named};
 use crate::options::Options;
 use crate::plan::{JobFormat, reply_options};
 use crate::run::Work;
@@ -44,8 +44,9 @@ pub fn unmet_gates(run: &Run) -> Vec<String> {
     ALL.iter().flat_map(|job| job.unmet_gates(run)).collect()
 }
 
+/// The folder may be `last`.
 pub fn read_run(folder: &Path) -> Result<Run> {
-    Run::read(folder, &formats())
+    Run::read(&run_named(folder)?, &formats())
 }
 
 /// A run's results and failures, in the plan's order.

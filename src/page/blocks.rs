@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Chart, Prose, Row, Table};
+use super::{Chart, Prose, Row, Style, Table};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -40,6 +40,48 @@ impl Page {
 
     pub fn append(&mut self, other: Page) {
         self.0.extend(other.0);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn take_charts(&mut self) -> Vec<Chart> {
+        let mut charts = Vec::new();
+        for block in std::mem::take(&mut self.0) {
+            match block {
+                Block::Chart(chart) => charts.push(chart),
+                other => self.0.push(other),
+            }
+        }
+        charts
+    }
+
+    /// Each heading with what follows it. Whatever comes before the first stands under `untitled`.
+    pub fn into_sections(self, untitled: &str) -> Vec<(String, Page)> {
+        let mut sections: Vec<(String, Page)> = Vec::new();
+        for block in self.0 {
+            match (block, sections.last_mut()) {
+                (Block::Heading { text, .. }, _) => sections.push((text, Page::default())),
+                (other, Some((_, page))) => page.0.push(other),
+                (other, None) => sections.push((untitled.to_owned(), Page(vec![other]))),
+            }
+        }
+        sections
+    }
+
+    /// The paragraphs that begin with words that stand out.
+    pub fn findings(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|block| match block {
+            Block::Paragraph { prose } if prose.spans().first()?.style == Style::Strong => Some(
+                prose
+                    .spans()
+                    .iter()
+                    .map(|span| span.text.as_str())
+                    .collect(),
+            ),
+            _ => None,
+        })
     }
 
     pub fn heading(&mut self, level: usize, text: impl Into<String>) {

@@ -1,8 +1,11 @@
 //! What charts show.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::stats::Estimate;
+use crate::text::trimmed;
 
 #[derive(Serialize)]
 pub struct Chart {
@@ -11,6 +14,88 @@ pub struct Chart {
     pub title: String,
     #[serde(skip)]
     pub figure: Figure,
+}
+
+impl Chart {
+    /// What it shows, as a header and rows.
+    pub fn data(&self) -> Vec<Vec<String>> {
+        let header =
+            |titles: &[&str]| vec![Vec::from_iter(titles.iter().map(|&title| title.to_owned()))];
+
+        match &self.figure {
+            Figure::HeatMap(map) => {
+                let mut rows = header(&["depth in %", "length", "recall"]);
+                for (depth, squares) in map.depths.iter().zip(&map.squares) {
+                    for (length, square) in map.lengths.iter().zip(squares) {
+                        let recall = match *square {
+                            Square::Score(score) => trimmed(score),
+                            Square::Blank(why) => why.to_owned(),
+                        };
+                        rows.push(vec![depth.to_string(), length.to_string(), recall]);
+                    }
+                }
+                rows
+            }
+            Figure::TradeOff(figure) | Figure::Divergence(figure) => {
+                let mut rows = header(&["series", "label", &figure.axis, "value", "low", "high"]);
+                for spot in &figure.spots {
+                    let figures = [
+                        spot.across,
+                        spot.score.value,
+                        spot.score.low,
+                        spot.score.high,
+                    ];
+                    let names = [spot.series.clone(), spot.label.clone()];
+                    rows.push(
+                        names
+                            .into_iter()
+                            .chain(figures.map(|own| (own as f32).to_string()))
+                            .collect(),
+                    );
+                }
+                rows
+            }
+            Figure::OverDepth(curves) => {
+                let mut rows = header(&["series", "depth", "tokens a second"]);
+                for Curve { name, points } in curves {
+                    let row = |(depth, rate): &(f64, f64)| {
+                        vec![name.clone(), depth.to_string(), format!("{rate:.2}")]
+                    };
+                    rows.extend(points.iter().map(row));
+                }
+                rows
+            }
+        }
+    }
+}
+
+/// Gives all the heat maps the same lengths, so that a column means the same in each.
+pub fn put_on_one_scale(charts: &mut [Chart]) {
+    let mut maps = Vec::from_iter(
+        charts
+            .iter_mut()
+            .filter_map(|chart| match &mut chart.figure {
+                Figure::HeatMap(map) => Some(map),
+                _ => None,
+            }),
+    );
+    let lengths: BTreeSet<u32> = maps.iter().flat_map(|map| map.lengths.clone()).collect();
+
+    for map in &mut maps {
+        for squares in &mut map.squares {
+            let at = |length| {
+                map.lengths
+                    .iter()
+                    .position(|own| own == length)
+                    .map(|index| squares[index])
+            };
+            *squares = lengths
+                .iter()
+                .map(|length| at(length).unwrap_or(Square::Blank("")))
+                .collect();
+        }
+        map.lengths = lengths.iter().copied().collect();
+    }
 }
 
 pub enum Figure {

@@ -4,10 +4,12 @@
 
 mod blocks;
 mod chart;
+mod outline;
 mod prose;
 mod table;
 
 pub use blocks::{Block, Page};
-pub use chart::{Chart, Curve, Figure, HeatMap, Spot, Square, TradeOff};
+pub use chart::{Chart, Curve, Figure, HeatMap, Spot, Square, TradeOff, put_on_one_scale};
+pub use outline::{Chapter, Fold, Outline};
 pub use prose::{Prose, Style};
-pub use table::{Field, Row, Table};
+pub use table::{Column, Field, Row, Table};

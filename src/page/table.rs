@@ -16,6 +16,12 @@ pub struct Field {
     pub detail: Option<String>,
     /// What it sorts by, if it is a figure.
     pub value: Option<f64>,
+    /// The 95% interval of a share, for a page that can draw it.
+    pub interval: Option<[f64; 2]>,
+    /// Higher is better. None if it cannot be compared with the rest of its column.
+    #[serde(skip)]
+    pub merit: Option<f64>,
+    pub is_best: bool,
 }
 
 const NOT_MEASURED: &str = "n/a";
@@ -24,8 +30,8 @@ impl Field {
     pub fn figure(value: f64, text: impl Into<String>) -> Field {
         Field {
             text: text.into(),
-            detail: None,
             value: Some(value),
+            ..Field::default()
         }
     }
 
@@ -57,7 +63,10 @@ impl Field {
     /// A rate with its 95% interval.
     pub fn rate(rate: Estimate) -> Field {
         let [value, low, high] = [rate.value, rate.low, rate.high].map(|share| share * 100.0);
-        Field::figure(rate.value, format!("{value:.0}% ({low:.0}–{high:.0})"))
+        Field {
+            interval: Some([rate.low, rate.high]),
+            ..Field::figure(rate.value, format!("{value:.0}% ({low:.0}–{high:.0})"))
+        }
     }
 
     /// A difference of rates with its 95% interval.
@@ -77,6 +86,21 @@ impl Field {
     /// Says so where a figure was not measured. A plain `None` would leave the field empty.
     pub fn measured(field: Option<Field>) -> Field {
         field.unwrap_or_else(|| NOT_MEASURED.into())
+    }
+
+    /// Has it compete for the mark of its column's highest, if it `is_comparable`.
+    pub fn highest_wins(self, is_comparable: bool) -> Field {
+        Field {
+            merit: self.value.filter(|_| is_comparable),
+            ..self
+        }
+    }
+
+    pub fn lowest_wins(self) -> Field {
+        Field {
+            merit: self.value.map(|value| -value),
+            ..self
+        }
     }
 
     pub fn followed_by(mut self, more: impl fmt::Display) -> Field {
@@ -129,11 +153,15 @@ impl<T: Into<Field>> From<Option<T>> for Field {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Column {
     pub title: String,
     /// It holds figures, so it is aligned to the right.
     pub is_right: bool,
+    /// A narrow screen shows it beside the first column, and the others on request.
+    pub is_key: bool,
+    /// What its title means.
+    pub about: Option<&'static str>,
 }
 
 /// Fields under the titles of their columns. The rows of a table need not have the same ones.
@@ -160,7 +188,7 @@ impl Row {
         self.fields.push((
             Column {
                 title: title.into(),
-                is_right: false,
+                ..Column::default()
             },
             field.into(),
         ));
@@ -173,10 +201,27 @@ impl Row {
             Column {
                 title: title.into(),
                 is_right: true,
+                ..Column::default()
             },
             field.into(),
         ));
 
+        self
+    }
+
+    /// Says what the last column's title means.
+    pub fn explained(mut self, about: &'static str) -> Row {
+        if let Some((column, _)) = self.fields.last_mut() {
+            column.about = Some(about);
+        }
+        self
+    }
+
+    /// Says whether the last column is one that a narrow screen keeps.
+    pub fn key(mut self, is_key: bool) -> Row {
+        if let Some((column, _)) = self.fields.last_mut() {
+            column.is_key = is_key;
+        }
         self
     }
 }
@@ -192,6 +237,19 @@ pub struct FullRow {
 pub struct Table {
     pub columns: Vec<Column>,
     pub rows: Vec<FullRow>,
+}
+
+/// Nothing is marked where nothing is worse.
+fn mark_the_best(rows: &mut [FullRow], column: usize) {
+    let merits = || rows.iter().filter_map(|row| row.fields[column].merit);
+    let best = merits().reduce(f64::max);
+    if best == merits().reduce(f64::min) {
+        return;
+    }
+
+    for row in rows {
+        row.fields[column].is_best = row.fields[column].merit == best;
+    }
 }
 
 impl Table {
@@ -217,7 +275,11 @@ impl Table {
             }
         };
 
-        let rows = rows.into_iter().map(fill).collect();
+        let mut rows: Vec<FullRow> = rows.into_iter().map(fill).collect();
+        for column in 0..is_used.len() {
+            mark_the_best(&mut rows, column);
+        }
+
         Table {
             columns: is_used.into_keys().collect(),
             rows,

@@ -136,7 +136,7 @@ pub fn with_charts(page: &Page) -> Illustrated {
 
         let file = format!("{}-{number}.svg", chart.stem);
         let link = format!("![{}]({file})", escape(&chart.title));
-        charts.push((file, svg::draw(chart)));
+        charts.push((file, svg::draw(chart, svg::WIDE)));
         Some(link)
     });
     Illustrated { text, charts }

@@ -7,3 +7,4 @@ mod markup;
 pub mod pages;
 pub mod rows;
 mod svg;
+pub mod terminal;

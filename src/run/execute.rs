@@ -4,11 +4,13 @@ use anyhow::Result;
 
 use super::forecast::Forecast;
 use super::journal::Journal;
+use super::pace::{self, Pace};
 use super::prepare::Prepared;
 use super::rounds::{self, Players, Referee, Turn};
 use super::subject::{RunContext, Subject};
 use super::subjects::{Entrant, entrants, group_by_placement};
 use crate::model;
+use crate::progress::Part;
 use crate::record::PlanPosition;
 
 fn context<'a>(prepared: &'a Prepared, journal: &'a Journal) -> RunContext<'a> {
@@ -49,6 +51,13 @@ struct Entrants<'a> {
 impl Players for Entrants<'_> {
     fn positions(&self) -> Vec<PlanPosition> {
         self.all.iter().map(|own| own.subject.position).collect()
+    }
+
+    fn parts(&self, indices: &[usize]) -> Vec<Part> {
+        let entrants = indices.iter().map(|&index| &self.all[index]);
+        pace::parts(&Vec::from_iter(
+            entrants.map(|own| (&own.subject, own.runner.load(&own.subject))),
+        ))
     }
 
     fn take_turn(&self, index: usize, turn: &Turn) -> Result<()> {
@@ -96,7 +105,10 @@ pub fn forecast(prepared: &Prepared, journal: &Journal) -> Result<Vec<Forecast>>
     let mut forecasts = Vec::new();
     for Entrant { subject, runner } in entrants(prepared, context(prepared, journal))? {
         match runner.forecast(&subject) {
-            Ok(own) => forecasts.extend(own),
+            Ok(own) => {
+                let pace = Pace::remembered(&subject);
+                forecasts.extend(own.into_iter().map(|own| Forecast { pace, ..own }));
+            }
             Err(error) => subject.fail(None, format!("{error:#}"))?,
         }
     }

@@ -2,11 +2,15 @@
 
 use anyhow::Result;
 
+use super::pace::Pace;
 use super::subject::Subject;
 use crate::digest;
 use crate::engine::protocol::WorkSize;
 use crate::generate::{Local, Request};
 use crate::record::{Head, JobName, Memory};
+
+/// An estimate of time supposes replies of this length, where their limit allows it.
+pub const USUAL_REPLY_TOKENS: u64 = 300;
 
 pub struct Forecast {
     pub head: Head,
@@ -25,6 +29,10 @@ pub struct Forecast {
     pub fits: Option<bool>,
     /// The job has journalled rows that say more, so this gets none of its own.
     pub has_rows: bool,
+    /// It writes exactly its most, as a speed test does.
+    pub is_output_fixed: bool,
+    /// None if the model has not been timed on this machine.
+    pub pace: Option<Pace>,
 }
 
 impl Forecast {
@@ -41,7 +49,30 @@ impl Forecast {
             streams: None,
             fits: None,
             has_rows: false,
+            is_output_fixed: false,
+            pace: None,
         }
+    }
+
+    fn seconds_with(&self, output_tokens: u64) -> Option<f64> {
+        let pace = self.pace?;
+        let streams = f64::from(self.streams.unwrap_or(1));
+        let writing = (pace.writing * streams.sqrt()).min(pace.reading.max(pace.writing));
+        Some(self.prompt_tokens? as f64 / pace.reading + output_tokens as f64 / writing)
+    }
+
+    pub fn likely_seconds(&self) -> Option<f64> {
+        let usual = if self.is_output_fixed {
+            u64::MAX
+        } else {
+            self.items * USUAL_REPLY_TOKENS
+        };
+        self.seconds_with(self.most_output_tokens.min(usual))
+    }
+
+    /// If every reply runs to its limit.
+    pub fn most_seconds(&self) -> Option<f64> {
+        self.seconds_with(self.most_output_tokens)
     }
 
     /// Keeps the largest need.

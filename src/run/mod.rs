@@ -8,6 +8,7 @@ mod execute;
 mod forecast;
 mod journal;
 pub mod merge;
+mod pace;
 pub mod prepare;
 pub mod resources;
 pub mod resume;
@@ -18,8 +19,9 @@ mod work;
 
 pub use earlier::Earlier;
 pub use execute::{execute, forecast};
-pub use forecast::Forecast;
+pub use forecast::{Forecast, USUAL_REPLY_TOKENS};
 pub use journal::{Journal, fresh_name, stop_on_signals};
+pub use pace::Pace;
 pub use rounds::{CasePlace, OneRound, Referee, Round, Turn};
 pub use subject::{ProgressSpan, RunContext, Subject};
 pub use work::{Opening, Runner, Start, Work};

@@ -109,8 +109,15 @@ fn warn_of_the_build(manifest: &Manifest) {
         ));
     }
 
-    let has_gpu = manifest.devices.iter().any(|device| device.kind != crate::record::DeviceKind::Cpu);
-    let consequence = if has_gpu { "" } else { "; this run is on the CPU" };
+    let has_gpu = manifest
+        .devices
+        .iter()
+        .any(|device| device.kind != crate::record::DeviceKind::Cpu);
+    let consequence = if has_gpu {
+        ""
+    } else {
+        "; this run is on the CPU"
+    };
     for backend in &manifest.build.unavailable {
         text::warn(format_args!("{backend}{consequence}"));
     }
@@ -365,9 +372,15 @@ impl NewRun<'_> {
 
     /// Checks a plan that other machines will run, and fetches its models.
     pub fn prepare_for_elsewhere(&self, plan: Plan) -> Result<Prepared> {
-        // Their devices are not this machine's.
+        // Their devices are not this machine's. Drafts are models, and are fetched too.
         let mut checked = plan.clone();
-        checked.edit(|engine| *engine = EngineOptions::default());
+        checked.edit(|engine: &mut EngineOptions| {
+            *engine = EngineOptions {
+                spec_type: engine.spec_type.take(),
+                model_draft: engine.model_draft.take(),
+                ..EngineOptions::default()
+            }
+        });
 
         let mut prepared = self.prepare(checked)?;
         ensure!(

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::journal::Journal;
+use crate::progress::{Part, WholePlan};
 use crate::record::{Condition, PlanPosition, State};
 
 /// A pack's place among its job's, and a case's place in that pack.
@@ -51,6 +52,8 @@ impl Referee for OneRound {
 /// Those who take the turns, by their indices.
 pub trait Players {
     fn positions(&self) -> Vec<PlanPosition>;
+    /// What is left of its whole work, for each of these.
+    fn parts(&self, indices: &[usize]) -> Vec<Part>;
     fn take_turn(&self, index: usize, turn: &Turn) -> Result<()>;
     fn end_round(&self) -> Result<()>;
 }
@@ -67,24 +70,37 @@ pub fn play(journal: &Journal, players: &dyn Players, referee: &mut dyn Referee)
     while let Some(round) = journal.read(|state| referee.next_round(state))
         && last.as_ref() != Some(&round)
     {
-        for (index, position) in players.positions().into_iter().enumerate() {
-            let turn = match &round {
-                Round::Everything => Some(&whole),
-                Round::AllBut(job) => (position.job != *job).then_some(&whole),
-                Round::Only(turns) => turns.get(&position),
-            };
-            let Some(turn) = turn.filter(|_| !journal.read(|state| has_failed(state, position)))
+        let positions = players.positions();
+        let turn_of = |index: usize| match &round {
+            Round::Everything => Some(&whole),
+            Round::AllBut(job) => (positions[index].job != *job).then_some(&whole),
+            Round::Only(turns) => turns.get(&positions[index]),
+        };
+        let indices =
+            Vec::from_iter((0..positions.len()).filter(|&index| turn_of(index).is_some()));
+
+        // No one knows how long a race will last, so its stages are shown one by one.
+        let plan = WholePlan::start(match round {
+            Round::Only(_) => Vec::new(),
+            _ => players.parts(&indices),
+        });
+
+        for (place, &index) in indices.iter().enumerate() {
+            let position = positions[index];
+            let Some(turn) =
+                turn_of(index).filter(|_| !journal.read(|state| has_failed(state, position)))
             else {
                 continue;
             };
 
             let begun = Instant::now();
-            players.take_turn(index, turn)?;
+            plan.during_part(place, || players.take_turn(index, turn))?;
             if !referee.after_turn(position, begun.elapsed()) {
                 break;
             }
         }
 
+        drop(plan);
         players.end_round()?;
         last = Some(round);
     }
@@ -111,6 +127,10 @@ mod tests {
     impl Players for Three {
         fn positions(&self) -> Vec<PlanPosition> {
             [0, 1, 2].map(position).to_vec()
+        }
+
+        fn parts(&self, _: &[usize]) -> Vec<Part> {
+            Vec::new()
         }
 
         fn take_turn(&self, index: usize, _: &Turn) -> Result<()> {

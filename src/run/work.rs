@@ -11,6 +11,7 @@ use crate::folder::Setup;
 use crate::model::Registry;
 use crate::options::EngineOptions;
 use crate::plan::{JobFormat, Plan};
+use crate::progress::Load;
 use crate::score::Access;
 
 pub const CHANGE_REMEDY: &str = "put back what was there, or start a new run";
@@ -74,6 +75,9 @@ pub trait Runner {
 
     /// What the subject's work would take, with no weights loaded.
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>>;
+
+    /// A quick guess at the subject's work that the journal lacks. Its stages then report in the same terms.
+    fn load(&self, subject: &Subject) -> Load;
 
     /// The engine options whose combinations are its subjects.
     fn subject_options(&self, planned: EngineOptions) -> EngineOptions {

@@ -274,18 +274,34 @@ pub fn mean_ratio(ratios: &[f64]) -> Option<Estimate> {
     })
 }
 
-/// The p-value of Welch's test, two-sided. None when either side has one sample.
-pub fn welch(a: &[f64], b: &[f64]) -> Option<f64> {
-    let variance_of_mean =
-        |samples: &[f64]| Some(deviation(samples)?.powi(2) / samples.len() as f64);
-    let variance = variance_of_mean(a)? + variance_of_mean(b)?;
+/// What Welch's test needs of a sample.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub mean: f64,
+    pub deviation: f64,
+    pub count: usize,
+}
 
-    let weight =
-        |samples: &[f64]| Some(variance_of_mean(samples)?.powi(2) / (samples.len() - 1) as f64);
-    let freedom = variance.powi(2) / (weight(a)? + weight(b)?);
+impl Spread {
+    pub fn of(samples: &[f64]) -> Option<Spread> {
+        Some(Spread {
+            mean: mean(samples)?,
+            deviation: deviation(samples)?,
+            count: samples.len(),
+        })
+    }
 
-    let t = (mean(a)? - mean(b)?).abs() / variance.sqrt();
-    Some(2.0 * StudentsT::new(0.0, 1.0, freedom).ok()?.sf(t))
+    /// The two-sided p-value of Welch's t-test.
+    pub fn welch(self, other: Spread) -> Option<f64> {
+        let variance_of_mean = |own: Spread| own.deviation.powi(2) / own.count as f64;
+        let variance = variance_of_mean(self) + variance_of_mean(other);
+
+        let weight = |own: Spread| variance_of_mean(own).powi(2) / (own.count - 1) as f64;
+        let freedom = variance.powi(2) / (weight(self) + weight(other));
+
+        let t = (self.mean - other.mean).abs() / variance.sqrt();
+        Some(2.0 * StudentsT::new(0.0, 1.0, freedom).ok()?.sf(t))
+    }
 }
 
 /// For each pair of merits, whether no other is as good in both and better in one.
@@ -301,6 +317,10 @@ pub fn frontier(merits: &[(f64, f64)]) -> Vec<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn welch(a: &[f64], b: &[f64]) -> Option<f64> {
+        Spread::of(a)?.welch(Spread::of(b)?)
+    }
 
     #[test]
     fn welchs_test_is_scipys() {

@@ -1,6 +1,7 @@
 //! Findings across jobs and runs, as typed data. They are pure functions of what runs have stored.
 
 pub mod backends;
+pub mod bench_diff;
 pub mod choice;
 pub mod command;
 pub mod diff;

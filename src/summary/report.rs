@@ -57,6 +57,11 @@ impl<'a> Report<'a> {
         Backends::of(&self.timings, matches!(self.inputs, [Input::Run(_)]))
     }
 
+    /// Every speed test, even if all are of one run on one back end.
+    pub fn throughput(&self) -> Option<Backends<'_>> {
+        Backends::of(&self.timings, false)
+    }
+
     pub fn overview(&self, needs: &[Need]) -> Result<Overview<'_>> {
         let needs = Need::together(needs);
         let packs = self.runs.iter().flat_map(|run| &run.setup.packs);

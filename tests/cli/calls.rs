@@ -88,3 +88,27 @@ fn llama_cpp_derives_a_parser_from_a_template_that_dyno_has_never_seen() {
     assert_eq!(rows[0]["outcome"], "fail");
     place.dyno("run p -m tiny.gguf").says(&["takes no tools"]);
 }
+
+#[test]
+fn a_call_that_begins_with_no_mark_is_read() {
+    let template = "{% if tools %}{{ tools | tojson }}\n{% endif %}\
+        {% for message in messages %}<{{ message.role }}>\
+        {% if message.tool_calls %}{% set call = message.tool_calls[0].function %}\
+        {\"name\": \"{{ call.name }}\", \"parameters\": {{ call.arguments | tojson }}}\
+        {% else %}{{ message.content }}{% endif %}<end>{% endfor %}\
+        {% if add_generation_prompt %}<assistant>{% endif %}";
+    let place = place_with_a_question();
+    place.write("bare.jinja", template);
+    place.write(
+        "reply.txt",
+        r#"{"name": "sky.weather", "parameters": {"city": "Oslo"}}"#,
+    );
+
+    let read = place.rows(
+        "prompt -m tiny.gguf --template bare.jinja --pack p --case simple_0 --read-reply reply.txt",
+    );
+    assert_eq!(
+        read[0]["tool_calls"],
+        json!([{"name": "sky.weather", "arguments": {"city": "Oslo"}}])
+    );
+}

@@ -53,7 +53,7 @@ fn merged_shards_equal_the_whole_run_in_reference_mode() {
     assert_eq!(timeless(place.rows("merge all --out merged")), whole);
     assert_eq!(timeless(place.rows("resume merged")), whole);
 
-    place.ok("report all/2").says(&["This is shard 2/5"]);
+    place.ok("report all/2").says(&["This run is shard 2/5"]);
 }
 
 #[test]

@@ -222,3 +222,19 @@ fn a_token_reads_the_active_experts_and_the_cache_at_its_depth() {
             < 1e-6
     );
 }
+
+#[test]
+fn a_bundle_has_the_draft_that_its_plan_names() {
+    let place = with_draft("dense");
+    place.write(
+        "plan.toml",
+        "models = ['model.gguf']\n[run]\npacks = ['p']\nmodel_draft = 'near.gguf'",
+    );
+    place.ok("bundle plan.toml --out bundle");
+    std::fs::remove_file(place.path("near.gguf")).unwrap();
+
+    let rows = crate::support::Ran::of(place.shell("bundle/run -o jsonl"))
+        .exits(0)
+        .rows();
+    assert!(sum(&rows, "draft_tokens") > 0);
+}

@@ -34,7 +34,8 @@ fn table_of_models(place: &Place, runs: &str) -> Vec<String> {
     let report = place.ok(&format!("report {runs}")).out;
     let table = report
         .lines()
-        .skip(4)
+        .skip_while(|line| !line.starts_with("| ---"))
+        .skip(1)
         .take_while(|line| line.starts_with('|'));
     table
         .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))

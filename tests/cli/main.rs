@@ -1,6 +1,7 @@
 //! The command line, end to end.
 
 mod architecture;
+mod bench_logs;
 mod benchmarks;
 mod calls;
 mod cassandra;
@@ -42,3 +43,4 @@ mod starter_model;
 mod statistics;
 mod support;
 mod sweeps;
+mod terminal;

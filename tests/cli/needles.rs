@@ -199,7 +199,7 @@ fn the_shared_layout_pays_for_one_haystack_even_on_a_recurrent_model() {
     );
 
     place.ok("report run").says(&["prompt t/s", "output t/s"]);
-    assert!(place.read("run/needles-1.svg").contains("7k tokens"));
+    assert!(place.read("run/needles-1.svg").contains(">7k<"));
 }
 
 #[test]

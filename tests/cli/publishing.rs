@@ -103,7 +103,8 @@ fn two_entries_for_one_file_or_one_name_for_two_endpoints_are_never_one_row() {
     let report = place.ok("report both cramped").out;
     let names = report
         .lines()
-        .skip(4)
+        .skip_while(|line| !line.starts_with("| ---"))
+        .skip(1)
         .take_while(|line| line.starts_with('|'))
         .map(|line| line.split('|').nth(1).unwrap().trim());
     assert_eq!(
@@ -204,7 +205,10 @@ fn llama_bench_files_that_differ_in_a_setting_a_build_or_a_cpu_are_no_repeats() 
     assert!(!place.ok("report first.jsonl -o sql").out.contains("'0x0'"));
 
     place.write("log.jsonl", format!("loading the model\n{first}\n"));
-    place.refuses("report log.jsonl", &["log.jsonl:1: this is not valid JSON"]);
+    assert_eq!(
+        place.rows("report log.jsonl"),
+        place.rows("report first.jsonl")
+    );
     place.write(
         "dated.jsonl",
         first.to_string().replace("2025-01-01 10:00", "01/02/2025"),
@@ -252,7 +256,7 @@ fn text_from_a_model_stays_text_in_html_and_junit() {
     );
 
     let data = page
-        .split_once("id=\"data\">")
+        .split_once("id=\"reply-data\">")
         .unwrap()
         .1
         .split_once("</script>")

@@ -70,6 +70,12 @@ extern "C" common_chat_parser_params *dyno_call_parser_new(const llama_model *mo
         }
 
         describe(chat, tell);
+
+        // A call that begins with no mark, as Llama's does, has a grammar only where one is required.
+        inputs.tool_choice = COMMON_CHAT_TOOL_CHOICE_REQUIRED;
+        if (!chat.grammar.empty() || !common_chat_templates_apply(templates.get(), inputs).grammar.empty()) {
+            tell("can_call", "yes");
+        }
         return parser.release();
     } catch (const std::exception &error) {
         tell("error", error.what());

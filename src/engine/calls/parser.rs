@@ -122,7 +122,7 @@ impl CallParser {
 
         Ok(CallParser {
             raw,
-            can_call: said.one("lazy_grammar").or(said.one("grammar")).is_some(),
+            can_call: said.one("can_call").is_some(),
             assumes_open: opened_at > closed_at,
             thinking_start,
             thinking_ends,

@@ -126,6 +126,8 @@ impl Job for Cases {
     fn usage(&self) -> Usage {
         Usage {
             work: "packs",
+            chapter: "Packs",
+            question: "How good is it at the work?",
             about: "Run packs of cases",
             main_options: &[
                 "effort",

@@ -8,6 +8,7 @@ pub mod gates;
 mod job;
 pub mod judging;
 mod likelihood;
+mod load;
 mod options;
 mod pending;
 mod references;

@@ -170,17 +170,22 @@ impl<'a> Pending<'a> {
     ) -> Result<()> {
         let mut window = Window::default();
         let mut start = 0.0;
+        // Those that were answered before a resume take no part of the bar.
+        let mut answered = 0;
 
         for (done, &chosen) in (1..).zip(cases) {
+            let earlier = window.requests.len();
             let asked = self.asked_of(chosen.case);
             for ladder in &self.ladders {
                 self.add_trials(&mut window, chosen, &asked, ladder);
             }
 
+            answered += usize::from(window.requests.len() == earlier);
+
             let is_full =
                 window.requests.len() >= WINDOW_REQUESTS || window.prompt_bytes >= WINDOW_BYTES;
             if is_full || (done == cases.len() && !window.requests.is_empty()) {
-                let end = done as f64 / cases.len() as f64;
+                let end = (done - answered) as f64 / (cases.len() - answered) as f64;
                 visit(std::mem::take(&mut window), ProgressSpan { start, end })?;
                 start = end;
             }

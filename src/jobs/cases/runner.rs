@@ -8,8 +8,9 @@ use super::references::References;
 use super::results::FORMAT;
 use super::selection::Selection;
 use super::sitting::{Sitting, limit_thinking};
-use super::{judging, scoring};
+use super::{judging, load, scoring};
 use crate::options::PromptOptions;
+use crate::progress::Load;
 use crate::record::Help;
 use crate::run::{Forecast, RunContext, Runner, Subject, Turn};
 use crate::score::Rig;
@@ -102,6 +103,14 @@ impl Runner for CaseRunner {
         }
 
         Ok(())
+    }
+
+    fn load(&self, subject: &Subject) -> Load {
+        let work = self
+            .sittings(subject)
+            .zip(cases_in_share(subject, &self.selection));
+        work.map(|(sitting, cases)| load::of_cases(subject, &self.selection, sitting.pack, &cases))
+            .sum()
     }
 
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>> {

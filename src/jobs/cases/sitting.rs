@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::conditions::{Asking, Planner};
 use super::dialogues::{Conversation, converse};
 use super::earlier::Inheritance;
+use super::load::{self, DIALOGUE_WEIGHT};
 use super::pending::{Awaited, AwaitedReply, Pending, Window};
 use super::results::{CaseEntry, CaseResults};
 use super::runner::CaseRunner;
@@ -21,9 +22,6 @@ use crate::progress::Progress;
 use crate::record::{Answer, Head, Reply};
 use crate::run::{ProgressSpan, Subject};
 use crate::text;
-
-/// For the progress bar, a dialogue counts as this many single replies.
-const DIALOGUE_WEIGHT: usize = 3;
 
 /// A window's requests, by whether they take one turn.
 #[derive(Default)]
@@ -303,7 +301,12 @@ impl<'a> Sitting<'a> {
                 return Ok(());
             }
 
-            let progress = progress.get_or_insert_with(|| Progress::start(label.clone()));
+            let progress = progress.get_or_insert_with(|| {
+                Progress::of_load(
+                    label.clone(),
+                    load::of_cases(subject, &self.runner.selection, pack, cases),
+                )
+            });
             self.answer(generator, window, progress, span)
         })
     }

@@ -140,6 +140,8 @@ impl Job for Kld {
     fn usage(&self) -> Usage {
         Usage {
             work: "divergence",
+            chapter: "Divergence",
+            question: "What does a quantization cost?",
             about: "What a quantization or a cache type costs, against a base model",
             main_options: &[
                 "base",

@@ -10,7 +10,7 @@ use super::results::{
 use super::sources::Chunking;
 use crate::engine::protocol::{self, Reference};
 use crate::generate::{self, ReadUpdate, Update};
-use crate::progress::Progress;
+use crate::progress::{Load, Progress};
 use crate::record::Placement;
 use crate::run::{ProgressSpan, RunContext, Subject};
 use crate::{digest, text};
@@ -143,7 +143,7 @@ fn for_worker(run: RunContext, passage: &Passage, reader: &Reader) -> protocol::
     }
 }
 
-fn length(passage: &Passage) -> usize {
+pub fn length(passage: &Passage) -> usize {
     passage.prompt.len() + passage.scored.len()
 }
 
@@ -163,8 +163,8 @@ pub fn read(
     passages: &[Arc<Passage>],
     label: String,
 ) -> Result<Effort> {
-    let mut progress = Progress::start(label);
     let total: usize = passages.iter().map(|own| length(own)).sum();
+    let mut progress = Progress::of_load(label, Load::reading(total as f64));
     let mut effort = Effort::default();
     let mut done = 0;
 

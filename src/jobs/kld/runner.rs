@@ -14,6 +14,7 @@ use super::results::{
 use super::sources::{Material, PlannedSource};
 use crate::engine::protocol::{self, Reference};
 use crate::options::{ReuseOptions, SettingValues, Settings, unusual_reply_settings};
+use crate::progress::Load;
 use crate::record::Entry;
 use crate::run::{Forecast, RunContext, Runner, Subject, Turn};
 use crate::{digest, model};
@@ -279,6 +280,21 @@ impl Runner for KldRunner {
             add(run, KldEntry::Pace(pace))?;
         }
         Ok(())
+    }
+
+    fn load(&self, subject: &Subject) -> Load {
+        subject.run.journal.results(|results: &KldResults| {
+            let tokens: usize = results
+                .passages
+                .values()
+                .map(|own| passages::length(own))
+                .sum();
+            let is_read = results
+                .candidates
+                .values()
+                .any(|own| own.head.order.subject == subject.position);
+            Load::reading(if is_read { 0.0 } else { tokens as f64 })
+        })
     }
 
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>> {

@@ -44,6 +44,8 @@ impl Job for Needle {
     fn usage(&self) -> Usage {
         Usage {
             work: "needles",
+            chapter: "Context",
+            question: "How much context can it use?",
             about: "How deep in its context a model still finds things",
             main_options: &[
                 "lengths",

@@ -1,9 +1,11 @@
 //! The needle job: prompts of exact lengths, with a value planted at a known depth.
 
 mod compare;
+mod earlier;
 mod finding;
 mod haystack;
 mod job;
+mod load;
 mod options;
 mod probe;
 mod respondent;

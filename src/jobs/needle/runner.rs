@@ -7,6 +7,7 @@ use super::haystack::Filler;
 use super::options::Design;
 use super::results::NeedleResults;
 use super::sweep::{Sweep, store};
+use crate::progress::Load;
 use crate::record::{GridPoint, Layout, NeedleRecord, Role, Task};
 use crate::run::{Forecast, Runner, Subject, Turn};
 use crate::{model, text};
@@ -164,6 +165,10 @@ impl Runner for NeedleRunner {
         }
 
         Ok(())
+    }
+
+    fn load(&self, subject: &Subject) -> Load {
+        super::load::of_sweep(subject, &self.design)
     }
 
     fn forecast(&self, subject: &Subject) -> Result<Vec<Forecast>> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::haystack::Filler;
+use super::load;
 use super::options::Design;
 use super::probe::{Builder, Probe};
 use super::respondent::Respondent;
@@ -34,7 +35,7 @@ pub struct Sweep<'a> {
 }
 
 /// Powers of two from 1k, and then the longest.
-fn doubling_lengths(longest: u32) -> Vec<u32> {
+pub(super) fn doubling_lengths(longest: u32) -> Vec<u32> {
     let powers = (10..30)
         .map(|power| 1 << power)
         .take_while(|&length| length < longest);
@@ -76,7 +77,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Greedy unless the plan says otherwise, so that a miss is not bad luck. Thinking is sampled as in packs.
-    fn decoding(&self, task: Task) -> Decoding {
+    pub(super) fn decoding(&self, task: Task) -> Decoding {
         let is_sampled =
             !self.level.closed && self.subject.run.setup.manifest.defaults.samples_thinking;
         let mut usual = match is_sampled {
@@ -327,68 +328,6 @@ impl<'a> Sweep<'a> {
         Ok(true)
     }
 
-    /// Takes an earlier run's replies to the same prompts, and judges them afresh.
-    fn take_over(&self, probes: &[Probe]) -> Result<()> {
-        // A server may have changed its model or its context since.
-        let Some(earlier) = self
-            .subject
-            .run
-            .earlier
-            .filter(|_| self.subject.identity.is_some())
-        else {
-            return Ok(());
-        };
-        let then = &earlier.run.setup;
-        let old = super::results::design(then);
-        let is_same_design = old.seed == self.design.seed
-            && old.effort == self.design.effort
-            && then.manifest.haystack_hash == self.subject.run.setup.manifest.haystack_hash;
-        // The needles of a shared haystack stand where all its lengths and depths put them.
-        let is_same_grid = old.lengths == self.design.lengths
-            && old.no_confirm == self.design.no_confirm
-            && old.depths(Task::Key) == self.design.depths(Task::Key);
-
-        let is_alike = earlier.replies_as(self.subject);
-        let records = earlier
-            .run
-            .state
-            .results::<NeedleResults>()
-            .records
-            .values();
-        let records =
-            Vec::from_iter(records.filter(|record| is_same_design && is_alike(&record.head)));
-
-        for probe in probes
-            .iter()
-            .filter(|probe| is_same_grid || probe.point.layout == Layout::Isolated)
-        {
-            let decoding = self.decoding(probe.point.task);
-            let found = records.iter().find_map(|record| {
-                let done = record.answer.as_ref()?.completion()?;
-                let is_same = record.point == probe.point
-                    && record.planted.as_ref() == Some(&probe.planted)
-                    && decoding.would_give(done.sampling.as_deref()?, done);
-                is_same.then_some((record, done))
-            });
-
-            if let Some((old, done)) = found.filter(|_| earlier.may_be_used()) {
-                let mut blank = self.record(probe.point, Some(probe), None);
-                blank.head.reused = true;
-                earlier.lend_engine_uses(&old.head, self.subject)?;
-                store(
-                    self.subject,
-                    judged(
-                        blank,
-                        probe,
-                        Answer::Given(Box::new(done.clone())),
-                        &decoding.sampling,
-                    ),
-                )?;
-            }
-        }
-        Ok(())
-    }
-
     fn generate(&mut self, probes: &[Probe], purpose: &str) -> Result<()> {
         let subject = self.subject;
         let requests: Vec<Request> = probes.iter().map(|probe| self.request(probe)).collect();
@@ -398,11 +337,14 @@ impl<'a> Sweep<'a> {
             .collect();
         let sampling = requests[0].decoding.sampling.clone();
 
-        let mut progress = Progress::start(format!(
+        let label = format!(
             "{}: {purpose}, {}",
             subject.name(),
             text::count(probes.len(), "prompt")
-        ));
+        );
+        let lengths = Vec::from_iter(probes.iter().map(|probe| probe.point.length));
+        let mut progress =
+            Progress::of_load(label, load::of_prompts(&lengths, probes[0].point.layout));
         if let Some(local) = self.respondent.local() {
             local.timed = probes[0].point.layout == Layout::Shared;
         }
@@ -434,7 +376,7 @@ impl<'a> Sweep<'a> {
     }
 }
 
-fn judged(
+pub(super) fn judged(
     mut record: NeedleRecord,
     probe: &Probe,
     mut answer: Answer,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::timing::{Doubt, Timing};
 use crate::jobs::{Comparison, PairingKey, Standing, both, paired};
 use crate::page::{Field, Row};
-use crate::stats;
+use crate::stats::Spread;
 use crate::words::words;
 
 /// Repetitions in one run vary less than runs do, so a change in speed must also be this large.
@@ -43,6 +43,19 @@ impl RateChange {
     }
 }
 
+/// llama-bench's tables and CSV do not count the repetitions, so its default is taken.
+fn spread(timing: &Timing) -> Option<Spread> {
+    const USUAL_REPETITIONS: usize = 5;
+    if !timing.samples.is_empty() {
+        return Spread::of(&timing.samples);
+    }
+    Some(Spread {
+        mean: timing.rate.mean?,
+        deviation: timing.rate.deviation?,
+        count: USUAL_REPETITIONS,
+    })
+}
+
 pub fn compare(before: &[Timing], after: &[Timing]) -> Comparison {
     let mut comparison = Comparison::new("speed");
     let partners = paired(before, after, |own| PairingKey {
@@ -57,7 +70,9 @@ pub fn compare(before: &[Timing], after: &[Timing]) -> Comparison {
             continue;
         };
 
-        let p = stats::welch(&old.samples, &new.samples);
+        let p = spread(old)
+            .zip(spread(new))
+            .and_then(|(old, new)| old.welch(new));
         let change = RateChange {
             before: old.rate.mean,
             after: new.rate.mean,

@@ -41,6 +41,8 @@ impl Job for Speed {
     fn usage(&self) -> Usage {
         Usage {
             work: "speed tests",
+            chapter: "Speed",
+            question: "How fast is it?",
             about: "Throughput, with llama-bench's flags",
             main_options: &[
                 "n_prompt",

@@ -14,9 +14,11 @@ mod section;
 mod served;
 mod summary;
 mod timing;
+mod trials;
 mod tune;
 
 pub use bench_row::BenchRow;
+pub use compare::{LEAST_CHANGE, compare};
 pub use job::Speed;
 pub use options::SpeedOptions;
 pub use real::{Workload, speedup_of};

@@ -6,46 +6,20 @@ use super::logits::compare_with_cpu;
 use super::options::SpeedOptions;
 use super::real::{self, Timer, Workload};
 use super::results::{SpeedEntry, SpeedResults, Tuned};
-use super::served::ServedBench;
+use super::trials::{self, PendingTest, Trials, id, pending};
 use super::tune::{self, Search};
-use crate::engine::Crash;
-use crate::engine::protocol::{Bench, Call, Event};
-use crate::model::reading::Reading;
 use crate::options::{EngineOptions, OptionSet, Settings, is_on};
-use crate::plan::combinations::ModelSettings;
-use crate::progress::Progress;
-use crate::record::{Agreement, Measurement, SpeedRecord, Test};
+use crate::progress::Load;
+use crate::record::{SpeedRecord, Test};
 use crate::run::{Forecast, Runner, Subject, Turn};
-use crate::{digest, machine, model, stats, text};
+use crate::{machine, model, stats};
+
+/// A search tries about so many settings.
+const STEPS_OF_A_SEARCH: f64 = 10.0;
 
 pub struct SpeedRunner {
     pub options: SpeedOptions,
     pub workload: Workload,
-}
-
-fn id(subject: &Subject, test: &Test) -> String {
-    digest::id(&(subject.key(), test))
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct PendingTest {
-    test: Test,
-    /// Its place among all the tests.
-    number: u32,
-}
-
-/// The shallowest first, so that each depth builds on the last.
-fn pending(subject: &Subject, tests: Vec<Test>) -> Vec<PendingTest> {
-    let mut pending: Vec<_> = tests
-        .into_iter()
-        .zip(0..)
-        .map(|(test, number)| PendingTest { test, number })
-        .collect();
-    subject.run.journal.results(|results: &SpeedResults| {
-        pending.retain(|own| !results.records.contains_key(&id(subject, &own.test)));
-    });
-    pending.sort_by_key(|own| own.test.n_depth);
-    pending
 }
 
 /// The same test in an earlier run, if it was undisturbed and made on this machine and build.
@@ -73,149 +47,6 @@ fn earlier_record<'a>(
             && earlier.has_same_source(&record.head, subject)
     });
     found.filter(|_| earlier.may_be_used())
-}
-
-/// One subject's tests under one set of settings.
-struct Trials<'a> {
-    subject: &'a Subject<'a>,
-    options: &'a SpeedOptions,
-    model: ModelSettings,
-    agreement: Option<Agreement>,
-    /// Orders the settings that a search tries.
-    step: u32,
-}
-
-/// How far one call to the worker got.
-#[derive(Default)]
-struct Reached {
-    measured: usize,
-    has_loaded: bool,
-}
-
-impl Trials<'_> {
-    fn record(
-        &self,
-        PendingTest { test, number }: PendingTest,
-        result: Result<Measurement, String>,
-    ) -> Result<()> {
-        let record = SpeedRecord {
-            head: self
-                .subject
-                .head(id(self.subject, &test), &[self.step, number]),
-            test,
-            settings: self.model.settings.clone(),
-            overridden: self.model.overridden.clone(),
-            test_time: jiff::Timestamp::now().strftime("%FT%TZ").to_string(),
-            result,
-            agreement: self.agreement,
-        };
-
-        self.subject
-            .run
-            .journal
-            .add::<SpeedResults>(SpeedEntry::Speed(Box::new(record)))
-    }
-
-    fn call_worker(
-        &self,
-        pending: &[PendingTest],
-        progress: &mut Progress,
-        reached: &mut Reached,
-    ) -> Result<()> {
-        let bench = Bench {
-            settings: self.model.settings.clone(),
-            tests: pending.iter().map(|own| own.test).collect(),
-            repetitions: self.options.repetitions(),
-            attempts: self.options.attempts(),
-            warmup: !is_on(self.options.no_warmup),
-            delay_seconds: self.options.delay.map_or(0.0, |seconds| seconds.get()),
-        };
-
-        let (mut worker, _) = self
-            .subject
-            .run
-            .workers
-            .open(&self.subject.identity()?.path)?;
-
-        // The worker knows what a token reads of the cache, and the header what it reads of the weights.
-        let weights = Reading::of(&self.subject.identity()?.path)?;
-        let with_weights = |mut found: Box<Measurement>, test: Test| {
-            found.token_bytes = found
-                .token_bytes
-                .map(|cache| cache + weights.bytes_a_token(test.n_streams));
-            *found
-        };
-
-        let mut listen = |event| match event {
-            Event::Measured { test, result } => {
-                reached.measured = test + 1;
-                self.record(
-                    pending[test],
-                    result.map(|found| with_weights(found, pending[test].test)),
-                )
-            }
-            Event::Note(note) => self.subject.note(note),
-            Event::Progress(share) => {
-                reached.has_loaded = true;
-                progress.set(share);
-                Ok(())
-            }
-            _ => Ok(()),
-        };
-
-        worker.stream(&Call::Bench(bench), &mut listen).map(drop)
-    }
-
-    fn measure_served(
-        &self,
-        bench: &ServedBench,
-        pending: &[PendingTest],
-        progress: &mut Progress,
-    ) -> Result<()> {
-        for (done, &own) in pending.iter().enumerate() {
-            let mut show = |share| progress.set((done as f64 + share) / pending.len() as f64);
-            self.record(
-                own,
-                bench.measure(&own.test, self.options.repetitions(), &mut show)?,
-            )?;
-        }
-        Ok(())
-    }
-
-    /// A test that crashes the worker twice gets an error, and the rest go on.
-    fn measure(&self, mut pending: Vec<PendingTest>) -> Result<()> {
-        let label = format!(
-            "{}: speed, {}",
-            self.subject.name(),
-            text::count(pending.len(), "test")
-        );
-        let mut progress = Progress::start(label);
-        if let Some(remote) = self.subject.remote()? {
-            return self.measure_served(&ServedBench::open(&remote)?, &pending, &mut progress);
-        }
-
-        let mut suspect = None;
-
-        while !pending.is_empty() {
-            let mut reached = Reached::default();
-            let Err(error) = self.call_worker(&pending, &mut progress, &mut reached) else {
-                break;
-            };
-            let crash = error.downcast::<Crash>()?;
-            pending.drain(..reached.measured);
-
-            if let Some(&next) = pending.first()
-                && suspect.replace(next) == Some(next)
-            {
-                if !reached.has_loaded {
-                    return Err(crash.into());
-                }
-                self.record(pending.remove(0), Err(crash.to_string()))?;
-            }
-        }
-
-        Ok(())
-    }
 }
 
 /// What the journal says of one step of a search.
@@ -363,6 +194,24 @@ impl Runner for SpeedRunner {
         }
     }
 
+    fn load(&self, subject: &Subject) -> Load {
+        let tests = pending(subject, self.workload.tests.clone());
+        let timed = subject.run.journal.results(|results: &SpeedResults| {
+            let replies = results.replies.values();
+            replies
+                .filter(|own| own.head.order.subject == subject.position)
+                .count()
+        });
+
+        let prompts = self.workload.prompts.len().saturating_sub(timed);
+        let once = trials::load(&tests, self.options.repetitions()) + real::load(prompts);
+        once * if is_on(self.options.tune) {
+            STEPS_OF_A_SEARCH
+        } else {
+            1.0
+        }
+    }
+
     fn tries_any_draft(&self) -> bool {
         is_on(self.options.tune) && !self.workload.prompts.is_empty()
     }
@@ -409,6 +258,7 @@ impl Runner for SpeedRunner {
 
             let mut forecast = Forecast {
                 items: repetitions,
+                is_output_fixed: true,
                 streams: Some(test.n_streams),
                 prompt_tokens: Some(u64::from(test.n_prompt) * sequences + u64::from(prefill)),
                 most_output_tokens: u64::from(test.n_gen) * sequences,

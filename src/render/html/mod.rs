@@ -2,7 +2,7 @@
 
 mod replies;
 
-use std::io::Write;
+use std::collections::HashMap;
 
 use anyhow::Result;
 use minijinja::syntax::SyntaxConfig;
@@ -12,50 +12,139 @@ use serde::Serialize;
 
 use super::markup::escape;
 use super::svg;
-use crate::jobs::Item;
-use crate::page::{Block, Page};
+use crate::page::{Block, Chapter, Chart, Fold, Outline, Page};
+use crate::summary::Input;
 use replies::Replies;
+
+/// They share one scope, and the last starts the others.
+const SCRIPTS: [&str; 5] = [
+    include_str!("address.js"),
+    include_str!("export.js"),
+    include_str!("tables.js"),
+    include_str!("cases.js"),
+    include_str!("start.js"),
+];
+
+#[derive(Serialize)]
+struct Drawing {
+    wide: String,
+    /// None where it would be the same.
+    narrow: Option<String>,
+    /// Its figures as JSON, for copying.
+    data: String,
+}
 
 #[derive(Serialize)]
 struct Part<'a> {
     block: &'a Block,
-    /// A chart's drawing.
-    svg: Option<String>,
-    is_in_contents: bool,
+    /// Of a heading, a table or a chart.
+    id: Option<String>,
+    drawing: Option<Drawing>,
+}
+
+#[derive(Serialize)]
+struct FoldView<'a> {
+    id: String,
+    title: &'a str,
+    findings: Vec<String>,
+    parts: Vec<Part<'a>>,
+}
+
+#[derive(Serialize)]
+struct ChapterView<'a> {
+    id: String,
+    name: &'a str,
+    question: &'a str,
+    lead: Vec<Part<'a>>,
+    folds: Vec<FoldView<'a>>,
 }
 
 #[derive(Serialize)]
 struct Document<'a> {
-    parts: Vec<Part<'a>>,
+    title: &'a str,
+    opening: Vec<Part<'a>>,
+    chapters: Vec<ChapterView<'a>>,
+    appendix: ChapterView<'a>,
     style: &'static str,
-    script: &'static str,
-    /// JSON for the script.
-    replies: String,
+    script: String,
+    /// JSON for the script; None if there are none.
+    replies: Option<String>,
 }
 
-/// With several runs, the contents list the runs and not each of their parts.
-fn parts(page: &Page) -> Vec<Part<'_>> {
-    let mut is_inside_a_run = false;
-    let part = |block| {
-        let heading_level = if let &Block::Heading { level, .. } = block {
-            Some(level)
+fn drawing(chart: &Chart) -> Drawing {
+    let wide = svg::draw(chart, svg::WIDE);
+    Drawing {
+        narrow: Some(svg::draw(chart, svg::NARROW)).filter(|narrow| *narrow != wide),
+        wide,
+        data: serde_json::json!(chart.data()).to_string(),
+    }
+}
+
+/// Gives out the ids of links. They come from titles, so that more runs in a report leave old links whole.
+#[derive(Default)]
+struct Anchors(HashMap<String, usize>);
+
+impl Anchors {
+    fn id(&mut self, title: &str) -> String {
+        let title = title.to_lowercase();
+        let words = title
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty());
+        let id = crate::text::join(words, "-");
+
+        let uses = self.0.entry(id.clone()).or_default();
+        *uses += 1;
+        if *uses == 1 {
+            id
         } else {
-            None
-        };
-        is_inside_a_run |= heading_level == Some(1);
-
-        Part {
-            block,
-            svg: if let Block::Chart(chart) = block {
-                Some(svg::draw(chart))
-            } else {
-                None
-            },
-            is_in_contents: heading_level.is_some_and(|level| level == 1 || !is_inside_a_run),
+            format!("{id}.{uses}")
         }
-    };
+    }
 
-    page.blocks().iter().map(part).collect()
+    /// A table is named after the heading above it, or else after `title`.
+    fn parts<'a>(&mut self, page: &'a Page, mut title: &'a str) -> Vec<Part<'a>> {
+        let mut parts = Vec::new();
+        for block in page.blocks() {
+            let mut part = Part {
+                block,
+                id: None,
+                drawing: None,
+            };
+            match block {
+                Block::Heading { text, .. } => {
+                    title = text;
+                    part.id = Some(self.id(text));
+                }
+                Block::Table(_) => part.id = Some(self.id(&format!("{title} table"))),
+                Block::Chart(chart) => {
+                    part.id = Some(self.id(&format!("{} chart", chart.title)));
+                    part.drawing = Some(drawing(chart));
+                }
+                _ => {}
+            }
+            parts.push(part);
+        }
+        parts
+    }
+
+    fn fold<'a>(&mut self, Fold { title, page }: &'a Fold) -> FoldView<'a> {
+        FoldView {
+            id: self.id(&format!("{title} details")),
+            title,
+            findings: page.findings().take(3).collect(),
+            parts: self.parts(page, title),
+        }
+    }
+
+    fn chapter<'a>(&mut self, chapter: &'a Chapter) -> ChapterView<'a> {
+        ChapterView {
+            id: self.id(chapter.name),
+            name: chapter.name,
+            question: chapter.question,
+            lead: self.parts(&chapter.lead, chapter.name),
+            folds: chapter.folds.iter().map(|fold| self.fold(fold)).collect(),
+        }
+    }
 }
 
 /// Whatever a template prints is escaped, unless it is marked `safe`.
@@ -78,21 +167,28 @@ fn environment() -> Result<Environment<'static>> {
     Ok(environment)
 }
 
-pub fn write<'a>(
-    page: &Page,
-    items: impl Iterator<Item = Box<dyn Item + 'a>>,
-    out: &mut dyn Write,
-) -> Result<()> {
+pub fn text(outline: &Outline, inputs: &[Input]) -> Result<String> {
+    let replies = Replies::of(inputs);
+    // With every `<` escaped, no text can end the script element.
+    let as_json = || serde_json::to_string(&replies).map(|json| json.replace('<', "\\u003c"));
+
+    let mut anchors = Anchors::default();
     let document = Document {
-        parts: parts(page),
+        title: &outline.title,
+        opening: anchors.parts(&outline.opening, "finding"),
+        chapters: outline
+            .chapters
+            .iter()
+            .map(|own| anchors.chapter(own))
+            .collect(),
+        appendix: anchors.chapter(&outline.appendix),
         style: include_str!("style.css"),
-        script: include_str!("script.js"),
-        // With every `<` escaped, no text can end the script element.
-        replies: serde_json::to_string(&Replies::of(items))?.replace('<', "\\u003c"),
+        script: SCRIPTS.join("\n"),
+        replies: (!replies.is_empty()).then(as_json).transpose()?,
     };
 
-    let text = environment()?
+    Ok(environment()?
         .get_template("page.html")?
-        .render(Serde(&document))?;
-    Ok(writeln!(out, "{text}")?)
+        .render(Serde(&document))?
+        + "\n")
 }

@@ -7,7 +7,7 @@ use crate::page::{Field, Page, Row};
 use crate::summary::backends::{Backends, Line};
 use crate::text;
 
-fn rate(timing: &Timing) -> Field {
+pub(super) fn rate(timing: &Timing) -> Field {
     let dagger = if timing.overridden.is_empty() {
         ""
     } else {
@@ -29,7 +29,7 @@ fn row(line: &Line) -> Row {
     })
 }
 
-fn notes(backends: &Backends) -> BTreeSet<String> {
+pub(super) fn notes(backends: &Backends) -> BTreeSet<String> {
     let mut notes = BTreeSet::new();
     for timing in backends.lines.iter().flat_map(|line| line.timings.values()) {
         notes.extend(timing.footnote());

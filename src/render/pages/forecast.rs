@@ -6,8 +6,8 @@ use crate::folder::Run;
 use crate::jobs::{RowStart, object};
 use crate::page::{Field, Page, Row};
 use crate::record::{JsonObject, Memory, Outcome};
-use crate::run::Forecast;
-use crate::text::{bytes, join};
+use crate::run::{Forecast, USUAL_REPLY_TOKENS};
+use crate::text::{bytes, duration, join};
 
 fn on_gpus(memory: &Memory) -> String {
     let in_use = memory.gpus.iter().filter(|gpu| gpu.used() > 0);
@@ -52,6 +52,12 @@ pub fn page(run: &Run, forecasts: &[Forecast]) -> Page {
                 "cache",
                 memory.map(|memory| cache(memory, forecast.most_cache_bytes)),
             )
+            .right(
+                "time",
+                forecast
+                    .likely_seconds()
+                    .map(|seconds| Field::figure(seconds, duration(seconds))),
+            )
             .left(
                 "fits",
                 Field::measured(
@@ -62,7 +68,35 @@ pub fn page(run: &Run, forecasts: &[Forecast]) -> Page {
             )
     }));
 
+    if let Some(total) = total_time(forecasts) {
+        page.paragraph(total);
+    }
     page
+}
+
+/// None if no model has been timed.
+fn total_time(forecasts: &[Forecast]) -> Option<String> {
+    let likely = Vec::from_iter(forecasts.iter().filter_map(Forecast::likely_seconds));
+    let subject = match likely.len() {
+        0 => return None,
+        count if count == forecasts.len() => "This",
+        _ => "The work of the models that were timed",
+    };
+
+    let likely = duration(likely.iter().sum());
+    let most = duration(forecasts.iter().filter_map(Forecast::most_seconds).sum());
+    let replies = if likely == most {
+        String::new()
+    } else {
+        format!(
+            " with replies of {USUAL_REPLY_TOKENS} tokens, and {most} if all run to their limits"
+        )
+    };
+
+    Some(format!(
+        "{subject} takes about {likely}{replies}. That goes by earlier speed tests on this machine; \
+         loading, long contexts, scoring and follow-up needles add to it."
+    ))
 }
 
 #[derive(Serialize)]
@@ -79,6 +113,8 @@ struct ForecastRow<'a> {
     cache_bytes: Option<u64>,
     most_cache_bytes: Option<u64>,
     fits: Option<bool>,
+    likely_seconds: Option<f64>,
+    most_seconds: Option<f64>,
 }
 
 fn row(forecast: &Forecast) -> JsonObject {
@@ -95,6 +131,8 @@ fn row(forecast: &Forecast) -> JsonObject {
         cache_bytes: memory.map(|memory| memory.cache),
         most_cache_bytes: forecast.most_cache_bytes,
         fits: forecast.fits,
+        likely_seconds: forecast.likely_seconds(),
+        most_seconds: forecast.most_seconds(),
     })
 }
 

@@ -52,7 +52,11 @@ fn build_and_machine(manifest: &Manifest) -> [String; 2] {
         .as_ref()
         .map(|version| format!("; glslc {version}"))
         .unwrap_or_default();
-    let unavailable: String = build.unavailable.iter().map(|backend| format!("; {}", crate::privacy::anonymous(&backend.to_string()))).collect();
+    let unavailable: String = build
+        .unavailable
+        .iter()
+        .map(|backend| format!("; {}", crate::privacy::anonymous(&backend.to_string())))
+        .collect();
     let parts = format!(
         "{}; {}{glslc}{unavailable}",
         build.backends.join(", "),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::jobs::speed::Timing;
 use crate::page::{Chart, Field, Figure, Page, Prose, Row, Spot, TradeOff};
-use crate::summary::models::{Flaw, Line, Models, Reach, Score, SpeedAndQuality};
+use crate::summary::models::{Flaw, Line, Models, Overall, Ranking, Reach, Score, SpeedAndQuality};
 use crate::text;
 
 fn rate_field(timing: &Timing) -> Option<Field> {
@@ -16,21 +16,24 @@ fn rate_field(timing: &Timing) -> Option<Field> {
 
     Some(
         Field::decimal(timing.rate.mean?, 1)
+            .highest_wins(timing.is_usual() && timing.sound_rate().is_some())
             .followed_by(test)
             .followed_by(timing.marks()),
     )
 }
 
-fn reach_field(reach: &Reach) -> Field {
+pub(super) fn reach_field(reach: &Reach) -> Field {
     let finding = &reach.finding;
     let is_unconfirmed = finding.unconfirmed && !finding.is_undecided();
     let field = Field {
         text: finding.brief(),
         detail: (!reach.way.is_empty()).then(|| reach.way.clone()),
         value: finding.held.map(f64::from),
+        ..Field::default()
     };
 
     field
+        .highest_wins(reach.way.is_empty())
         .remarked(is_unconfirmed.then_some("unconfirmed"))
         .remarked(reach.cut_off.words())
 }
@@ -38,6 +41,7 @@ fn reach_field(reach: &Reach) -> Field {
 fn score_field(score: &Score) -> Field {
     let mark = if score.flaw.is_some() { " ‡" } else { "" };
     Field::rate(score.estimate)
+        .highest_wins(score.flaw.is_none())
         .followed_by(mark)
         .remarked(score.cut_off.words())
 }
@@ -49,11 +53,21 @@ fn name_field(line: &Line) -> Field {
     }
 }
 
-fn row(models: &Models, line: &Line, depths: &BTreeSet<u32>) -> Row {
-    let mut row = Row::new()
-        .left("model", name_field(line))
-        .right("size", line.size.map(Field::bytes));
+const PP: &str = "Tokens a second in reading a prompt, which sets the wait for the first word.";
+const TG: &str = "Tokens a second in writing a reply.";
+const MEMORY: &str = "The most that the speed tests took, in RAM and on the GPUs together.";
+const CONTEXT: &str =
+    "The longest prompt in which it still finds a planted fact about as well as in a short one.";
+const KLD: &str = "How far its predictions are from the base model's, on average. Lower is closer.";
+const SCORE: &str = "The share of the pack's points, with its 95% interval.";
+const MEAN: &str =
+    "The mean of its scores on the packs that all the rows have. It ranks the table.";
 
+fn smallest_wins(bytes: u64) -> Field {
+    Field::bytes(bytes).lowest_wins()
+}
+
+fn add_speeds(mut row: Row, line: &Line, depths: &BTreeSet<u32>, has_generation: bool) -> Row {
     for &depth in depths {
         let speeds = line.at(depth);
         let at = if depth > 0 {
@@ -63,47 +77,143 @@ fn row(models: &Models, line: &Line, depths: &BTreeSet<u32>) -> Row {
         };
 
         row = row
-            .right(format!("memory{at}"), speeds.memory().map(Field::bytes))
+            .right(format!("memory{at}"), speeds.memory().map(smallest_wins))
+            .explained(MEMORY)
             .right(format!("pp t/s{at}"), speeds.prompt.and_then(rate_field))
+            .explained(PP)
+            .key(depth == 0 && !has_generation)
             .right(
                 format!("tg t/s{at}"),
                 speeds.generation.and_then(rate_field),
-            );
+            )
+            .explained(TG)
+            .key(depth == 0);
     }
-    row = row.left("effective context", line.reach.as_ref().map(reach_field));
+    row
+}
 
+fn add_divergences(mut row: Row, models: &Models, line: &Line) -> Row {
     let sources = Vec::from_iter(models.base.iter().flat_map(|base| &base.sources));
     for &source in &sources {
         let title = match sources.len() {
             1 => "KLD".to_owned(),
             _ => format!("KLD on {source}"),
         };
-        row = row.right(
-            title,
-            line.divergences.get(source).map(|own| own.mean.field()),
-        );
+        row = row
+            .right(
+                title,
+                line.divergences
+                    .get(source)
+                    .map(|own| own.mean.field().lowest_wins()),
+            )
+            .explained(KLD)
+            .key(models.packs.is_empty() && source == sources[0]);
     }
+    row
+}
 
+/// The mean of one pack would only repeat it.
+fn add_mean(row: Row, ranked_by: &[&str], overall: Option<Overall>) -> Row {
+    let mean = overall.filter(|_| ranked_by.len() > 1).map(|own| {
+        Field::percent(own.share)
+            .highest_wins(true)
+            .remarked(own.cut_off.words().map(|words| format!("at worst {words}")))
+    });
+    row.right("mean score", mean).explained(MEAN).key(true)
+}
+
+fn add_scores(mut row: Row, models: &Models, line: &Line, ranked_by: &[&str]) -> Row {
     for (pack, column) in &models.packs {
         let title = column
             .extent
             .as_ref()
             .map_or(pack.to_string(), |extent| format!("{pack} ({extent})"));
-        row = row.right(title, line.scores.get(pack).map(score_field));
+        row = row
+            .right(title, line.scores.get(pack).map(score_field))
+            .explained(SCORE)
+            .key(ranked_by == [*pack]);
     }
 
     let combined = line.combined.map(|own| {
         Field::fraction(own.points, own.most_points)
+            .highest_wins(true)
             .remarked(own.has_cut_off.then_some("some cut off"))
     });
     row.right("Combined", combined)
-        .left("timed on", line.timed_on.as_ref())
+}
+
+/// The order of the columns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// For text, in which a whole row is in sight.
+    CostsFirst,
+    /// For a page, whose reader may never scroll to the right.
+    ScoresFirst,
+}
+
+/// On a page, the name also says which of a model's devices the row is for.
+fn name_for_a_page(line: &Line) -> Field {
+    let place = line
+        .timed_on
+        .as_ref()
+        .filter(|place| line.full_name.ends_with(*place));
+    let details = text::join(line.way.iter().chain(place), "; ");
+
+    Field {
+        detail: Some(details).filter(|details| !details.is_empty()),
+        ..Field::from(&line.name)
+    }
+}
+
+fn rows(models: &Models, ranking: &Ranking, depths: &BTreeSet<u32>, layout: Layout) -> Vec<Row> {
+    let has_generation = models
+        .lines
+        .iter()
+        .any(|line| line.at(0).generation.is_some());
+
+    let row = |&(line, overall): &(&Line, Option<Overall>)| {
+        let add_costs = |row: Row| {
+            add_speeds(
+                row.right("size", line.size.map(smallest_wins)),
+                line,
+                depths,
+                has_generation,
+            )
+            .left("effective context", line.reach.as_ref().map(reach_field))
+            .explained(CONTEXT)
+            .key(models.packs.is_empty() && models.base.is_none())
+        };
+        let add_mean = |row| add_mean(row, &ranking.packs, overall);
+        let add_scores = |row| add_scores(row, models, line, &ranking.packs);
+
+        let row = match layout {
+            Layout::CostsFirst => {
+                let row = add_costs(Row::new().left("model", name_field(line)));
+                add_mean(add_scores(add_divergences(row, models, line)))
+            }
+            Layout::ScoresFirst => {
+                let row = add_scores(add_mean(Row::new().left("model", name_for_a_page(line))));
+                add_costs(add_divergences(row, models, line))
+            }
+        };
+        row.left("timed on", line.timed_on.as_ref())
+    };
+    ranking.lines.iter().map(row).collect()
 }
 
 fn legend(models: &Models) -> Prose {
     let mut prose = Prose::default();
     if !models.packs.is_empty() {
         prose = prose.sentence("Scores are shares of a pack's points, with 95% intervals.");
+    }
+    if models.lines.iter().any(|line| !line.speeds.is_empty()) {
+        prose =
+            prose.sentence("Speeds are tokens a second: pp reads a prompt, and tg writes a reply.");
+    }
+    if models.lines.iter().any(|line| line.reach.is_some()) {
+        prose = prose.sentence(
+            "The effective context is the longest prompt in which a planted fact is still found.",
+        );
     }
     if let Some(base) = models.base.as_ref().filter(|base| !base.sources.is_empty()) {
         prose = prose.sentence(format!(
@@ -163,13 +273,14 @@ fn notes(models: &Models, depths: &BTreeSet<u32>) -> BTreeSet<String> {
 }
 
 /// Speed and memory get columns at each of `depths`.
-pub fn add_table(page: &mut Page, models: &Models, depths: &BTreeSet<u32>) {
-    if models.lines.is_empty() {
-        return;
-    }
-
-    page.heading(2, "Models");
-    page.table(models.lines.iter().map(|line| row(models, line, depths)));
+pub fn add_table(
+    page: &mut Page,
+    models: &Models,
+    ranking: &Ranking,
+    depths: &BTreeSet<u32>,
+    layout: Layout,
+) {
+    page.table(rows(models, ranking, depths, layout));
     page.paragraph(legend(models));
     page.list(notes(models, depths));
 }

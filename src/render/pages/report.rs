@@ -1,12 +1,13 @@
 //! The order of a report's parts.
 
-use super::{backends, choice, decision, method, models};
+use super::{backends, choice, decision, finding, method, models};
 use crate::choose::ServerCommand;
 use crate::folder::Run;
-use crate::jobs;
 use crate::jobs::speed::llama_bench::BenchResults;
+use crate::jobs::{self, Job};
 use crate::page::{Page, Prose};
 use crate::summary::method::Method;
+use crate::summary::models::Ranking;
 use crate::summary::{Input, Overview, Report, command};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -16,7 +17,7 @@ enum Captions {
     Without,
 }
 
-fn add_llama_bench(page: &mut Page, results: &BenchResults) {
+pub(super) fn add_llama_bench(page: &mut Page, results: &BenchResults) {
     let day = results
         .last_time()
         .map(|time| format!(", {}", time.strftime("%F")));
@@ -29,11 +30,11 @@ fn add_llama_bench(page: &mut Page, results: &BenchResults) {
     ));
 }
 
-fn add_warnings(page: &mut Page, run: &Run) {
+pub(super) fn add_warnings(page: &mut Page, run: &Run, name: &str) {
     const PARTIAL: &str = ", so its figures cover only a part of the plan. ";
 
     if let Some(shard) = run.setup.manifest.shard {
-        let start = Prose::strong(format!("This is shard {}/{}", shard.index, shard.count));
+        let start = Prose::strong(format!("{name} is shard {}/{}", shard.index, shard.count));
         page.paragraph(
             start
                 .plain(PARTIAL)
@@ -42,7 +43,7 @@ fn add_warnings(page: &mut Page, run: &Run) {
         );
     }
     if !run.state.finished {
-        let start = Prose::strong("This run is unfinished");
+        let start = Prose::strong(format!("{name} is unfinished"));
         page.paragraph(
             start
                 .plain(PARTIAL)
@@ -52,22 +53,24 @@ fn add_warnings(page: &mut Page, run: &Run) {
     }
 }
 
+/// What a job's tables were made with, and the command that makes them again.
+pub(super) fn add_caption(page: &mut Page, run: &Run, method: &Method, job: &dyn Job) {
+    if let Some(planned) = run.setup.plan.job(&job.format().name) {
+        page.caption(method::caption(method));
+        page.code("sh", &command::to_repeat(run, planned));
+    }
+}
+
 /// `sections` has one for each job.
 fn add_run(page: &mut Page, run: &Run, sections: impl Iterator<Item = Page>, captions: Captions) {
     let method = Method::of(run);
-    add_warnings(page, run);
+    add_warnings(page, run, "This run");
 
     for (job, section) in jobs::ALL.iter().zip(sections) {
-        let has_caption = captions == Captions::With && !section.blocks().is_empty();
+        let has_caption = captions == Captions::With && !section.is_empty();
         page.append(section);
-        if let Some(planned) = run
-            .setup
-            .plan
-            .job(&job.format().name)
-            .filter(|_| has_caption)
-        {
-            page.caption(method::caption(&method));
-            page.code("sh", &command::to_repeat(run, planned));
+        if has_caption {
+            add_caption(page, run, &method, *job);
         }
     }
     method::add(page, &method);
@@ -106,22 +109,59 @@ fn add_details(page: &mut Page, report: &Report, captions: Captions) {
     }
 }
 
-/// What a run prints when it ends, and keeps as RESULTS.md.
-pub fn results(report: &Report, overview: Option<&Overview>) -> Page {
-    let mut page = overview.map(answer).unwrap_or_default();
+/// The evidence, with no answer before it.
+pub fn details(report: &Report) -> Page {
+    let mut page = Page::default();
     add_details(&mut page, report, Captions::Without);
     page
 }
 
-fn answer(overview: &Overview) -> Page {
+/// What a terminal shows of the evidence: the tables of a run of one job. Those of several would fill many screens.
+pub fn brief_details(run: &Run) -> Page {
+    let mut page = Page::default();
+    if run.setup.plan.jobs.len() == 1 {
+        for section in jobs::ALL.iter().flat_map(|job| job.sections(&[run])) {
+            page.append(section);
+        }
+    }
+
+    add_warnings(&mut page, run, "This run");
+    page
+}
+
+/// The finding, and the table of models.
+pub fn answer(overview: &Overview) -> Page {
+    let Overview { models, depths, .. } = overview;
+    let ranking = Ranking::of(models);
+
     let mut page = Page::default();
     for own in &overview.decisions {
         page.append(decision::page(own, ServerCommand::to_publish));
     }
-    models::add_table(&mut page, &overview.models, &overview.depths);
+    if overview.decisions.is_empty() {
+        finding::add(&mut page, models, &ranking);
+    }
+    if !models.lines.is_empty() {
+        page.heading(2, "Models");
+        models::add_table(
+            &mut page,
+            models,
+            &ranking,
+            depths,
+            models::Layout::CostsFirst,
+        );
+    }
+
     if let Some(choice) = &overview.choice {
         choice::add(&mut page, choice);
     }
+    page
+}
+
+/// What a run keeps as RESULTS.md.
+pub fn results(report: &Report, overview: &Overview) -> Page {
+    let mut page = answer(overview);
+    page.append(details(report));
     page
 }
 

@@ -2,6 +2,7 @@
 
 mod gather;
 mod line;
+mod ranking;
 mod scores;
 mod setup;
 mod table;
@@ -10,5 +11,6 @@ pub mod tests;
 mod way;
 
 pub use line::{Line, Reach};
+pub use ranking::{Fastest, Overall, Ranking};
 pub use scores::{Flaw, Score};
 pub use table::{Models, SpeedAndQuality};

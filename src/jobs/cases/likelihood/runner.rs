@@ -334,7 +334,17 @@ impl<'a> Sitting<'a> {
         self.each_window(cases, |window, span| {
             self.answer(
                 &window,
-                progress.get_or_insert_with(|| Progress::start(label.clone())),
+                progress.get_or_insert_with(|| {
+                    Progress::of_load(
+                        label.clone(),
+                        crate::jobs::cases::load::of_cases(
+                            self.subject,
+                            self.selection,
+                            self.pack,
+                            cases,
+                        ),
+                    )
+                }),
                 span,
             )
         })

@@ -1,6 +1,8 @@
-//! Reads llama-bench's own JSON, JSON Lines and CSV, so that its results can stand beside dyno's.
+//! Reads llama-bench's own results, as people keep them, so that they can stand beside dyno's.
 
 mod fields;
+mod markdown;
+mod records;
 mod results;
 
-pub use results::{BenchResults, read};
+pub use results::{BenchResults, MARK, read};

@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
 use super::fields::Fields;
+use super::records::{self, Record};
 use crate::digest;
 use crate::folder::ModelCard;
-use crate::input::grid::{self, Layout, column_key};
 use crate::jobs::speed::bench_row::{BenchRow, OwnFields, SpeedRow};
 use crate::jobs::speed::results::FORMAT;
 use crate::jobs::speed::timing::{Doubt, Origin, Timing};
@@ -18,15 +18,8 @@ use crate::jobs::{Brief, Item, RowStart, object};
 use crate::options::{Flash, SettingValues, Settings};
 use crate::record::{Head, JsonObject, Order, Outcome, Placement, PlanPosition, Rate, Test};
 
-/// Every version of llama-bench writes these.
-const NEEDED: [&str; 6] = [
-    "model_filename",
-    "n_threads",
-    "n_gpu_layers",
-    "n_prompt",
-    "n_gen",
-    "avg_ts",
-];
+/// It follows the name of each model that llama-bench timed.
+pub const MARK: &str = " (llama-bench)";
 
 /// The results in a file that come from one build on one machine.
 pub struct BenchResults {
@@ -40,6 +33,7 @@ struct BenchTest {
     row: BenchRow,
     placement: Placement,
     samples_ns: Vec<u64>,
+    samples_ts: Vec<f64>,
     time: Option<jiff::Timestamp>,
 }
 
@@ -59,6 +53,9 @@ fn settings_of(row: &BenchRow) -> SettingValues {
     settings.offload.main_gpu = row.main_gpu;
 
     let mut values = SettingValues::of(&settings);
+    if row.n_threads == 0 {
+        values.set("threads", "unknown");
+    }
     values.set("cache_type_k", &row.type_k);
     values.set("cache_type_v", &row.type_v);
     values.set("split_mode", &row.split_mode);
@@ -85,6 +82,7 @@ impl BenchTest {
             row,
             placement,
             samples_ns: fields.samples_ns(),
+            samples_ts: serde_json::from_str(fields.text("samples_ts")).unwrap_or_default(),
             time: fields.time()?,
         })
     }
@@ -95,6 +93,15 @@ impl BenchTest {
             n_gen: self.row.n_gen,
             n_depth: self.row.n_depth,
             n_streams: 1,
+        }
+    }
+
+    /// The rate of each repetition. Only JSON has them.
+    fn samples(&self) -> Vec<f64> {
+        if self.samples_ns.is_empty() {
+            self.samples_ts.clone()
+        } else {
+            self.test().rates(&self.samples_ns)
         }
     }
 
@@ -168,7 +175,7 @@ impl BenchResults {
             title: test.title(),
             test: test.test(),
             rate: test.rate(),
-            samples: test.test().rates(&test.samples_ns),
+            samples: test.samples(),
             doubts: Vec::from_iter((test.rate().is_noisy() == Some(true)).then_some(Doubt::Noisy)),
             peak_bytes: None,
             settings: settings_of(&test.row),
@@ -228,7 +235,7 @@ impl Item for BenchItem<'_> {
                 test: self.test.test().to_string(),
                 n_streams: 1,
                 samples_ns: Some(samples_ns),
-                samples_ts: Some(self.test.test().rates(samples_ns)),
+                samples_ts: Some(self.test.samples()),
                 noisy: self.test.rate().is_noisy(),
                 llama_cpp: &self.origin.llama_cpp,
                 ..OwnFields::default()
@@ -257,44 +264,26 @@ fn label(fields: &Fields, paths_by_name: &HashMap<&str, BTreeSet<&str>>) -> Stri
     let paths = &paths_by_name[fields.file_name()];
     if paths.len() > 1 {
         let number = paths.range(..=fields.path()).count();
-        label += &format!(" {} #{number}", fields.text("model_type"));
+        if fields.text("model_type") != label {
+            label += &format!(" {}", fields.text("model_type"));
+        }
+        label += &format!(" #{number}");
     }
-    format!("{label}{} (llama-bench)", fields.unusual_settings())
+    format!("{label}{}{MARK}", fields.unusual_settings())
 }
 
 pub fn read(path: &Path) -> Result<Vec<BenchResults>> {
-    let known = |header: &[String]| {
-        NEEDED
-            .iter()
-            .filter(|name| header.iter().any(|own| column_key(own) == **name))
-            .count()
-    };
-    let layout = Layout {
-        encoding: encoding_rs::UTF_8,
-        has_header: true,
-        roles_named: &known,
-    };
-    let grid = grid::read(path, &path.to_string_lossy(), &layout)?;
+    let records = records::read(path)?;
 
-    ensure!(
-        known(&grid.header) == NEEDED.len() && !grid.rows.is_empty(),
-        "{} is neither a run folder nor llama-bench's results, which have {}; write those with -o json, jsonl or csv",
-        path.display(),
-        NEEDED.join(", ")
-    );
-
-    let names: Vec<String> = grid.header.iter().map(|name| column_key(name)).collect();
     let mut rows = Vec::new();
     let mut paths_by_name: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-    for row in &grid.rows {
-        let place = &row.place;
-        let cells = names.iter().enumerate();
+    for Record { place, fields } in &records {
         let fields = Fields(
-            cells
-                .map(|(column, name)| (name.as_str(), row.text(column)))
+            fields
+                .iter()
+                .map(|(name, text)| (name.as_str(), text.as_str()))
                 .collect(),
         );
-
         paths_by_name
             .entry(fields.file_name())
             .or_default()
@@ -302,12 +291,12 @@ pub fn read(path: &Path) -> Result<Vec<BenchResults>> {
         rows.push((place, fields));
     }
 
-    let mut groups: IndexMap<[&str; 3], (&Fields, Vec<BenchTest>)> = IndexMap::new();
+    let mut groups: IndexMap<[&str; 4], (&Fields, Vec<BenchTest>)> = IndexMap::new();
     for ((place, fields), line) in rows.iter().zip(0..) {
         let test = BenchTest::read(fields, label(fields, &paths_by_name), line)
             .with_context(|| place.to_string())?;
-        let build_and_machine =
-            ["build_commit", "cpu_info", "gpu_info"].map(|field| fields.text(field));
+        let build_and_machine = ["build_commit", "build_number", "cpu_info", "gpu_info"]
+            .map(|field| fields.text(field));
         groups
             .entry(build_and_machine)
             .or_insert((fields, Vec::new()))

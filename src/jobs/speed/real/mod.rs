@@ -10,7 +10,7 @@ mod workload;
 
 pub use compare::add_changes;
 pub use rows::items;
-pub use runner::Timer;
+pub use runner::{Timer, load};
 pub use section::page;
 pub use summary::speedup_of;
 pub use tune::tune;

@@ -11,7 +11,7 @@ use crate::generate::{Generator, Level, Prompt, Remote, Request, Update};
 use crate::jobs::speed::SpeedOptions;
 use crate::jobs::speed::results::{SpeedEntry, SpeedResults};
 use crate::options::{OptionSet, PromptOptions, SamplingOptions, TrialOptions, Whole};
-use crate::progress::Progress;
+use crate::progress::{Load, Progress};
 use crate::record::{Answer, Completion, TimedReply};
 use crate::run::{Forecast, ProgressSpan, Subject};
 use crate::{digest, text};
@@ -124,11 +124,12 @@ impl Timer<'_> {
     }
 
     fn progress(&self, group: &[Pending]) -> Progress {
-        Progress::start(format!(
+        let label = format!(
             "{}: timing {}",
             self.subject.name(),
             text::count(group.len(), "prompt")
-        ))
+        );
+        Progress::of_load(label, load(group.len()))
     }
 
     fn store(&self, blank: &TimedReply, result: Result<Completion, String>) -> Result<()> {
@@ -233,4 +234,14 @@ impl Timer<'_> {
         }
         Ok(Some(forecast))
     }
+}
+
+/// A guess at the work of timing so many prompts.
+pub fn load(prompts: usize) -> Load {
+    let one = Load {
+        read: 200.0,
+        written_alone: crate::run::USUAL_REPLY_TOKENS as f64,
+        ..Load::default()
+    };
+    one * prompts as f64
 }
