@@ -1,13 +1,13 @@
 //! `dyno show`.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::Status;
 use super::output::{self, Output};
-use crate::folder::LAST;
+use crate::folder::{LAST, last_run};
 use crate::jobs::{self, Item};
 use crate::record::Outcome;
 use crate::render::pages::show;
@@ -53,7 +53,17 @@ fn keep_named(items: &mut Vec<Box<dyn Item + '_>>, name: &str) -> Result<()> {
 }
 
 impl Args {
-    pub(super) fn run(self) -> Result<Status> {
+    pub(super) fn run(mut self) -> Result<Status> {
+        // A lone word that is no folder is a case of the last run.
+        let is_word = self.run.components().count() == 1 && self.run != Path::new(LAST);
+        if self.case.is_none() && is_word && !self.run.exists() && last_run().is_some() {
+            self.case = Some(
+                std::mem::replace(&mut self.run, LAST.into())
+                    .display()
+                    .to_string(),
+            );
+        }
+
         let run = jobs::read_run(&self.run)?;
         let mut items = jobs::items(&run);
         if let Some(name) = &self.case {

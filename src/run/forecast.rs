@@ -12,6 +12,9 @@ use crate::record::{Head, JobName, Memory};
 /// An estimate of time supposes replies of this length, where their limit allows it.
 pub const USUAL_REPLY_TOKENS: u64 = 300;
 
+/// The same, for the thinking before a reply.
+pub const USUAL_THINKING_TOKENS: u64 = 3000;
+
 pub struct Forecast {
     pub head: Head,
     pub job: JobName,
@@ -21,6 +24,8 @@ pub struct Forecast {
     pub prompt_tokens: Option<u64>,
     /// For an endpoint, it leaves out thinking.
     pub most_output_tokens: u64,
+    /// The part of those that is thinking.
+    pub most_thinking_tokens: u64,
     /// As the work starts.
     pub memory: Option<Memory>,
     /// The bytes that the cache may grow to with the replies.
@@ -44,6 +49,7 @@ impl Forecast {
             items: 0,
             prompt_tokens: None,
             most_output_tokens: 0,
+            most_thinking_tokens: 0,
             memory: None,
             most_cache_bytes: None,
             streams: None,
@@ -62,12 +68,18 @@ impl Forecast {
     }
 
     pub fn likely_seconds(&self) -> Option<f64> {
-        let usual = if self.is_output_fixed {
-            u64::MAX
-        } else {
-            self.items * USUAL_REPLY_TOKENS
-        };
-        self.seconds_with(self.most_output_tokens.min(usual))
+        if self.is_output_fixed {
+            return self.most_seconds();
+        }
+
+        let answers = (self.most_output_tokens - self.most_thinking_tokens)
+            .min(self.items * USUAL_REPLY_TOKENS);
+        self.seconds_with(
+            answers
+                + self
+                    .most_thinking_tokens
+                    .min(self.items * USUAL_THINKING_TOKENS),
+        )
     }
 
     /// If every reply runs to its limit.
@@ -114,6 +126,7 @@ impl Forecast {
     pub fn add_size(&mut self, subject: &Subject, size: WorkSize) -> Result<()> {
         *self.prompt_tokens.get_or_insert(0) += size.prompt_tokens;
         self.most_output_tokens += size.thinking_tokens;
+        self.most_thinking_tokens += size.thinking_tokens;
         self.most_cache_bytes = self.most_cache_bytes.max(Some(size.most_cache_bytes));
         self.streams = self.streams.max(Some(size.streams));
         self.add_memory(size.memory);

@@ -19,7 +19,7 @@ mod work;
 
 pub use earlier::Earlier;
 pub use execute::{execute, forecast};
-pub use forecast::{Forecast, USUAL_REPLY_TOKENS};
+pub use forecast::{Forecast, USUAL_REPLY_TOKENS, USUAL_THINKING_TOKENS};
 pub use journal::{Journal, fresh_name, stop_on_signals};
 pub use pace::Pace;
 pub use rounds::{CasePlace, OneRound, Referee, Round, Turn};

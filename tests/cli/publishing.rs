@@ -51,7 +51,10 @@ fn the_newest_comparable_result_counts_and_a_missing_pack_is_a_gap() {
     place.ok(&format!("run p {} --out 2", model("no")));
 
     let report = place.ok("report 2 1").out;
-    assert!(report.starts_with("## Models"));
+    assert!(
+        report.starts_with("**yes (endpoint) scores highest on p: 100% (34–100).**"),
+        "{report}"
+    );
     assert_eq!(
         cells(&report, "yes"),
         ["100% (34–100)", "100% (21–100)", "5/5"]

@@ -151,7 +151,7 @@ fn commands_take_the_last_run_and_view_opens_its_page() {
     place.ok("speed -m tiny.gguf -p 8 -n 0 -r 1 --out runs/z-first");
     place.ok("run p -m tiny.gguf --max-tokens 2 --out runs/a-second");
 
-    for command in ["resume", "show", "report", "show last c001"] {
+    for command in ["resume", "show", "report", "show last c001", "show c001"] {
         let ran = place.ok(command);
         assert!(
             ran.out.contains("c001") || ran.out.contains("Pack: p"),

@@ -38,6 +38,7 @@ fn quality(ranking: &Ranking) -> Vec<String> {
     let score = score_in_words(best);
     let work = match &ranking.packs[..] {
         [only] => format!("on {only}"),
+        all if ranking.is_combined => format!("on {} packs combined", all.len()),
         all => format!("on average over {} packs", all.len()),
     };
     if others.is_empty() {
@@ -76,7 +77,7 @@ fn speed(fastest: Fastest, verb: &str, subject: impl Fn(&Line) -> String) -> Str
     let rate = format!("{rate:.1} tokens a second ({}{doubts})", timing.test);
 
     match (rivals, close) {
-        (0, _) => format!("{name} {verb} {rate}."),
+        (0, _) => format!("{name} {verb} at {rate}."),
         (_, 0) => format!("{name} {verb} fastest, at {rate}."),
         _ => format!(
             "{name} {verb} fastest, at {rate}, with {} within 5%.",

@@ -6,7 +6,7 @@ use crate::folder::Run;
 use crate::jobs::{RowStart, object};
 use crate::page::{Field, Page, Row};
 use crate::record::{JsonObject, Memory, Outcome};
-use crate::run::{Forecast, USUAL_REPLY_TOKENS};
+use crate::run::{Forecast, USUAL_REPLY_TOKENS, USUAL_THINKING_TOKENS};
 use crate::text::{bytes, duration, join};
 
 fn on_gpus(memory: &Memory) -> String {
@@ -85,11 +85,17 @@ fn total_time(forecasts: &[Forecast]) -> Option<String> {
 
     let likely = duration(likely.iter().sum());
     let most = duration(forecasts.iter().filter_map(Forecast::most_seconds).sum());
+    let thinks = forecasts.iter().any(|own| own.most_thinking_tokens > 0);
+    let thinking = if thinks {
+        format!(" after {USUAL_THINKING_TOKENS} of thinking")
+    } else {
+        String::new()
+    };
     let replies = if likely == most {
         String::new()
     } else {
         format!(
-            " with replies of {USUAL_REPLY_TOKENS} tokens, and {most} if all run to their limits"
+            " with replies of {USUAL_REPLY_TOKENS} tokens{thinking}, and {most} if all run to their limits"
         )
     };
 

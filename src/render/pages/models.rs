@@ -112,17 +112,19 @@ fn add_divergences(mut row: Row, models: &Models, line: &Line) -> Row {
     row
 }
 
-/// The mean of one pack would only repeat it.
-fn add_mean(row: Row, ranked_by: &[&str], overall: Option<Overall>) -> Row {
-    let mean = overall.filter(|_| ranked_by.len() > 1).map(|own| {
-        Field::percent(own.share)
-            .highest_wins(true)
-            .remarked(own.cut_off.words().map(|words| format!("at worst {words}")))
-    });
+/// It is left out where a pack's own column or Combined ranks the table.
+fn add_mean(row: Row, ranking: &Ranking, overall: Option<Overall>) -> Row {
+    let mean = overall
+        .filter(|_| ranking.packs.len() > 1 && !ranking.is_combined)
+        .map(|own| {
+            Field::percent(own.share)
+                .highest_wins(true)
+                .remarked(own.cut_off.words().map(|words| format!("at worst {words}")))
+        });
     row.right("mean score", mean).explained(MEAN).key(true)
 }
 
-fn add_scores(mut row: Row, models: &Models, line: &Line, ranked_by: &[&str]) -> Row {
+fn add_scores(mut row: Row, models: &Models, line: &Line, ranking: &Ranking) -> Row {
     for (pack, column) in &models.packs {
         let title = column
             .extent
@@ -131,7 +133,7 @@ fn add_scores(mut row: Row, models: &Models, line: &Line, ranked_by: &[&str]) ->
         row = row
             .right(title, line.scores.get(pack).map(score_field))
             .explained(SCORE)
-            .key(ranked_by == [*pack]);
+            .key(ranking.packs == [*pack]);
     }
 
     let combined = line.combined.map(|own| {
@@ -139,7 +141,7 @@ fn add_scores(mut row: Row, models: &Models, line: &Line, ranked_by: &[&str]) ->
             .highest_wins(true)
             .remarked(own.has_cut_off.then_some("some cut off"))
     });
-    row.right("Combined", combined)
+    row.right("Combined", combined).key(ranking.is_combined)
 }
 
 /// The order of the columns.
@@ -183,8 +185,8 @@ fn rows(models: &Models, ranking: &Ranking, depths: &BTreeSet<u32>, layout: Layo
             .explained(CONTEXT)
             .key(models.packs.is_empty() && models.base.is_none())
         };
-        let add_mean = |row| add_mean(row, &ranking.packs, overall);
-        let add_scores = |row| add_scores(row, models, line, &ranking.packs);
+        let add_mean = |row| add_mean(row, ranking, overall);
+        let add_scores = |row| add_scores(row, models, line, ranking);
 
         let row = match layout {
             Layout::CostsFirst => {

@@ -4,7 +4,7 @@ use super::line::Line;
 use super::table::Models;
 use crate::jobs::CutOff;
 use crate::jobs::speed::{LEAST_CHANGE, Timing};
-use crate::stats::Estimate;
+use crate::stats::{self, Estimate};
 
 /// A line's score over the packs by which the table is ranked.
 #[derive(Clone, Copy)]
@@ -19,6 +19,8 @@ pub struct Overall {
 pub struct Ranking<'m, 'a> {
     /// The packs that every line with a comparable score has, or else the one that most have.
     pub packs: Vec<&'a str>,
+    /// Those packs count by their points, as in Combined, and not each alike.
+    pub is_combined: bool,
     /// By score, then by divergence, and then by speed.
     pub lines: Vec<(&'m Line<'a>, Option<Overall>)>,
 }
@@ -59,7 +61,7 @@ fn shared_packs<'a>(models: &Models<'a>) -> Vec<&'a str> {
     }
 }
 
-fn overall(line: &Line, packs: &[&str]) -> Option<Overall> {
+fn overall(line: &Line, packs: &[&str], is_combined: bool) -> Option<Overall> {
     let scores: Vec<_> = packs
         .iter()
         .map(|pack| line.sound_score(pack))
@@ -71,8 +73,11 @@ fn overall(line: &Line, packs: &[&str]) -> Option<Overall> {
             .fold(0.0, f64::max)
     };
 
+    let mean = stats::mean(&Vec::from_iter(scores.iter().map(|own| own.estimate.value)));
+    let combined = line.combined.filter(|_| is_combined);
+
     Some(Overall {
-        share: crate::stats::mean(&Vec::from_iter(scores.iter().map(|own| own.estimate.value)))?,
+        share: combined.map(|own| own.points / own.most_points).or(mean)?,
         estimate: scores
             .first()
             .filter(|_| scores.len() == 1)
@@ -88,11 +93,12 @@ fn overall(line: &Line, packs: &[&str]) -> Option<Overall> {
 impl<'m, 'a> Ranking<'m, 'a> {
     pub fn of(models: &'m Models<'a>) -> Ranking<'m, 'a> {
         let packs = shared_packs(models);
+        let is_combined = packs.len() > 1 && packs == models.combined;
         let mut lines = Vec::from_iter(
             models
                 .lines
                 .iter()
-                .map(|line| (line, overall(line, &packs))),
+                .map(|line| (line, overall(line, &packs, is_combined))),
         );
 
         let merits = |(line, overall): &(&Line, Option<Overall>)| {
@@ -110,7 +116,11 @@ impl<'m, 'a> Ranking<'m, 'a> {
                 .partial_cmp(&merits(a))
                 .unwrap_or(std::cmp::Ordering::Equal)
         });
-        Ranking { packs, lines }
+        Ranking {
+            packs,
+            is_combined,
+            lines,
+        }
     }
 
     pub fn scored(&self) -> impl Iterator<Item = (&'m Line<'a>, Overall)> {

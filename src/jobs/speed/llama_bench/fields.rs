@@ -56,7 +56,12 @@ impl<'a> Fields<'a> {
 
     /// An RPC device is named by its host and port, which are left out.
     pub fn device_name(&self, field: &str) -> String {
-        let name = self.given(field).unwrap_or("an unnamed device");
+        let unnamed = if field == "cpu_info" {
+            "an unnamed CPU"
+        } else {
+            "an unnamed device"
+        };
+        let name = self.given(field).unwrap_or(unnamed);
         text::pattern!(r"[\w.-]+:\d{4,5}\b")
             .replace_all(name, "HOST")
             .into_owned()
