@@ -134,12 +134,12 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
 
 /// A span of time, to about two figures.
 pub fn duration(seconds: f64) -> String {
-    let whole = seconds.round().max(1.0) as u64;
-    let minutes = (seconds / 60.0).round() as u64;
+    let tens = (seconds / 10.0).round() as u64;
 
-    match minutes {
-        0..2 => format!("{whole} s"),
-        2..90 => format!("{minutes} min"),
+    match tens {
+        0..10 => format!("{:.0} s", seconds.max(1.0)),
+        10..60 if !tens.is_multiple_of(6) => format!("{} min {} s", tens / 6, tens % 6 * 10),
+        10..540 => format!("{:.0} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
     }
 }

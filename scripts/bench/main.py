@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from choice import choice
 from divergence import divergence, ladder
 from drafting import drafting, served
 from pack_runs import busy, own, server, sharing
@@ -29,6 +30,18 @@ def throughput(bench: Bench) -> None:
         report(
             f"{test} over llama-bench's", f"{ratios(shares)}; {median(ours):.0f} and {median(theirs):.0f} t/s", "0.97"
         )
+
+
+def archive(bench: Bench) -> None:
+    if bench.portable is None:
+        print("archive: NOT MEASURED, since --portable names no binary", file=sys.stderr)
+        return
+
+    sides = [replace(bench, binary=bench.portable), bench]
+    rounds = [[side.dyno("speed", "-r", 3, "-dev", "none").rows for side in sides] for _ in range(bench.rounds + 2)]
+    for index, test in enumerate(["pp512", "tg128"]):
+        shares = [portable[index]["avg_ts"] / native[index]["avg_ts"] for portable, native in rounds]
+        report(f"the archive's {test} over the native build's", ratios(shares), "0.97")
 
 
 def exact(bench: Bench) -> None:
@@ -100,7 +113,7 @@ def isolated(bench: Bench) -> None:
 
 
 AGAINST_PEER = (throughput, server, needle, isolated, divergence, drafting, served)
-ALONE = (own, sharing, busy, exact, memory, ladder, code, lisp, page, joined)
+ALONE = (archive, choice, own, sharing, busy, exact, memory, ladder, code, lisp, page, joined)
 PARTS: dict[str, Callable[[Bench], None]] = {part.__name__: part for part in (*AGAINST_PEER, *ALONE)}
 
 
@@ -109,6 +122,7 @@ def main() -> None:
     parser.add_argument("peer", type=Path, help="the folder that holds llama.cpp's tools, if a part needs it")
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--dyno", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--portable", type=Path, metavar="DYNO", help="the binary in an unpacked archive")
     parser.add_argument("--model", default="smollm2-135m")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--shape", action="append", choices=SHAPES, default=[], help="only this shape of work")
@@ -124,7 +138,7 @@ def main() -> None:
     model = Path(output([args.dyno, "model", "pull", args.model]).strip())
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.dyno, args.peer, model, doctor["machine"]["cores"], args.rounds, Path(scratch))
-        bench = replace(bench, shapes=args.shape, server_settings=args.server)
+        bench = replace(bench, shapes=args.shape, server_settings=args.server, portable=args.portable)
         print(f"{model.name}, {bench.threads} threads, {doctor['machine']['cpu']}")
         peer = f"; the peer's {bench.peer_version()}" if has_peer else ""
         print(f"dyno's llama.cpp: {doctor['build']['llama_cpp']}{peer}\n")

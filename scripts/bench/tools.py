@@ -141,6 +141,7 @@ class Bench:
     scratch: Path
     shapes: list[str] = field(default_factory=list)
     server_settings: Server | None = None
+    portable: Path | None = None
 
     def dyno(self, *arguments: object, limit: float | None = None) -> Run:
         """Times the whole command, from the start of the process to its end. Past `limit` it takes for ever."""

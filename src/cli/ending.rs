@@ -5,7 +5,7 @@ use std::io;
 use anyhow::{Context, Result};
 
 use super::Status;
-use super::output::{Format, Output, print};
+use super::output::{Format, Output, layout, print};
 use super::published::ReportFiles;
 use crate::folder::{Run, Setup};
 use crate::jobs::{self, Item};
@@ -147,7 +147,7 @@ impl Ending {
         } else {
             report::details(&findings)
         };
-        printed.append(report::answer(&overview));
+        printed.append(report::answer(&overview, layout()));
 
         print(|out| self.format.write_inputs(&printed, inputs, out))?;
         match self.also_on_stderr {

@@ -9,6 +9,7 @@ use crate::jobs::speed::BenchRow;
 use crate::page::Page;
 use crate::record::JsonObject;
 use crate::render::markdown;
+use crate::render::pages::report::Layout;
 use crate::render::rows::{self, SqlColumn};
 use crate::render::terminal::Screen;
 use crate::summary::Input;
@@ -68,6 +69,11 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     } else {
         result.context("cannot write the results")
     }
+}
+
+/// The order of the table of models that suits standard output.
+pub fn layout() -> Layout {
+    Screen::of_stdout().map_or(Layout::CostsFirst, |_| Layout::ScoresFirst)
 }
 
 pub fn say(text: impl std::fmt::Display) -> Result<()> {

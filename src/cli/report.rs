@@ -111,13 +111,18 @@ impl Args {
         let findings = Report::of(&inputs);
         let overview = findings.overview(&self.contents.need)?;
         let mut page = Page::default();
-        if let Some(title) = self.contents.title.as_ref().filter(|_| self.out.is_none()) {
+        if let Some(title) = self.contents.title.as_ref() {
             page.heading(1, title);
         }
-        page.append(report::with_overview(&findings, &overview));
+        page.append(report::with_overview(
+            &findings,
+            &overview,
+            output::layout(),
+        ));
 
         if let Some(folder) = &self.out {
-            let mut files = ReportFiles::of(&page, self.contents.title.as_deref());
+            let kept = report::with_overview(&findings, &overview, report::Layout::CostsFirst);
+            let mut files = ReportFiles::of(&kept, self.contents.title.as_deref());
             files.add(PAGE_FILE, self.contents.html(&findings, &overview)?);
             files.write_for(&inputs, folder)?;
         }

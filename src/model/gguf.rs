@@ -297,6 +297,7 @@ impl Header {
             has_mtp_head: further_layers > 0 && (has_head || is_split),
             reading: super::reading::Reading {
                 tensors: reader.sizes.clone(),
+                parameters: reader.shapes.values().copied().fold(0, u64::saturating_add),
                 layers: number("block_count")
                     .unwrap_or(u64::MAX)
                     .saturating_sub(further_layers),

@@ -9,6 +9,7 @@ use super::gguf::{Header, shards};
 pub struct Reading {
     /// Each tensor's name and bytes.
     pub tensors: Vec<(String, u64)>,
+    pub parameters: u64,
     /// Any further ones only draft.
     pub layers: u64,
     /// The share of the experts that a token uses.
@@ -21,10 +22,17 @@ impl Reading {
         let mut headers = headers.collect::<Result<Vec<_>>>()?.into_iter();
 
         let mut reading = headers.next().context("a model has a shard")?.reading;
-        reading
-            .tensors
-            .extend(headers.flat_map(|header| header.reading.tensors));
+        for header in headers {
+            reading.tensors.extend(header.reading.tensors);
+            reading.parameters = reading.parameters.saturating_add(header.reading.parameters);
+        }
         Ok(reading)
+    }
+
+    /// About how many take part in one token.
+    pub fn active_parameters(&self) -> f64 {
+        let bytes: f64 = self.tensors.iter().map(|(_, bytes)| *bytes as f64).sum();
+        self.parameters as f64 * self.bytes_a_token(1) as f64 / bytes.max(1.0)
     }
 
     /// A batch reads the weights once for all its streams, and each expert that any of them uses.
@@ -73,6 +81,7 @@ mod tests {
             ("output.weight", 500),
         ];
         let mut reading = Reading {
+            parameters: 0,
             tensors: tensors
                 .map(|(name, bytes)| (name.to_owned(), bytes))
                 .to_vec(),

@@ -9,6 +9,8 @@ use crate::page::{Block, Column, Page, Prose, Style, Table};
 use crate::text::{join, printable};
 
 const GAP: usize = 2;
+/// A title of this width is never wrapped.
+const SHORT_TITLE: usize = 6;
 const LEAST_WIDTH: usize = 20;
 /// Prose is hard to read in longer lines.
 const WIDEST_PROSE: usize = 110;
@@ -35,7 +37,7 @@ fn wrap(text: &str, width: usize) -> Vec<String> {
         .collect()
 }
 
-/// What each column needs with no field wrapped. A title may wrap between its words.
+/// What each column needs with no field wrapped. A long title may wrap between its words.
 fn natural_widths(table: &Table) -> Vec<usize> {
     let width = |(index, column): (usize, &Column)| {
         let title = one_line(&column.title);
@@ -43,9 +45,10 @@ fn natural_widths(table: &Table) -> Vec<usize> {
             .rows
             .iter()
             .map(|row| one_line(&row.fields[index].to_string()).width());
+        let least = title.width().clamp(2, SHORT_TITLE);
         fields
             .chain(title.split(' ').map(str::width))
-            .fold(2, usize::max)
+            .fold(least, usize::max)
     };
     table.columns.iter().enumerate().map(width).collect()
 }
@@ -283,7 +286,10 @@ mod tests {
         }
         .text(&two_models());
         assert!(text.starts_with(&lines.join("\n")), "{text}");
-        assert!(text.ends_with("m-Q4_K_M  80.0\nm-Q8_0    51.5\n"), "{text}");
+        assert!(
+            text.ends_with("m-Q4_K_M    80.0\nm-Q8_0      51.5\n"),
+            "{text}"
+        );
     }
 
     #[test]

@@ -10,11 +10,25 @@ use crate::progress::{Load, Part};
 use crate::record::{DeviceKind, Test};
 use crate::{digest, machine};
 
-/// Bytes of weights a second, in writing, and how many times faster reading is. Only their ratios matter.
-const ON_A_CPU: (f64, f64) = (20e9, 4.0);
-const ON_A_GPU: (f64, f64) = (300e9, 20.0);
-/// Of a model behind a server, nothing is known.
-const USUAL_TOKEN_BYTES: u64 = 5 << 30;
+/// A first guess at a device. Writing is bound by the weights' bytes, and reading by their number.
+struct Power {
+    bytes_a_second: f64,
+    parameters_a_second: f64,
+}
+
+const CPU: Power = Power {
+    bytes_a_second: 20e9,
+    parameters_a_second: 60e9,
+};
+const GPU: Power = Power {
+    bytes_a_second: 300e9,
+    parameters_a_second: 10e12,
+};
+/// For a model behind a server, of which nothing is known.
+const SERVED: Pace = Pace {
+    reading: 1000.0,
+    writing: 50.0,
+};
 /// A shorter test is no guide to longer work.
 const LEAST_TOKENS: u32 = 16;
 
@@ -81,22 +95,16 @@ impl Pace {
         let is_on_cpu = subject
             .settings()
             .is_ok_and(|own| !has_gpu || own.settings.offload.device == Devices::Cpu);
-        let (bandwidth, lead) = if is_on_cpu && subject.identity.is_some() {
-            ON_A_CPU
-        } else {
-            ON_A_GPU
-        };
+        let power = if is_on_cpu { CPU } else { GPU };
 
         let weights = subject
             .identity
             .as_ref()
             .and_then(|own| Reading::of(&own.path).ok());
-        let bytes = weights.map_or(USUAL_TOKEN_BYTES, |weights| weights.bytes_a_token(1));
-        let writing = bandwidth / bytes.max(1) as f64;
-        Pace {
-            reading: lead * writing,
-            writing,
-        }
+        weights.map_or(SERVED, |weights| Pace {
+            reading: power.parameters_a_second / weights.active_parameters().max(1.0),
+            writing: power.bytes_a_second / weights.bytes_a_token(1).max(1) as f64,
+        })
     }
 }
 

@@ -147,14 +147,14 @@ fn add_scores(mut row: Row, models: &Models, line: &Line, ranking: &Ranking) -> 
 /// The order of the columns.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
-    /// For text, in which a whole row is in sight.
+    /// For Markdown, in which a row is one line.
     CostsFirst,
-    /// For a page, whose reader may never scroll to the right.
+    /// For a page or a terminal, where the last columns may be out of sight.
     ScoresFirst,
 }
 
-/// On a page, the name also says which of a model's devices the row is for.
-fn name_for_a_page(line: &Line) -> Field {
+/// It names the device too, if the model has a row for another.
+fn name_with_device(line: &Line) -> Field {
     let place = line
         .timed_on
         .as_ref()
@@ -194,7 +194,7 @@ fn rows(models: &Models, ranking: &Ranking, depths: &BTreeSet<u32>, layout: Layo
                 add_mean(add_scores(add_divergences(row, models, line)))
             }
             Layout::ScoresFirst => {
-                let row = add_scores(add_mean(Row::new().left("model", name_for_a_page(line))));
+                let row = add_scores(add_mean(Row::new().left("model", name_with_device(line))));
                 add_costs(add_divergences(row, models, line))
             }
         };

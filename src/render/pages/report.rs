@@ -1,5 +1,6 @@
 //! The order of a report's parts.
 
+pub use super::models::Layout;
 use super::{backends, choice, decision, finding, method, models};
 use crate::choose::ServerCommand;
 use crate::folder::Run;
@@ -130,7 +131,7 @@ pub fn brief_details(run: &Run) -> Page {
 }
 
 /// The finding, and the table of models.
-pub fn answer(overview: &Overview) -> Page {
+pub fn answer(overview: &Overview, layout: Layout) -> Page {
     let Overview { models, depths, .. } = overview;
     let ranking = Ranking::of(models);
 
@@ -143,13 +144,7 @@ pub fn answer(overview: &Overview) -> Page {
     }
     if !models.lines.is_empty() {
         page.heading(2, "Models");
-        models::add_table(
-            &mut page,
-            models,
-            &ranking,
-            depths,
-            models::Layout::CostsFirst,
-        );
+        models::add_table(&mut page, models, &ranking, depths, layout);
     }
 
     if let Some(choice) = &overview.choice {
@@ -160,14 +155,14 @@ pub fn answer(overview: &Overview) -> Page {
 
 /// What a run keeps as RESULTS.md.
 pub fn results(report: &Report, overview: &Overview) -> Page {
-    let mut page = answer(overview);
+    let mut page = answer(overview, Layout::CostsFirst);
     page.append(details(report));
     page
 }
 
 /// What `dyno report` gives: the answer first, and then the evidence.
-pub fn with_overview(report: &Report, overview: &Overview) -> Page {
-    let mut page = answer(overview);
+pub fn with_overview(report: &Report, overview: &Overview, layout: Layout) -> Page {
+    let mut page = answer(overview, layout);
     models::add_charts(&mut page, &overview.models);
 
     add_details(&mut page, report, Captions::With);
