@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::assessment::{Aim, Assessment};
+use super::aim::Aim;
+use super::assessment::Assessment;
 use super::course::Course;
 use super::field::Field;
 use super::race::{RISK, Race, Series};

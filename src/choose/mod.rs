@@ -3,6 +3,7 @@
 //! What to do next is a pure function of the journal, and so is the answer. A run therefore resumes, and any later
 //! report comes to the same choice.
 
+mod aim;
 mod assessment;
 mod course;
 mod decision;

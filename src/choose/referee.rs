@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::assessment::{Aim, Assessment, Step};
+use super::aim::Aim;
+use super::assessment::{Assessment, Step};
 use super::course::{Course, places};
 use super::field::Field;
 use super::race::{Bar, Standing, next_length};

@@ -214,3 +214,20 @@ fn two_stray_quotes_do_not_join_rows() {
         .ok("pack import t.csv --out p")
         .says(&["warning: t.csv:2:", "3 cases"]);
 }
+
+#[test]
+fn a_bare_text_is_sent_with_the_name_of_the_field_that_is_wanted() {
+    let place = Place::new();
+    place.write(
+        "t.csv",
+        "body,order\nOrder 481 is late.,481\nWhere is 977?,977\n",
+    );
+
+    let request = "Reply with the \"order\" of this text";
+    place
+        .ok("pack import t.csv --out p --expected-column order")
+        .says(&[request]);
+    let explained =
+        place.ok("pack import t.csv --out q --expected-column order --system 'Find the number.'");
+    assert!(!explained.out.contains(request));
+}

@@ -9,6 +9,7 @@ use crate::record::Answer;
 
 /// So many are open at once: more would push each other's caches out.
 const TOGETHER: usize = 64;
+const TURN_SHARE: f64 = 0.25;
 
 /// One budget of one request, and its dialogue.
 pub struct Conversation<'a> {
@@ -81,9 +82,16 @@ fn converse_together(
         };
         let requests = open.iter().map(request).collect();
 
-        // No one knows how many turns are left, so each is taken for half of the rest.
-        let left: f64 = open.iter().map(|own| 0.5f64.powi(own.turn as i32)).sum();
-        let in_this_call = if keeps_caches { left / 2.0 } else { left };
+        // No one knows how many turns are left, so each is taken for a share of the rest.
+        let left: f64 = open
+            .iter()
+            .map(|own| (1.0 - TURN_SHARE).powi(own.turn as i32))
+            .sum();
+        let in_this_call = if keeps_caches {
+            left * TURN_SHARE
+        } else {
+            left
+        };
 
         generator.generate(requests, &mut |update| match update {
             Update::Answer {

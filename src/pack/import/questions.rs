@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::options::Offer;
 use super::prompts::Prompts;
 use super::template::Template;
-use super::{assertions, cells, fields, needed, programs};
+use super::{assertions, cells, fields, names, needed, programs};
 use crate::check::answer::option::letter;
 use crate::input::grid::{self, Cell, Grid};
 
@@ -96,7 +96,47 @@ fn add_questions(prompts: &Prompts, choices: &Choices, draft: &mut Draft) -> Res
             return fields::add_checks(grid, &columns.expected, draft);
         }
     };
-    Answers::new(grid, cells?, key, columns.chat.is_none(), draft).add_checks(choices.check)
+    Answers::new(grid, cells?, key, columns.chat.is_none(), draft).add_checks(choices.check)?;
+
+    if draft.instruction.is_none() && draft.labels.is_empty() {
+        draft.instruction = request_for_a_field(grid, columns, choices);
+    }
+    Ok(())
+}
+
+/// A bare text, such as a ticket, asks nothing. The name of the expected column then says what is wanted of it.
+fn request_for_a_field(grid: &Grid, columns: &Columns, choices: &Choices) -> Option<String> {
+    let is_among = |lists: &[&[&str]], column: usize| {
+        lists
+            .iter()
+            .any(|list| list.contains(&grid.key(column).as_str()))
+    };
+    let &[field] = &columns.expected[..] else {
+        return None;
+    };
+
+    let is_explained = choices.prompt.is_some()
+        || choices.system.is_some()
+        || columns.system.is_some()
+        || columns.chat.is_some();
+    let is_bare = columns
+        .prompt
+        .iter()
+        .all(|&own| is_among(&[names::TEXT, names::TITLE], own));
+    let usual_names = [
+        names::EXPECTED,
+        names::SURELY_EXPECTED,
+        names::OTHER_EXPECTED,
+        names::ALTERNATIVES,
+        names::CLASS,
+    ];
+
+    (is_bare && !is_explained && !is_among(&usual_names, field)).then(|| {
+        format!(
+            "Reply with the \"{}\" of this text, and nothing else.",
+            grid.header[field]
+        )
+    })
 }
 
 pub fn draft_of(
