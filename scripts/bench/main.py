@@ -37,11 +37,19 @@ def archive(bench: Bench) -> None:
         print("archive: NOT MEASURED, since --portable names no binary", file=sys.stderr)
         return
 
-    sides = [replace(bench, binary=bench.portable), bench]
-    rounds = [[side.dyno("speed", "-r", 3, "-dev", "none").rows for side in sides] for _ in range(bench.rounds + 2)]
-    for index, test in enumerate(["pp512", "tg128"]):
-        shares = [portable[index]["avg_ts"] / native[index]["avg_ts"] for portable, native in rounds]
-        report(f"the archive's {test} over the native build's", ratios(shares), "0.97")
+    # A host's speed wanders by more than the two differ. Side by side, they share it.
+    half = replace(bench, threads=max(1, bench.threads // 2))
+    sides = [replace(half, binary=bench.portable), half]
+
+    def rate(side: Bench, flags: list[object]) -> float:
+        return float(side.dyno("speed", "-r", 3, "-dev", "none", *flags).rows[0]["avg_ts"])
+
+    tests: dict[str, list[object]] = {"pp512": ["-n", 0], "tg128": ["-p", 0]}
+    with ThreadPoolExecutor() as pool:
+        for test, flags in tests.items():
+            rounds = [list(pool.map(rate, sides, [flags, flags])) for _ in range(bench.rounds + 2)]
+            shares = [portable / native for portable, native in rounds]
+            report(f"the archive's {test} over the native build's", ratios(shares), "0.97")
 
 
 def exact(bench: Bench) -> None:
