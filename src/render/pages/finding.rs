@@ -42,7 +42,7 @@ fn quality(ranking: &Ranking) -> Vec<String> {
         all => format!("on average over {} packs", all.len()),
     };
     if others.is_empty() {
-        return vec![format!("{name} scores {score} {work}.")];
+        return vec![format!("The score of {name} {work} is {score}.")];
     }
 
     match others

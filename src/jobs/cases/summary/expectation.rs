@@ -213,7 +213,7 @@ impl Evidence<'_> {
                 .find(is_coarse)
         })?;
         Some(format!(
-            "The cache was {kind}. See what that costs with `dyno kld`."
+            "The cache was {kind}. See what that costs with dyno kld."
         ))
     }
 
@@ -242,7 +242,7 @@ impl Evidence<'_> {
 const METHOD: &str =
     "The method may differ, in its prompt, its shots or how answers are read. See PACK.md.";
 const WEIGHTS: &str = "The weights or the back end may be at fault. Compare them with a larger quantization, or with \
-    the CPU, using `dyno kld`.";
+    the CPU, using dyno kld.";
 
 impl Expectation {
     pub fn of(set: &ReplySet, published: f64) -> Expectation {
