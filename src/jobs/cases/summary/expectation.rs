@@ -95,7 +95,7 @@ impl Evidence<'_> {
             ),
             (
                 unreadable,
-                "had no answer that could be read. See them with `dyno show RUN --failed`; shots may teach the form.",
+                "had no answer that could be read. See them with dyno show RUN --failed; shots may teach the form.",
             ),
         ];
         losses.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -170,7 +170,7 @@ impl Evidence<'_> {
         ];
         let advice = |sign| {
             format!(
-                "{sign}, so the template may be wrong. Compare `dyno prompt` with the model's card."
+                "{sign}, so the template may be wrong. Compare what dyno prompt prints with the model's card."
             )
         };
         signs.into_iter().flatten().map(advice).collect()
